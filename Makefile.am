@@ -1,0 +1,32 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -I$(top_srcdir) -I$(top_srcdir)/dat/include -DDAT_EXTENSIONS
+AM_CFLAGS = -std=c99 $(WARNING_FLAGS)
+AM_CXXFLAGS = -std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidden $(WARNING_FLAGS)
+
+# Each directory's Makefile.inc adds to these.
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+check_LTLIBRARIES =
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+noinst_HEADERS =
+dist_man_MANS =
+TESTS =
+CLEANFILES =
+EXTRA_DIST = LICENSE
+
+include dat/common/Makefile.inc
+include dat/Makefile.inc
+include provider/core/Makefile.inc
+include extensions/Makefile.inc
+include provider/soft/Makefile.inc
+include provider/openib_cma/Makefile.inc
+include dtest/Makefile.inc
+include dtest/datinfo/Makefile.inc
+include dtest/datperf/Makefile.inc
+include examples/Makefile.inc
+include man/Makefile.inc
+include scripts/Makefile.inc
+include tests/Makefile.inc

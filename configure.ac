@@ -1,0 +1,50 @@
+AC_PREREQ([2.69])
+AC_INIT([Dapple], [1.0.0], [], [dapple])
+AC_CONFIG_SRCDIR([provider/core/Makefile.inc])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+AC_LANG([C++])
+
+AC_MSG_CHECKING([whether $CXX compiles C++20])
+saved_CXXFLAGS=$CXXFLAGS
+CXXFLAGS="$CXXFLAGS -std=c++20"
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <span>]], [[return std::span<int>().size();]])],
+    [AC_MSG_RESULT([yes])],
+    [AC_MSG_RESULT([no])
+     AC_MSG_ERROR([a C++20 compiler is needed: g++ 12, clang 14 or later])])
+CXXFLAGS=$saved_CXXFLAGS
+
+WARNING_FLAGS="-Wall -Wextra -Wshadow -Wformat=2"
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [WARNING_FLAGS="$WARNING_FLAGS -Werror"])
+AC_SUBST([WARNING_FLAGS])
+
+AC_ARG_WITH([verbs],
+    [AS_HELP_STRING([--without-verbs], [leave out the openib_cma provider])], [], [with_verbs=check])
+have_verbs=no
+AS_IF([test "$with_verbs" != no],
+    [PKG_CHECK_MODULES([VERBS], [libibverbs librdmacm], [have_verbs=yes],
+        [AS_IF([test "$with_verbs" = yes],
+            [AC_MSG_ERROR([rdma-core was not found: install libibverbs-dev and librdmacm-dev])],
+            [AC_MSG_WARN([rdma-core was not found: building without the openib_cma provider])])])])
+AM_CONDITIONAL([HAVE_VERBS], [test "$have_verbs" = yes])
+
+PKG_CHECK_MODULES([ISAL], [libisal], [],
+    [AC_MSG_ERROR([ISA-L was not found: install libisal-dev])])
+
+PKG_CHECK_MODULES([CPPUNIT], [cppunit], [have_cppunit=yes], [have_cppunit=no])
+AM_CONDITIONAL([HAVE_CPPUNIT], [test "$have_cppunit" = yes])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AC_MSG_NOTICE([openib_cma provider (needs rdma-core): $have_verbs])
+AC_MSG_NOTICE([make check (needs CppUnit): $have_cppunit])

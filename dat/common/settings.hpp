@@ -1,0 +1,130 @@
+// Every environment variable that Dapple reads, each declared once.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace dapple::settings {
+
+enum class Kind { number, choice, text };
+
+struct Setting {
+    const char* name;
+    Kind kind;
+    const char* fallback;  // the default, as a user would write it
+    uint64_t minimum;      // numbers only
+    uint64_t maximum;
+    const char* choices;  // choices only: the words allowed, separated by '|'
+    const char* help;
+};
+
+constexpr Setting number(const char* name, const char* fallback, uint64_t minimum, uint64_t maximum,
+                         const char* help) {
+    return {name, Kind::number, fallback, minimum, maximum, "", help};
+}
+constexpr Setting choice(const char* name, const char* fallback, const char* choices,
+                         const char* help) {
+    return {name, Kind::choice, fallback, 0, 0, choices, help};
+}
+constexpr Setting text(const char* name, const char* help) {
+    return {name, Kind::text, "", 0, 0, "", help};
+}
+
+inline constexpr uint64_t day_ms = 86'400'000;
+
+// Settings that uDAPL 2.1.10 has too.
+inline constexpr Setting dat_override = text("DAT_OVERRIDE", "the one dat.conf to read");
+inline constexpr Setting dat_dbg_type =
+    number("DAT_DBG_TYPE", "0x1", 0, UINT32_MAX, "mask of what the registry logs");
+inline constexpr Setting dat_dbg_dest =
+    number("DAT_DBG_DEST", "1", 0, 0xff, "where the registry logs: 1 stderr, 2 syslog, 3 both");
+inline constexpr Setting dbg_type =
+    number("DAPL_DBG_TYPE", "0x3", 0, UINT32_MAX, "mask of what providers log");
+inline constexpr Setting dbg_dest =
+    number("DAPL_DBG_DEST", "1", 0, 0xff, "where providers log: 1 stderr, 2 syslog, 3 both");
+inline constexpr Setting arp_timeout_ms = number("DAPL_CM_ARP_TIMEOUT_MS", "4000", 1, day_ms,
+                                                 "openib_cma: time for one address resolution");
+inline constexpr Setting arp_retry_count = number("DAPL_CM_ARP_RETRY_COUNT", "15", 0, 100'000,
+                                                  "openib_cma: retries of address resolution");
+inline constexpr Setting route_timeout_ms = number("DAPL_CM_ROUTE_TIMEOUT_MS", "4000", 1, day_ms,
+                                                   "openib_cma: time for one route resolution");
+inline constexpr Setting route_retry_count = number("DAPL_CM_ROUTE_RETRY_COUNT", "15", 0, 100'000,
+                                                    "openib_cma: retries of route resolution");
+inline constexpr Setting cm_tos =
+    number("DAPL_CM_TOS", "0", 0, 255, "type of service for connections that ask for no QoS");
+inline constexpr Setting max_inline =
+    number("DAPL_MAX_INLINE", "64", 0, 4096, "openib_cma: largest send or write posted inline");
+inline constexpr Setting wr_max = number("DAPL_WR_MAX", "0", 0, INT32_MAX,
+                                         "openib_cma: lowers the deepest queue; 0 is the device's");
+inline constexpr Setting ib_mtu =
+    number("DAPL_IB_MTU", "0", 0, 4096, "openib_cma: lowers the reported MTU; 0 is the port's");
+
+// Dapple's own.
+inline constexpr Setting fallback =
+    choice("DAPL_FALLBACK", "none", "none|soft", "provider for a name whose device is missing");
+inline constexpr Setting wait_spin_us =
+    number("DAPL_WAIT_SPIN_US", "50", 0, 1'000'000, "longest time a wait polls before it sleeps");
+inline constexpr Setting close_timeout_ms =
+    number("DAPL_CLOSE_TIMEOUT_MS", "10000", 1, day_ms,
+           "time a graceful disconnect may make no progress before it flushes");
+inline constexpr Setting peer_timeout_ms =
+    number("DAPL_PEER_TIMEOUT_MS", "30000", 1000, day_ms,
+           "time after which a silent peer across the network counts as dead");
+inline constexpr Setting connect_grace_ms =
+    number("DAPL_CONNECT_GRACE_MS", "250", 0, day_ms,
+           "software provider: time a connect waits for a listener to appear");
+inline constexpr Setting handshake_timeout_ms =
+    number("DAPL_HANDSHAKE_TIMEOUT_MS", "10000", 1, day_ms,
+           "software provider: time a listener gives a newcomer to state its request");
+inline constexpr Setting tcp_crc = choice("DAPL_TCP_CRC", "auto", "auto|on|off",
+                                          "CRC32c over TCP; auto leaves it out within one host");
+inline constexpr Setting shm_direct =
+    choice("DAPL_SHM_DIRECT", "on", "on|off",
+           "whether shared memory may copy straight into a peer that is not polling");
+inline constexpr Setting print_counters = choice(
+    "DAPL_PRINT_COUNTERS", "off", "on|off", "log the counters that are not zero when an IA closes");
+
+inline constexpr std::array all = {
+    &dat_override,
+    &dat_dbg_type,
+    &dat_dbg_dest,
+    &dbg_type,
+    &dbg_dest,
+    &arp_timeout_ms,
+    &arp_retry_count,
+    &route_timeout_ms,
+    &route_retry_count,
+    &cm_tos,
+    &max_inline,
+    &wr_max,
+    &ib_mtu,
+    &fallback,
+    &wait_spin_us,
+    &close_timeout_ms,
+    &peer_timeout_ms,
+    &connect_grace_ms,
+    &handshake_timeout_ms,
+    &tcp_crc,
+    &shm_direct,
+    &print_counters,
+};
+
+// What the environment holds, if anything. A set-uid program sees nothing.
+std::optional<std::string_view> given(const Setting& setting);
+
+// Why `value` will not do for `setting`, or nothing if it will.
+std::optional<std::string> objection(const Setting& setting, std::string_view value);
+
+// The value in force. A bad one draws a warning and the default is used.
+std::string_view read_text(const Setting& setting);
+uint64_t read_number(const Setting& setting);
+
+inline std::chrono::milliseconds read_milliseconds(const Setting& setting) {
+    return std::chrono::milliseconds(read_number(setting));
+}
+
+}  // namespace dapple::settings
