@@ -1,0 +1,68 @@
+/* What Dapple adds to DAT 2.0. */
+#ifndef DAT2_DAPPLE_H
+#define DAT2_DAPPLE_H
+
+#include <dat2/udat.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Why an open failed (symbol version DAPPLE_1.0) ---- */
+
+/* The explanation of this thread's last open, or "" if it succeeded. The text is valid until the
+ * thread's next open. */
+const char* dapple_open_failure(void);
+
+/* For providers: gives the reason why the open in progress on this thread is about to fail. */
+void dapple_report_open_failure(const char* reason);
+
+/* ---- Attributes and events ---- */
+
+/* Provider-specific attribute: "soft" or "verbs". */
+#define DAPPLE_ATTR_TRANSPORT "DAPPLE_TRANSPORT"
+
+/* In ep_attr.ep_transport_specific of a connected endpoint: "shm", "tcp" or "verbs". */
+#define DAPPLE_ATTR_LINK "DAPPLE_LINK"
+
+/* Event on the async EVD: an SRQ fell below its low watermark (reason DAT_SRQ_LOW_WATERMARK_EVENT)
+ * or an endpoint passed its soft high one (DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT). */
+#define DAPPLE_ASYNC_WATERMARK ((DAT_EVENT_NUMBER)0x08006)
+
+/* ---- Extension operations. Other providers answer DAT_NOT_IMPLEMENTED ---- */
+
+typedef enum dapple_op DAT_ENUM_BASE {
+    DAPPLE_OP_ALLOCATE = 0x100,
+    DAPPLE_OP_RELEASE = 0x101,
+    DAPPLE_OP_COUNTER_BY_NAME = 0x102,
+    DAPPLE_OP_COUNTER_AT = 0x103
+} DAPPLE_OP;
+
+/* Allocates memory that, once registered, a peer on this host reaches with plain loads and stores.
+ */
+static __inline__ DAT_RETURN dapple_allocate(DAT_IA_HANDLE ia, DAT_VLEN size, void** memory) {
+    return dat_extension_op(ia, DAPPLE_OP_ALLOCATE, size, memory);
+}
+
+/* Fails with DAT_INVALID_STATE while the memory is registered. */
+static __inline__ DAT_RETURN dapple_release(DAT_IA_HANDLE ia, void* memory) {
+    return dat_extension_op(ia, DAPPLE_OP_RELEASE, memory);
+}
+
+/* Reads a counter of an IA, EP or EVD. */
+static __inline__ DAT_RETURN dapple_counter(DAT_HANDLE handle, const char* name,
+                                            DAT_UINT64* value) {
+    return dat_extension_op(handle, DAPPLE_OP_COUNTER_BY_NAME, name, value);
+}
+
+/* Lists an object's counters, from index 0 until DAT_INVALID_PARAMETER. */
+static __inline__ DAT_RETURN dapple_counter_at(DAT_HANDLE handle, int index, const char** name,
+                                               const char** help, DAT_UINT64* value) {
+    return dat_extension_op(handle, DAPPLE_OP_COUNTER_AT, index, name, help, value);
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

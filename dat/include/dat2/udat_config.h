@@ -1,0 +1,19 @@
+/* The API version and options that a program is compiled for. */
+#ifndef DAT2_UDAT_CONFIG_H
+#define DAT2_UDAT_CONFIG_H
+
+#define DAT_VERSION_MAJOR 2
+#define DAT_VERSION_MINOR 0
+
+/* Which kind of dat.conf line dat_ia_open prefers. Dapple accepts either kind; other registries
+ * insist on a match, and their files say "nonthreadsafe". */
+#ifndef DAT_THREADSAFE
+#define DAT_THREADSAFE DAT_FALSE
+#endif
+
+/* The extension interface is always declared. */
+#ifndef DAT_EXTENSIONS
+#define DAT_EXTENSIONS 1
+#endif
+
+#endif
