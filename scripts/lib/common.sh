@@ -1,0 +1,50 @@
+# What every script here needs: the top of the tree, messages and Debian packages.
+# shellcheck shell=bash
+
+# shellcheck disable=SC2034 # for the scripts that source this one
+top=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+
+say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
+
+die() {
+    say "$@"
+    exit 2
+}
+
+# Prints the comment that heads the running script.
+usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0"; }
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    elif command -v sudo >/dev/null; then
+        sudo "$@"
+    else
+        die "sudo is missing; run this as root, then try again: $*"
+    fi
+}
+
+# need_packages NAME...: installs those that are missing. Nothing else here needs root.
+need_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        say "this is not Debian; assuming that the equivalents of these are installed: $*"
+        return
+    fi
+    local installed package missing=()
+    installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n')
+    for package; do
+        grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+
+    say "installing ${missing[*]}"
+    update_package_lists
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+        -o DPkg::Lock::Timeout=600 -o Dpkg::Use-Pty=0 "${missing[@]}" </dev/null >/dev/null ||
+        die "could not install ${missing[*]}"
+}
+
+# One unreachable source fails the update, though the packages may come from another.
+update_package_lists() {
+    as_root apt-get update -qq </dev/null || say "apt-get update failed; using the lists at hand"
+}

@@ -1,0 +1,75 @@
+# The lab's kernel: Debian's, unpacked into a cache and never installed, plus the siw module.
+# shellcheck shell=bash
+
+lab_cache=${LAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/dapple-lab}
+lab_kernel=$lab_cache/kernel
+
+# unpack DIRECTORY PACKAGE...
+unpack() {
+    local directory=$1 archive
+    shift
+    apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$@"
+    for archive in ./*.deb; do
+        dpkg-deb -x "$archive" "$directory"
+        rm "$archive"
+    done
+}
+
+# dependency PACKAGE PATTERN: the first of its dependencies that matches.
+dependency() {
+    apt-cache depends "$1" 2>/dev/null | awk -v pattern="$2" '
+        $1 ~ /Depends:/ && $2 ~ pattern && !found++ { print $2 }
+        END { exit !found }'
+}
+
+# Debian 12 offers 6.12, whose Soft-RoCE is far sounder, beside its default 6.1.
+kernel_package() {
+    dependency linux-image-6.12-amd64 '^linux-image-' ||
+        dependency linux-image-amd64 '^linux-image-'
+}
+
+# Debian's kernels leave soft iWARP out, so it is built from the matching source.
+build_siw() {
+    local release=$1 series headers=linux-headers-$1 common
+    series=linux-source-$(cut -d. -f1,2 <<<"$release")
+    common=$(dependency "$headers" '-common$')
+    unpack sdk "$headers" "$common" "$(dependency "$headers" '^linux-kbuild-')" "$series"
+
+    # The source is over a gigabyte: stop reading at a file that sorts just after the driver.
+    tar -xf "sdk/usr/src/$series.tar.xz" --occurrence=1 --strip-components=4 \
+        "$series/drivers/infiniband/sw/siw" "$series/drivers/input/Kconfig"
+    echo "include $PWD/sdk/usr/src/$common/Makefile" >"sdk/usr/src/$headers/Makefile"
+    rm -f "sdk/usr/src/$headers/vmlinux" # with it, kbuild would want pahole
+    MAKEFLAGS='' make -s -j"$(nproc)" -C "sdk/usr/src/$headers" M="$PWD/siw" CONFIG_RDMA_SIW=m \
+        KCFLAGS=-g0 modules >siw.log 2>&1 || die "could not build siw: $(<siw.log)"
+    cp siw/siw.ko "kernel/lib/modules/$release/"
+}
+
+fetch_kernel() (
+    say "fetching a kernel into $lab_cache and building siw for it (once; a minute or two)"
+    rm -rf "$lab_cache/partial"
+    mkdir "$lab_cache/partial"
+    cd "$lab_cache/partial" || exit
+
+    # Superseded kernels leave the mirrors, so the lists must be fresh.
+    if ((EUID == 0)) || ! kernel_package >/dev/null; then update_package_lists; fi
+    package=$(kernel_package) || die "apt knows of no Debian kernel for amd64"
+    release=${package#linux-image-}
+    unpack kernel "$package"
+    [[ -d kernel/lib ]] || ln -s usr/lib kernel/lib
+    build_siw "$release"
+    depmod -b kernel "$release"
+    echo "$release" >kernel/release
+
+    mv kernel "$lab_kernel"
+    rm -r "$lab_cache/partial"
+)
+
+# Makes sure that the cache is whole. Several labs may start at once.
+need_kernel() {
+    mkdir -p "$lab_cache"
+    {
+        flock 9
+        [[ -d $lab_kernel ]] || fetch_kernel >&2
+    } 9>"$lab_cache/lock"
+}
