@@ -1,0 +1,88 @@
+#include "provider/core/cookie.hpp"
+
+#include <mutex>
+
+namespace dapple {
+
+const char* name_of(Opcode opcode) noexcept {
+    switch (opcode) {
+#define DAPPLE_CASE(name) \
+    case Opcode::name: return #name;
+        DAPPLE_OPCODES(DAPPLE_CASE)
+#undef DAPPLE_CASE
+        case Opcode::count: break;
+    }
+    return "unknown";
+}
+
+const char* name_of(DAT_DTO_COMPLETION_STATUS status) noexcept {
+    switch (status) {
+#define DAPPLE_CASE(name) \
+    case name: return #name
+        DAPPLE_CASE(DAT_DTO_SUCCESS);
+        DAPPLE_CASE(DAT_DTO_ERR_FLUSHED);
+        DAPPLE_CASE(DAT_DTO_ERR_LOCAL_LENGTH);
+        DAPPLE_CASE(DAT_DTO_ERR_LOCAL_EP);
+        DAPPLE_CASE(DAT_DTO_ERR_LOCAL_PROTECTION);
+        DAPPLE_CASE(DAT_DTO_ERR_BAD_RESPONSE);
+        DAPPLE_CASE(DAT_DTO_ERR_REMOTE_ACCESS);
+        DAPPLE_CASE(DAT_DTO_ERR_REMOTE_RESPONDER);
+        DAPPLE_CASE(DAT_DTO_ERR_TRANSPORT);
+        DAPPLE_CASE(DAT_DTO_ERR_RECEIVER_NOT_READY);
+        DAPPLE_CASE(DAT_DTO_ERR_PARTIAL_PACKET);
+        DAPPLE_CASE(DAT_RMR_OPERATION_FAILED);
+        DAPPLE_CASE(DAT_DTO_ERR_LOCAL_MM_ERROR);
+#undef DAPPLE_CASE
+    }
+    return "unknown";
+}
+
+CookiePool::CookiePool(const Shape& shape)
+    : shape_(shape), depth_(shape.depth), capacity_(shape.depth) {
+    blocks_ = make_block(size_t{shape.depth} + 1);
+    oldest_ = newest_ = fresh();
+}
+
+size_t CookiePool::stride() const noexcept {
+    return shape_.scratch + sizeof(Cookie) + shape_.segments * sizeof(DAT_LMR_TRIPLET);
+}
+
+std::unique_ptr<CookiePool::Block> CookiePool::make_block(size_t cookies) const {
+    auto block = std::make_unique<Block>();
+    block->memory = std::make_unique_for_overwrite<std::byte[]>(cookies * stride());
+    block->untouched = cookies;
+    return block;
+}
+
+Cookie* CookiePool::fresh() noexcept {
+    Block* block = blocks_.get();
+    while (block->untouched == 0) block = block->earlier.get();
+    auto* cookie = new (&block->memory[--block->untouched * stride() + shape_.scratch]) Cookie{};
+    cookie->kind = Notice::Kind::cookie;
+    cookie->pool = this;
+    return cookie;
+}
+
+void CookiePool::reserve(uint32_t depth, SpinLock& queue_lock) {
+    if (depth <= capacity_) return;
+    // At least doubling keeps the chain of blocks short.
+    const uint32_t more = std::max(depth - capacity_, capacity_);
+    auto block = make_block(more);
+    const std::lock_guard guard(queue_lock);
+    block->earlier = std::move(blocks_);
+    blocks_ = std::move(block);
+    capacity_ += more;
+}
+
+void CookiePool::give_back_shared(Cookie& cookie) noexcept {
+    const std::lock_guard guard(return_lock_);
+    link_returned(cookie);
+}
+
+uint32_t CookiePool::in_use() const noexcept {
+    const std::lock_guard guard(return_lock_);
+    const uint64_t returned = returned_.load(std::memory_order_acquire);
+    return static_cast<uint32_t>(taken_ - returned);
+}
+
+}  // namespace dapple

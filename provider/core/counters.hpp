@@ -1,0 +1,75 @@
+// Counter storage. Each set has one writer at a time, so counting is a plain add.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "provider/core/sys/relaxed.hpp"
+
+namespace dapple {
+
+// What can happen on a connection. Counted on the endpoint under its lock or, where there is no
+// endpoint, on the IA under the control lock. An IA reports the sum.
+#define DAPPLE_TRAFFIC_COUNTERS(X)                                                        \
+    X(connects, "connection attempts started")                                            \
+    X(disconnects, "disconnects asked for")                                               \
+    X(established_active, "connections established by connecting")                        \
+    X(established_passive, "connections established by accepting")                        \
+    X(rejects_received, "attempts that the remote consumer rejected")                     \
+    X(connects_refused, "attempts that found no listener")                                \
+    X(connects_timed_out, "attempts that ran out of time")                                \
+    X(connections_closed, "connections that ended in DISCONNECTED")                       \
+    X(connections_broken, "attempts and connections that ended in any other failure")     \
+    X(wakeups_sent, "times that a sleeping peer was woken")                               \
+    X(thread_rescues, "times that the progress thread found work that a poller had left") \
+    X(credit_waits, "sends that waited here for the peer to post a receive")              \
+    X(receive_waits, "arrivals that waited here for a receive")                           \
+    X(ring_placements, "one-sided requests sent for the peer to execute")                 \
+    X(direct_placements, "one-sided requests copied with process_vm_writev or _readv")    \
+    X(mapped_placements, "one-sided requests done on mapped memory of the peer")          \
+    X(retransmissions, "packets sent again")                                              \
+    X(stray_connections, "connections to a listener that never became a request")         \
+    X(malformed_frames, "frames, records and packets that broke the protocol")            \
+    X(crc_errors, "frames that failed their CRC")                                         \
+    X(access_violations, "remote accesses refused")
+
+// What happens on an IA, under the control lock.
+#define DAPPLE_ADAPTER_COUNTERS(X)                                           \
+    X(requests_received, "connection requests that reached a service point") \
+    X(requests_accepted, "connection requests accepted")                     \
+    X(requests_rejected, "connection requests that the consumer rejected")   \
+    X(requests_overflowed, "connection requests refused for lack of room")   \
+    X(qualifiers_chosen, "service points made by dat_psp_create_any")
+
+// What happens on an EVD, under its lock.
+#define DAPPLE_DISPATCHER_COUNTERS(X)                      \
+    X(waits, "calls of dat_evd_wait")                      \
+    X(waits_blocked, "times that a wait went to sleep")    \
+    X(waits_woken, "times that a sleeping wait was woken") \
+    X(dequeues_found, "dequeues that returned an event")   \
+    X(dequeues_empty, "dequeues that found nothing")       \
+    X(dequeues_polled, "dequeues that found their event by polling the transport")
+
+#define DAPPLE_ENUMERATOR(name, help) name,
+enum class TrafficCounter : uint8_t { DAPPLE_TRAFFIC_COUNTERS(DAPPLE_ENUMERATOR) count };
+enum class AdapterCounter : uint8_t { DAPPLE_ADAPTER_COUNTERS(DAPPLE_ENUMERATOR) count };
+enum class DispatcherCounter : uint8_t { DAPPLE_DISPATCHER_COUNTERS(DAPPLE_ENUMERATOR) count };
+#undef DAPPLE_ENUMERATOR
+
+template <typename Id>
+class Counters {
+public:
+    static constexpr auto size = static_cast<size_t>(Id::count);
+
+    void add(Id id, uint64_t amount = 1) noexcept { values_[static_cast<size_t>(id)] += amount; }
+    void add(const Counters& other) noexcept {
+        for (size_t i = 0; i < size; ++i) values_[i] += other.values_[i];
+    }
+    uint64_t operator[](Id id) const noexcept { return values_[static_cast<size_t>(id)]; }
+
+private:
+    std::array<Relaxed<uint64_t>, size> values_{};
+};
+
+}  // namespace dapple

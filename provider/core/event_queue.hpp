@@ -1,0 +1,89 @@
+// The list inside an EVD. Any thread adds to it without a lock; consumers take from it under one.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+
+#include "provider/core/cookie.hpp"
+
+namespace dapple {
+
+class CompletionSource;
+
+class EventQueue : Interface {
+public:
+    // Held while consuming and while polling the transport.
+    SpinLock& lock() noexcept { return lock_; }
+
+    // From any thread, under any lock.
+    void push(Notice& notice) noexcept {
+        const bool notifies = notice.notifies;
+        notice.next = inbox_.load(std::memory_order_relaxed);
+        // Sequentially consistent, as is a waiter's "raise attention, then look in the inbox":
+        // one of the two sees the other.
+        while (!inbox_.compare_exchange_weak(notice.next, &notice)) {
+        }
+        if (notifies && attention_.load()) [[unlikely]]
+            announce();
+    }
+
+    // The cheaper way for a thread that holds lock(), inside a poll or a pump.
+    void append(Notice& notice) noexcept {
+        absorb();
+        admit(notice);
+    }
+
+    // Lets a transport append outside a consumer's poll, and then tells whoever is waiting.
+    template <typename Producer>
+    void pump(Producer&& produce) noexcept {
+        const std::lock_guard guard(lock_);
+        const uint64_t before = notifications_;
+        produce();
+        if (notifications_ != before && attention_.load()) announce();
+    }
+
+    // Null for an EVD that takes no completions.
+    CompletionSource* source() const noexcept { return source_.get(); }
+
+protected:
+    EventQueue();
+    ~EventQueue() override;
+
+    // A notifying event has arrived while attention was raised.
+    virtual void announce() noexcept = 0;
+    void set_attention(bool wanted) noexcept { attention_.store(wanted); }
+    void set_source(std::unique_ptr<CompletionSource> source) noexcept;
+
+    // The rest need lock().
+    bool has_arrivals() const noexcept { return inbox_.load() != nullptr; }
+    void absorb() noexcept {
+        if (has_arrivals()) [[unlikely]]
+            absorb_arrivals();
+    }
+    uint32_t size() const noexcept { return size_; }
+    // How many notifying events have ever been admitted.
+    uint64_t notifications() const noexcept { return notifications_; }
+    Notice& pop() noexcept {
+        --size_;
+        return ready_.pop();
+    }
+
+private:
+    void admit(Notice& notice) noexcept {
+        ready_.push(notice);
+        ++size_;
+        notifications_ += notice.notifies ? 1 : 0;
+    }
+    void absorb_arrivals() noexcept;
+
+    SpinLock lock_;
+    uint32_t size_ = 0;
+    uint64_t notifications_ = 0;
+    Fifo<Notice> ready_;
+    std::unique_ptr<CompletionSource> source_;
+    std::atomic<Notice*> inbox_{nullptr};  // newest first
+    std::atomic<bool> attention_{false};
+};
+
+}  // namespace dapple

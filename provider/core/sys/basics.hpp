@@ -1,0 +1,42 @@
+// Small vocabulary shared by the core and the transports.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <span>
+
+namespace dapple {
+
+using Clock = std::chrono::steady_clock;
+using Bytes = std::span<const std::byte>;
+
+inline constexpr size_t cache_line = 64;
+
+// Base of objects that others point to: neither copied nor moved.
+class Pinned {
+public:
+    Pinned(const Pinned&) = delete;
+    Pinned& operator=(const Pinned&) = delete;
+
+protected:
+    Pinned() = default;
+    ~Pinned() = default;
+};
+
+// Base of interfaces.
+class Interface : Pinned {
+public:
+    virtual ~Interface() = default;
+};
+
+// Fills `out` from the kernel's generator. Throws Failure.
+void fill_random(std::span<std::byte> out);
+
+template <typename T>
+T random_value() {
+    T value{};
+    fill_random(std::as_writable_bytes(std::span(&value, 1)));
+    return value;
+}
+
+}  // namespace dapple

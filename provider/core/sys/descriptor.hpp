@@ -1,0 +1,62 @@
+// An owned file descriptor. A forked child closes them all, so that it cannot keep its parent's
+// connections and ports alive.
+#pragma once
+
+#include <mutex>
+#include <utility>
+
+namespace dapple {
+
+class Descriptor {
+public:
+    Descriptor() = default;
+    Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+    Descriptor& operator=(Descriptor&& other) noexcept {
+        if (this != &other) {
+            reset();
+            number_ = std::exchange(other.number_, -1);
+        }
+        return *this;
+    }
+    ~Descriptor() { reset(); }
+
+    // While one of these exists no fork happens, so none falls between a descriptor's creation
+    // and its adoption. Do not block or close a Descriptor under it.
+    class Nursery {
+    public:
+        Nursery() noexcept;
+        // A negative number gives an empty Descriptor and leaves errno alone.
+        Descriptor adopt(int number) noexcept;
+
+    private:
+        std::unique_lock<std::mutex> lock_;
+    };
+
+    // `create` returns a close-on-exec descriptor, or -1 with errno set.
+    template <typename Create>
+    static Descriptor open(Create&& create) noexcept {
+        Nursery nursery;
+        return nursery.adopt(create());
+    }
+
+    int get() const noexcept { return number_; }
+    explicit operator bool() const noexcept { return number_ >= 0; }
+    void reset() noexcept;
+
+private:
+    explicit Descriptor(int number) noexcept : number_(number) {}
+
+    int number_ = -1;
+};
+
+// Returns `descriptor`, or throws a Failure saying that we cannot do `action`.
+Descriptor checked(Descriptor descriptor, const char* action);
+
+// The three steps of a fork, for the library's pthread_atfork handlers.
+namespace descriptors {
+void before_fork() noexcept;
+void after_fork_in_parent() noexcept;
+void after_fork_in_child() noexcept;
+}  // namespace descriptors
+
+}  // namespace dapple

@@ -1,0 +1,28 @@
+// A value with one writer at a time (whoever holds its lock) that others may glance at without the
+// lock. It compiles to plain loads and stores.
+#pragma once
+
+#include <atomic>
+
+namespace dapple {
+
+template <typename T>
+class Relaxed {
+public:
+    constexpr Relaxed(T initial = T{}) noexcept : value_(initial) {}
+
+    operator T() const noexcept { return get(); }
+    T get() const noexcept { return value_.load(std::memory_order_relaxed); }
+
+    Relaxed& operator=(T value) noexcept {
+        value_.store(value, std::memory_order_relaxed);
+        return *this;
+    }
+    void operator+=(T amount) noexcept { *this = static_cast<T>(get() + amount); }
+    void operator-=(T amount) noexcept { *this = static_cast<T>(get() - amount); }
+
+private:
+    std::atomic<T> value_;
+};
+
+}  // namespace dapple

@@ -1,0 +1,48 @@
+#include "provider/core/sys/spin_lock.hpp"
+
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <ctime>
+
+namespace dapple {
+
+void Backoff::pause() noexcept {
+    constexpr uint32_t spins = 64;
+    constexpr uint32_t yields = 16;
+    constexpr timespec nap{.tv_sec = 0, .tv_nsec = 20'000};
+    if (rounds_ < spins) {
+        cpu_relax();
+    } else if (rounds_ < spins + yields) {
+        sched_yield();
+    } else {
+        // Sleeping lets a holder of lower priority run. The raw call is no cancellation point.
+        syscall(SYS_nanosleep, &nap, nullptr);
+        return;
+    }
+    ++rounds_;
+}
+
+void SpinLock::lock_contended() noexcept {
+    waiters_.fetch_add(1, std::memory_order_relaxed);
+    Backoff backoff;
+    while (held_.load(std::memory_order_relaxed) ||
+           held_.exchange(true, std::memory_order_acquire)) {
+        backoff.pause();
+    }
+    waiters_.fetch_sub(1, std::memory_order_relaxed);
+}
+
+void SpinLock::lock_after_waiters() noexcept {
+    // Bounded, so that a stream of waiters cannot starve the poller in turn.
+    constexpr int courtesy_rounds = 96;
+    Backoff backoff;
+    for (int round = 0; round < courtesy_rounds; ++round) {
+        backoff.pause();
+        if (!held_.load(std::memory_order_relaxed) && try_lock()) return;
+    }
+    lock();
+}
+
+}  // namespace dapple

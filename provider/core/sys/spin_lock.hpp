@@ -1,0 +1,55 @@
+// The data path's lock: one atomic exchange to take, a plain store to release.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace dapple {
+
+inline void cpu_relax() noexcept {
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("yield");
+#endif
+}
+
+// Waits for another thread that may not be running: spins, then yields, then sleeps.
+class Backoff {
+public:
+    void pause() noexcept;
+
+private:
+    uint32_t rounds_ = 0;
+};
+
+class SpinLock {
+public:
+    void lock() noexcept {
+        if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]]
+            lock_contended();
+    }
+
+    // Gives way to threads waiting in lock(), which a polling loop would otherwise starve.
+    bool try_lock() noexcept {
+        return waiters_.load(std::memory_order_relaxed) == 0 &&
+               !held_.exchange(true, std::memory_order_acquire);
+    }
+
+    // lock() for a polling loop.
+    void lock_last() noexcept {
+        if (!try_lock()) [[unlikely]]
+            lock_after_waiters();
+    }
+
+    void unlock() noexcept { held_.store(false, std::memory_order_release); }
+
+private:
+    [[gnu::cold]] void lock_contended() noexcept;
+    [[gnu::cold]] void lock_after_waiters() noexcept;
+
+    std::atomic<bool> held_{false};
+    std::atomic<uint16_t> waiters_{0};
+};
+
+}  // namespace dapple

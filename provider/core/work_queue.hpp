@@ -1,0 +1,106 @@
+// One direction of an endpoint, as a transport sees it: where its completions go.
+#pragma once
+
+#include "dat/common/log.hpp"
+#include "provider/core/cookie.hpp"
+#include "provider/core/counters.hpp"
+#include "provider/core/event_queue.hpp"
+
+namespace dapple {
+
+// What a receive turned out to be.
+struct Arrival {
+    Opcode opcode = Opcode::receive;
+    uint32_t length = 0;
+    uint32_t immediate = 0;  // or the key that was invalidated
+    bool solicited = true;
+};
+
+// `held` is the EventQueue whose lock the caller holds, or null. A transport completes all the
+// work of one queue under the same lock: either the endpoint's, or that queue's own EVD's.
+class WorkQueue : Pinned {
+public:
+    struct Totals {
+        Relaxed<uint64_t> operations;
+        Relaxed<uint64_t> bytes;
+
+        void add(uint32_t length) noexcept {
+            operations += 1;
+            bytes += length;
+        }
+    };
+
+    // A request succeeded. Its length is the cookie's, never the transport's.
+    void complete(Cookie& cookie, EventQueue* held) noexcept {
+        finish(cookie, DAT_DTO_SUCCESS);
+        if (!cookie.has(DAT_COMPLETION_SUPPRESS_FLAG)) return deliver(cookie, held);
+        suppressed_ += 1;
+        if (held == events_) {
+            cookie.pool->give_back(cookie);
+        } else {
+            cookie.pool->put_back(cookie);
+        }
+    }
+
+    // A receive succeeded.
+    void complete(Cookie& cookie, const Arrival& arrival, EventQueue* held) noexcept {
+        cookie.opcode = arrival.opcode;
+        cookie.length = arrival.length;
+        cookie.immediate = arrival.immediate;
+        cookie.subject = endpoint_;
+        cookie.notifies &= arrival.solicited || !solicited_only_;
+        finish(cookie, DAT_DTO_SUCCESS);
+        deliver(cookie, held);
+    }
+
+    // A request or a receive failed or was flushed. That always gives a notifying event.
+    [[gnu::cold]] void fail(Cookie& cookie, DAT_DTO_COMPLETION_STATUS status,
+                            EventQueue* held) noexcept;
+
+    // Null if the endpoint has no EVD for this direction, and so no work in it.
+    EventQueue* events() const noexcept { return events_; }
+    // Whether only solicited receives notify.
+    bool solicited_only() const noexcept { return solicited_only_; }
+
+    const Totals& completed(Opcode opcode) const noexcept {
+        return completed_[static_cast<size_t>(opcode)];
+    }
+    uint64_t suppressed() const noexcept { return suppressed_; }
+    uint64_t flushed() const noexcept { return flushed_; }
+    uint64_t failed() const noexcept { return failed_; }
+    // Everything that has completed, in any way.
+    uint64_t finished() const noexcept;
+
+    // Only while no transport has the queue.
+    void configure(DAT_HANDLE endpoint, EventQueue* events, bool solicited_only) noexcept {
+        endpoint_ = endpoint;
+        events_ = events;
+        solicited_only_ = solicited_only;
+    }
+
+private:
+    void finish(Cookie& cookie, DAT_DTO_COMPLETION_STATUS status) noexcept {
+        cookie.status = static_cast<uint8_t>(status);
+        completed_[static_cast<size_t>(cookie.opcode)].add(cookie.length);
+        if (log::enabled(log::Topic::completion)) [[unlikely]]
+            trace(cookie);
+    }
+    void deliver(Cookie& cookie, EventQueue* held) noexcept {
+        if (held == events_) {
+            events_->append(cookie);
+        } else {
+            events_->push(cookie);
+        }
+    }
+    [[gnu::cold]] void trace(const Cookie& cookie) const noexcept;
+
+    EventQueue* events_ = nullptr;
+    DAT_HANDLE endpoint_ = nullptr;
+    bool solicited_only_ = false;
+    Relaxed<uint64_t> suppressed_;
+    Relaxed<uint64_t> flushed_;
+    Relaxed<uint64_t> failed_;
+    std::array<Totals, static_cast<size_t>(Opcode::count)> completed_{};
+};
+
+}  // namespace dapple
