@@ -2,11 +2,17 @@
 # dat/libdat2.la. With TEST_LINK_FLAGS it also finds this tree's providers when it is run by hand.
 check_LTLIBRARIES += tests/libsupport.la
 tests_libsupport_la_SOURCES = \
+	tests/support/adapter.cpp tests/support/adapter.hpp \
+	tests/support/buffer.cpp tests/support/buffer.hpp \
 	tests/support/check.cpp tests/support/check.hpp \
+	tests/support/dat.cpp tests/support/dat.hpp \
+	tests/support/endpoint.cpp tests/support/endpoint.hpp \
 	tests/support/main.cpp \
+	tests/support/names.cpp tests/support/names.hpp \
 	tests/support/process.cpp tests/support/process.hpp \
 	tests/support/skip.hpp \
 	tests/support/test.cpp tests/support/test.hpp \
+	tests/support/usage.cpp tests/support/usage.hpp \
 	tests/support/verdict.hpp
 tests_libsupport_la_CPPFLAGS = $(AM_CPPFLAGS) $(CPPUNIT_CFLAGS)
 tests_libsupport_la_LIBADD = $(CPPUNIT_LIBS)

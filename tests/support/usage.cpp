@@ -1,0 +1,91 @@
+// What this process holds and does, as the kernel and the allocator see it.
+#include "tests/support/usage.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "tests/support/check.hpp"
+
+#if DAPPLE_SANITIZED
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" size_t __sanitizer_get_current_allocated_bytes();
+#endif
+
+namespace dapple::test {
+
+std::string read_file(const std::string& path) {
+    const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    if (file < 0) fail("cannot open " + path);
+    std::string all;
+    std::array<char, 4096> block{};
+    for (ssize_t size = 0; (size = read(file, block.data(), block.size())) > 0;) {
+        all.append(block.data(), static_cast<size_t>(size));
+    }
+    close(file);
+    return all;
+}
+
+std::vector<std::string> list_directory(const std::string& path) {
+    std::vector<std::string> names;
+    DIR* directory = opendir(path.c_str());
+    if (directory == nullptr) return names;
+    while (const dirent* entry = readdir(directory)) {
+        const std::string name = entry->d_name;
+        if (name != "." && name != "..") names.push_back(name);
+    }
+    closedir(directory);
+    std::sort(names.begin(), names.end());
+    return names;
+}
+
+int count_descriptors() {
+    return static_cast<int>(list_directory("/proc/self/fd").size()) - 1;  // the listing's own
+}
+
+std::vector<pid_t> list_threads() {
+    std::vector<pid_t> threads;
+    for (const std::string& id : list_directory("/proc/self/task"))
+        threads.push_back(std::stoi(id));
+    return threads;
+}
+
+int count_mappings(const std::string& part) {
+    const std::string maps = read_file("/proc/self/maps");
+    int count = 0;
+    for (size_t at = maps.find(part); at < maps.size(); at = maps.find(part, at + 1)) {
+        ++count;
+        at = maps.find('\n', at);
+    }
+    return count;
+}
+
+std::string thread_status(pid_t thread, const std::string& field) {
+    const std::string status = "\n" + read_file(text("/proc/self/task/", thread, "/status"));
+    const size_t label = status.find("\n" + field + ":");
+    if (label == std::string::npos) fail("a thread's status has no " + field);
+    const size_t start = status.find_first_not_of(" \t", label + field.size() + 2);
+    return status.substr(start, status.find('\n', start) - start);
+}
+
+int64_t resident_bytes() {
+    const auto kilobytes = [](const char* field) {
+        return std::stoll(thread_status(getpid(), field));
+    };
+    return 1024 * (kilobytes("RssAnon") + kilobytes("RssShmem"));
+}
+
+int64_t heap_bytes() {
+#if DAPPLE_SANITIZED
+    return static_cast<int64_t>(__sanitizer_get_current_allocated_bytes());
+#else
+    const struct mallinfo2 heap = mallinfo2();
+    return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
+#endif
+}
+
+}  // namespace dapple::test

@@ -1,0 +1,43 @@
+// What this process holds and does, as the kernel and the allocator see it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace dapple::test {
+
+#if defined(__has_feature)
+#define DAPPLE_HAS_FEATURE(feature) __has_feature(feature)
+#else
+#define DAPPLE_HAS_FEATURE(feature) 0
+#endif
+
+// A sanitizer has threads, mappings, signal handlers and an allocator of its own.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || \
+    DAPPLE_HAS_FEATURE(address_sanitizer) || DAPPLE_HAS_FEATURE(thread_sanitizer)
+#define DAPPLE_SANITIZED 1
+#else
+#define DAPPLE_SANITIZED 0
+#endif
+
+std::string read_file(const std::string& path);
+// Sorted, and empty if there is no such directory.
+std::vector<std::string> list_directory(const std::string& path);
+
+int count_descriptors();
+std::vector<pid_t> list_threads();
+// Lines of /proc/self/maps that hold `part`.
+int count_mappings(const std::string& part);
+
+// A field of a thread's /proc status, such as "SigBlk".
+std::string thread_status(pid_t thread, const std::string& field);
+
+// Private and shared pages in memory, without those of files.
+int64_t resident_bytes();
+// Allocated and not yet freed.
+int64_t heap_bytes();
+
+}  // namespace dapple::test
