@@ -12,3 +12,33 @@ dat2include_HEADERS = \
 	dat/include/dat2/udat_config.h \
 	dat/include/dat2/udat_redirection.h \
 	dat/include/dat2/udat_vendor_specific.h
+
+# What the registry knows without loading a provider. datinfo links it too.
+noinst_LTLIBRARIES += dat/libcatalogue.la
+dat_libcatalogue_la_CPPFLAGS = $(AM_CPPFLAGS) -DDAPPLE_SYSCONFDIR='"$(sysconfdir)"'
+dat_libcatalogue_la_SOURCES = \
+	dat/registry/builtin.cpp dat/registry/builtin.hpp \
+	dat/registry/catalogue.cpp dat/registry/catalogue.hpp \
+	dat/registry/dat_conf.cpp dat/registry/dat_conf.hpp \
+	dat/registry/dat_conf_fields.cpp dat/registry/dat_conf_fields.hpp \
+	dat/registry/devices.cpp dat/registry/devices.hpp \
+	dat/registry/files.cpp dat/registry/files.hpp
+
+lib_LTLIBRARIES += dat/libdat2.la
+dat_libdat2_la_SOURCES = \
+	dat/registry/adapters.cpp dat/registry/adapters.hpp \
+	dat/registry/configuration.cpp dat/registry/configuration.hpp \
+	dat/registry/failures.cpp dat/registry/failures.hpp \
+	dat/registry/handles.cpp dat/registry/handles.hpp \
+	dat/registry/library.cpp dat/registry/library.hpp \
+	dat/registry/locks.cpp dat/registry/locks.hpp \
+	dat/registry/provider_calls.cpp \
+	dat/registry/providers.cpp dat/registry/providers.hpp \
+	dat/registry/registry_calls.cpp \
+	dat/registry/strerror.cpp
+dat_libdat2_la_LIBADD = dat/libcatalogue.la dat/libcommon.la -ldl
+# nodelete: the registry's state lasts as long as the process, so dlclose has nothing to leak.
+dat_libdat2_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,nodelete \
+	-Wl,--version-script=$(srcdir)/dat/registry/libdat2.map
+EXTRA_dat_libdat2_la_DEPENDENCIES = dat/registry/libdat2.map
+EXTRA_DIST += dat/registry/libdat2.map

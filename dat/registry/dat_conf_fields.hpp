@@ -1,0 +1,23 @@
+// Splits dat.conf into lines and a line into fields.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace dapple::registry {
+
+// Removes the first line from `text`. A line ends in LF, CRLF or CR.
+std::string_view take_line(std::string_view& text);
+
+struct Fields {
+    std::vector<std::string> values;
+    std::vector<std::string> warnings;
+    std::string error;       // if not empty, `values` stops short
+    bool continued = false;  // the line ended in a backslash, outside quotes and comments
+};
+
+// Adds the fields of `line` to those already in `fields`.
+void split_fields(std::string_view line, Fields& fields);
+
+}  // namespace dapple::registry

@@ -1,0 +1,72 @@
+#include "dat/registry/library.hpp"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+
+#include "dat/common/log.hpp"
+
+namespace dapple::registry {
+namespace {
+
+// Makes libdat2's symbols global, and returns its directory. Providers import the registry's
+// functions without naming libdat2, which fails if a program loaded it with RTLD_LOCAL.
+std::string publish_self() {
+    Dl_info self{};
+    if (dladdr(reinterpret_cast<void*>(&publish_self), &self) == 0) return {};
+    void* const handle = dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
+    if (handle == nullptr) return {};
+    std::array<char, PATH_MAX> origin{};  // unlike dli_fname, this survives a chdir
+    dlinfo(handle, RTLD_DI_ORIGIN, origin.data());
+    dlclose(handle);
+    return origin.data();
+}
+
+bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+}  // namespace
+
+Library::Library(const std::string& name) {
+    const std::string home = publish_self();
+    const bool beside = name.find('/') == std::string::npos && exists(home + '/' + name);
+    const std::string path = beside && !home.empty() ? home + '/' + name : name;
+
+    handle_.reset(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL));
+    if (!handle_) {
+        const char* const text = dlerror();
+        const std::string complaint = text != nullptr ? text : "";
+        // The complaint starts with the file at fault: a full path once a search has found it, or
+        // the name of a dependency.
+        absent_ = path.find('/') == std::string::npos ? complaint.starts_with(path + ": ")
+                                                      : !exists(path);
+        problem_ = absent_ ? "the library " + name + " is not installed"
+                           : "the library " + name + " does not load: " + complaint;
+        return;
+    }
+    init_ =
+        reinterpret_cast<DAT_PROVIDER_INIT_FUNC>(dlsym(handle_.get(), DAT_PROVIDER_INIT_FUNC_STR));
+    fini_ =
+        reinterpret_cast<DAT_PROVIDER_FINI_FUNC>(dlsym(handle_.get(), DAT_PROVIDER_FINI_FUNC_STR));
+    if (init_ == nullptr) {
+        handle_.reset();
+        problem_ = name + " is not a DAT provider: it lacks " DAT_PROVIDER_INIT_FUNC_STR;
+        return;
+    }
+    if (Dl_info found{}; dladdr(reinterpret_cast<void*>(init_), &found) != 0) {
+        log::trace(log::Topic::utility, "%s is %s", name.c_str(), found.dli_fname);
+    }
+}
+
+void Library::init(const DAT_PROVIDER_INFO& info, const std::string& parameters) const {
+    init_(&info, parameters.c_str());
+}
+
+void Library::fini(const DAT_PROVIDER_INFO& info) const {
+    if (fini_ != nullptr) fini_(&info);
+}
+
+void Library::Unload::operator()(void* handle) const { dlclose(handle); }
+
+}  // namespace dapple::registry

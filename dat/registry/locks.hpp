@@ -1,0 +1,22 @@
+// The registry's two locks, kept usable across fork. Order: lifecycle, then state.
+#pragma once
+
+#include <mutex>
+
+namespace dapple::registry {
+
+// Held across a provider's init and fini, which may call the registry again.
+std::recursive_mutex& lifecycle_lock();
+
+// Guards the registry's tables. Nothing else is called while it is held.
+std::mutex& state_lock();
+
+// The one T of the process. It is never destroyed, since threads may outlive exit's destructors.
+// Only for use under the state lock, which also keeps a fork out of the first use.
+template <typename T>
+T& immortal() {
+    static T* const instance = new T();
+    return *instance;
+}
+
+}  // namespace dapple::registry
