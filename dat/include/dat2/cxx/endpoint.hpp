@@ -1,0 +1,238 @@
+// Endpoints, service points and shared receive queues.
+#pragma once
+
+#include <dat2/cxx/dispatcher.hpp>
+#include <dat2/cxx/memory.hpp>
+
+namespace dat {
+
+// The local side of a post: no segment, one, or a contiguous range of them.
+class Segments {
+public:
+    Segments() noexcept = default;
+    Segments(const Local& one) noexcept : data_(&one), count_(1) {}
+    template <std::convertible_to<std::span<const Local>> Range>
+    Segments(const Range& range) noexcept
+        : data_(std::ranges::data(range)),
+          count_(static_cast<DAT_COUNT>(std::ranges::size(range))) {}
+
+    // The C calls take a mutable pointer but only read through it.
+    Local* data() const noexcept { return const_cast<Local*>(data_); }
+    DAT_COUNT count() const noexcept { return count_; }
+
+private:
+    const Local* data_ = nullptr;
+    DAT_COUNT count_ = 0;
+};
+
+// The last argument of every post: ep.send(data, {.cookie = 7, .flags = dat::suppress}).
+struct Post {
+    std::uint64_t cookie = 0;
+    unsigned flags = 0;
+    // If set, the outcome goes here and nothing is thrown. A full queue is insufficient_resources.
+    std::error_code* error = nullptr;
+};
+
+inline constexpr unsigned suppress = DAT_COMPLETION_SUPPRESS_FLAG;
+inline constexpr unsigned solicited = DAT_COMPLETION_SOLICITED_WAIT_FLAG;
+inline constexpr unsigned unsignalled = DAT_COMPLETION_UNSIGNALLED_FLAG;
+inline constexpr unsigned fence = DAT_COMPLETION_BARRIER_FENCE_FLAG;
+
+namespace detail {
+
+inline DAT_DTO_COOKIE cookie(Post post) noexcept { return {.as_64 = post.cookie}; }
+inline DAT_COMPLETION_FLAGS flags(Post post) noexcept {
+    return static_cast<DAT_COMPLETION_FLAGS>(post.flags);
+}
+inline void posted(DAT_RETURN code, Post post, const char* call) {
+    if (post.error != nullptr) {
+        *post.error = return_error(code);
+    } else {
+        check(code, call);
+    }
+}
+
+}  // namespace detail
+
+class Srq : public Handle<dat_srq_free> {
+public:
+    Srq() noexcept = default;
+    Srq(const Pz& pz, DAT_COUNT receives, DAT_COUNT segments = 1) {
+        DAT_SRQ_ATTR attributes{receives, segments, DAT_SRQ_LW_DEFAULT};
+        check(dat_srq_create(pz.ia(), pz.get(), &attributes, &handle_), "dat_srq_create");
+    }
+
+    void receive(Segments into, Post post = {}) const {
+        detail::posted(dat_srq_post_recv(handle_, into.count(), into.data(), detail::cookie(post)),
+                       post, "dat_srq_post_recv");
+    }
+};
+
+// A public service point: connection requests for its qualifier arrive on `requests`.
+class Psp : public Handle<dat_psp_free> {
+public:
+    Psp() noexcept = default;
+    Psp(const Ia& ia, const Evd& requests, DAT_CONN_QUAL qualifier) : qualifier_(qualifier) {
+        check(dat_psp_create(ia.get(), qualifier, requests.get(), DAT_PSP_CONSUMER_FLAG, &handle_),
+              "dat_psp_create");
+    }
+    // On any free qualifier.
+    Psp(const Ia& ia, const Evd& requests) {
+        check(dat_psp_create_any(ia.get(), &qualifier_, requests.get(), DAT_PSP_CONSUMER_FLAG,
+                                 &handle_),
+              "dat_psp_create_any");
+    }
+
+    DAT_CONN_QUAL qualifier() const noexcept { return qualifier_; }
+
+private:
+    DAT_CONN_QUAL qualifier_ = 0;
+};
+
+struct EpOptions {
+    DAT_COUNT receives = 16;  // outstanding at once
+    DAT_COUNT requests = 16;
+    DAT_COUNT segments = 4;  // in one post
+    DAT_COUNT reads = 4;     // RDMA reads and atomics on the wire, each way
+    unsigned receive_flags = 0;
+    unsigned request_flags = 0;
+    bool datagram = false;
+    DAT_SEG_LENGTH max_message_size = 0;  // a hint; 0 leaves it to the provider
+    const Srq* srq = nullptr;
+};
+
+class Ep : public Handle<dat_ep_free> {
+public:
+    Ep() noexcept = default;
+    Ep(const Pz& pz, const Evd& transfers, const Evd& connections, const EpOptions& options = {})
+        : Ep(pz, transfers, transfers, connections, options) {}
+    Ep(const Pz& pz, const Evd& receives, const Evd& requests, const Evd& connections,
+       const EpOptions& options = {}) {
+        const DAT_EP_ATTR attributes = attributes_for(options);
+        if (options.srq != nullptr) {
+            check(dat_ep_create_with_srq(pz.ia(), pz.get(), receives.get(), requests.get(),
+                                         connections.get(), options.srq->get(), &attributes,
+                                         &handle_),
+                  "dat_ep_create_with_srq");
+        } else {
+            check(dat_ep_create(pz.ia(), pz.get(), receives.get(), requests.get(),
+                                connections.get(), &attributes, &handle_),
+                  "dat_ep_create");
+        }
+    }
+
+    // These three begin a change; its outcome is an event on the connection dispatcher.
+    void connect(const Address& peer, DAT_CONN_QUAL qualifier, PrivateData data = {},
+                 Timeout timeout = std::chrono::seconds(30)) const {
+        check(dat_ep_connect(handle_, const_cast<sockaddr*>(&peer.get()), qualifier,
+                             timeout.microseconds(), data.count(), data.pointer(),
+                             DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG),
+              "dat_ep_connect");
+    }
+    void accept(const ConnectionRequest& request, PrivateData data = {}) const {
+        check(dat_cr_accept(request.cr, handle_, data.count(), data.pointer()), "dat_cr_accept");
+    }
+    void disconnect(DAT_CLOSE_FLAGS how = DAT_CLOSE_GRACEFUL_FLAG) const {
+        check(dat_ep_disconnect(handle_, how), "dat_ep_disconnect");
+    }
+
+    void receive(Segments into, Post post = {}) const {
+        detail::posted(dat_ep_post_recv(handle_, into.count(), into.data(), detail::cookie(post),
+                                        detail::flags(post)),
+                       post, "dat_ep_post_recv");
+    }
+    void send(Segments from, Post post = {}) const {
+        detail::posted(dat_ep_post_send(handle_, from.count(), from.data(), detail::cookie(post),
+                                        detail::flags(post)),
+                       post, "dat_ep_post_send");
+    }
+    void write(Segments from, const Remote& to, Post post = {}) const {
+        detail::posted(dat_ep_post_rdma_write(handle_, from.count(), from.data(),
+                                              detail::cookie(post), &to, detail::flags(post)),
+                       post, "dat_ep_post_rdma_write");
+    }
+    void read(Segments into, const Remote& from, Post post = {}) const {
+        detail::posted(dat_ep_post_rdma_read(handle_, into.count(), into.data(),
+                                             detail::cookie(post), &from, detail::flags(post)),
+                       post, "dat_ep_post_rdma_read");
+    }
+    void write_immediate(Segments from, const Remote& to, std::uint32_t immediate,
+                         Post post = {}) const {
+        detail::posted(
+            dat_ib_post_rdma_write_immed(handle_, from.count(), from.data(), detail::cookie(post),
+                                         &to, immediate, detail::flags(post)),
+            post, "dat_ib_post_rdma_write_immed");
+    }
+
+    // `word` is 8 aligned bytes of the peer's. What it held before lands in `old`.
+    void fetch_add(const Local& old, const Remote& word, std::uint64_t addend,
+                   Post post = {}) const {
+        detail::posted(dat_ib_post_fetch_and_add(handle_, addend, &old, detail::cookie(post), &word,
+                                                 detail::flags(post)),
+                       post, "dat_ib_post_fetch_and_add");
+    }
+    void compare_swap(const Local& old, const Remote& word, std::uint64_t expected,
+                      std::uint64_t desired, Post post = {}) const {
+        detail::posted(dat_ib_post_cmp_and_swap(handle_, expected, desired, &old,
+                                                detail::cookie(post), &word, detail::flags(post)),
+                       post, "dat_ib_post_cmp_and_swap");
+    }
+
+    // Opens `window` on `part` of `region`. The result is good for the peer once the bind is done.
+    Remote bind(const Rmr& window, const Lmr& region, const Local& part, Access access,
+                Post post = {}) const {
+        Remote result{part.virtual_address, part.segment_length, 0};
+        detail::posted(
+            dat_rmr_bind(window.get(), region.get(), &part, static_cast<DAT_MEM_PRIV_FLAGS>(access),
+                         DAT_VA_TYPE_VA, handle_, detail::cookie(post), detail::flags(post),
+                         &result.rmr_context),
+            post, "dat_rmr_bind");
+        return result;
+    }
+
+    // Datagram endpoints only.
+    void send_to(Segments from, const DAT_IB_ADDR_HANDLE& peer, Post post = {}) const {
+        detail::posted(dat_ib_post_send_ud(handle_, from.count(), from.data(), &peer,
+                                           detail::cookie(post), detail::flags(post)),
+                       post, "dat_ib_post_send_ud");
+    }
+    void free_address(DAT_IB_ADDR_HANDLE address) const {
+        check(dat_ib_ud_ah_free(handle_, &address), "dat_ib_ud_ah_free");
+    }
+    void free_context(DAT_CONTEXT context) const {
+        check(dat_extension_op(handle_, DAT_IB_UD_CM_FREE_OP, context), "dat_ib_ud_cm_free");
+    }
+
+    DAT_EP_PARAM parameters() const {
+        DAT_EP_PARAM result{};
+        check(dat_ep_query(handle_, DAT_EP_FIELD_ALL, &result), "dat_ep_query");
+        return result;
+    }
+    // "shm", "tcp" or "verbs" once connected, if the provider says.
+    std::optional<std::string_view> link() const {
+        const DAT_EP_ATTR all = parameters().ep_attr;
+        return detail::find(all.ep_transport_specific, all.ep_transport_specific_count,
+                            DAPPLE_ATTR_LINK);
+    }
+
+private:
+    static DAT_EP_ATTR attributes_for(const EpOptions& options) noexcept {
+        DAT_EP_ATTR result{};
+        result.service_type = options.datagram
+                                  ? static_cast<DAT_SERVICE_TYPE>(DAT_IB_SERVICE_TYPE_UD)
+                                  : DAT_SERVICE_TYPE_RC;
+        result.max_message_size = options.max_message_size;
+        result.recv_completion_flags = static_cast<DAT_COMPLETION_FLAGS>(options.receive_flags);
+        result.request_completion_flags = static_cast<DAT_COMPLETION_FLAGS>(options.request_flags);
+        result.max_recv_dtos = options.receives;
+        result.max_request_dtos = options.requests;
+        result.max_recv_iov = result.max_request_iov = options.segments;
+        if (!options.datagram) {
+            result.max_rdma_read_in = result.max_rdma_read_out = options.reads;
+            result.max_rdma_read_iov = result.max_rdma_write_iov = options.segments;
+        }
+        return result;
+    }
+};
+
+}  // namespace dat
