@@ -1,0 +1,33 @@
+# The C++ API, which the tools are written in.
+dat2include_HEADERS += dat/include/dat2/dat.hpp
+dat2cxxdir = $(dat2includedir)/cxx
+dat2cxx_HEADERS = \
+	dat/include/dat2/cxx/adapter.hpp \
+	dat/include/dat2/cxx/dispatcher.hpp \
+	dat/include/dat2/cxx/endpoint.hpp \
+	dat/include/dat2/cxx/error.hpp \
+	dat/include/dat2/cxx/event.hpp \
+	dat/include/dat2/cxx/handle.hpp \
+	dat/include/dat2/cxx/memory.hpp
+
+noinst_LTLIBRARIES += dtest/libtools.la
+dtest_libtools_la_SOURCES = \
+	dtest/common/channel.cpp dtest/common/channel.hpp \
+	dtest/common/command.cpp dtest/common/command.hpp \
+	dtest/common/meeting.cpp dtest/common/meeting.hpp \
+	dtest/common/pattern.cpp dtest/common/pattern.hpp
+
+bin_PROGRAMS += dtest/dtest dtest/dtestx
+dtest_dtest_SOURCES = \
+	dtest/basic/link.cpp dtest/basic/link.hpp \
+	dtest/basic/main.cpp \
+	dtest/basic/options.cpp dtest/basic/options.hpp \
+	dtest/basic/transfers.cpp dtest/basic/transfers.hpp
+dtest_dtest_LDADD = dtest/libtools.la dat/libdat2.la
+dtest_dtestx_SOURCES = \
+	dtest/extended/connected.cpp \
+	dtest/extended/counters.cpp \
+	dtest/extended/datagram.cpp \
+	dtest/extended/main.cpp \
+	dtest/extended/tests.hpp
+dtest_dtestx_LDADD = dtest/libtools.la dat/libdat2.la

@@ -1,0 +1,11 @@
+bin_PROGRAMS += dtest/datperf/datperf
+dtest_datperf_datperf_SOURCES = \
+	dtest/datperf/costs.cpp dtest/datperf/costs.hpp \
+	dtest/datperf/main.cpp \
+	dtest/datperf/options.cpp dtest/datperf/options.hpp \
+	dtest/datperf/plan.cpp dtest/datperf/plan.hpp \
+	dtest/datperf/pump.hpp \
+	dtest/datperf/report.cpp dtest/datperf/report.hpp \
+	dtest/datperf/session.cpp dtest/datperf/session.hpp \
+	dtest/datperf/traffic.cpp dtest/datperf/traffic.hpp
+dtest_datperf_datperf_LDADD = dtest/libtools.la dat/libdat2.la

@@ -1,0 +1,41 @@
+// dtest's steps. What each sends and awaits is fixed by uDAPL 2.1.10's dtest.
+#pragma once
+
+#include "dtest/basic/link.hpp"
+
+namespace dapple::tools::basic {
+
+class Transfers {
+public:
+    Transfers(const Options& options, Meeting& meeting, Link& link)
+        : options_(options),
+          meeting_(meeting),
+          link_(link),
+          client_(meeting.is_client()),
+          stock_(meeting.peer_is_stock()),
+          size_(options.size),
+          count_(stock_ ? options.count_with_stock : options.count) {}
+
+    void stream_writes();
+    void read_and_exchange_messages();
+    void bounce_writes();
+
+private:
+    bool writes(bool client) const { return client || !options_.one_way; }
+    void check_from_peer(const char* what, std::span<const std::byte> bytes,
+                         std::uint64_t seed) const;
+    void read();
+    void exchange_messages(Buffer& mailbox);
+    void bounce(std::size_t size);
+    void await_mark(const std::byte& place, std::uint64_t round) const;
+
+    const Options& options_;
+    Meeting& meeting_;
+    Link& link_;
+    const bool client_;
+    const bool stock_;
+    const std::size_t size_;
+    const std::uint64_t count_;
+};
+
+}  // namespace dapple::tools::basic

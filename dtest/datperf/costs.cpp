@@ -1,0 +1,113 @@
+// Measuring the time and resident memory of connections, regions and queues, and idle wake-ups.
+#include "dtest/datperf/costs.hpp"
+
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "dtest/common/command.hpp"
+
+namespace dapple::tools::perf {
+namespace {
+
+// Exact, unlike /proc/self/statm. It has the shared pages in use here, but no kernel memory.
+std::uint64_t resident_bytes() {
+    std::FILE* file = std::fopen("/proc/self/smaps_rollup", "re");
+    if (file == nullptr) fail("cannot read /proc/self/smaps_rollup");
+    std::uint64_t kibibytes = 0;
+    for (char line[256]; std::fgets(line, sizeof line, file) != nullptr;) {
+        if (std::string_view(line).starts_with("Rss:")) {
+            kibibytes = std::strtoull(line + 4, nullptr, 10);
+        }
+    }
+    std::fclose(file);
+    return kibibytes * 1024;
+}
+
+class Meter {
+public:
+    Meter() {
+        malloc_trim(0);  // or objects would move into freed pages that are already counted
+        bytes_ = resident_bytes();
+        start_ = Clock::now();
+    }
+
+    double microseconds() const {
+        return std::chrono::duration<double, std::micro>(Clock::now() - start_).count();
+    }
+    std::uint64_t growth() const { return std::max(resident_bytes(), bytes_) - bytes_; }
+    Cost shared_by(std::uint64_t count) const {
+        const auto divisor = static_cast<double>(count);
+        return {count, microseconds() / divisor, static_cast<double>(growth()) / divisor};
+    }
+
+private:
+    std::uint64_t bytes_;
+    Clock::time_point start_;
+};
+
+std::uint64_t worse_side(const Session& session, std::uint64_t mine) {
+    tell(session.channel, mine);
+    return std::max(mine, hear(session.channel));
+}
+
+// Of all threads since the process began. A thread that is woken goes back to sleep once.
+Idleness activity() {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return {static_cast<std::uint64_t>(usage.ru_nvcsw),
+            static_cast<std::uint64_t>((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1'000'000 +
+                                       usage.ru_utime.tv_usec + usage.ru_stime.tv_usec)};
+}
+
+void wait_in_silence(const Session& session, std::chrono::milliseconds duration) {
+    if (session.transfers.wait_for(duration)) fail("an event arrived on an idle connection");
+}
+
+}  // namespace
+
+Cost cost_of_connections(Session& session) {
+    meet(session.channel);
+    const Meter meter;
+    session.connect_idle();
+    Cost cost = meter.shared_by(session.setup.idle_connections);
+    cost.resident_bytes_each =
+        static_cast<double>(worse_side(session, meter.growth())) / static_cast<double>(cost.count);
+    return cost;
+}
+
+Idleness stay_idle(const Session& session, std::chrono::milliseconds duration) {
+    wait_in_silence(session, std::chrono::milliseconds(100));  // for timers of earlier traffic
+    const Idleness before = activity();
+    wait_in_silence(session, duration);
+    const Idleness after = activity();
+    const std::uint64_t sleeps = after.wakeups - before.wakeups;
+    return {worse_side(session, sleeps > 0 ? sleeps - 1 : 0),  // the wait itself is one
+            worse_side(session, after.cpu_microseconds - before.cpu_microseconds)};
+}
+
+Cost cost_of_regions(const Session& session, std::uint64_t count) {
+    std::vector<std::array<std::byte, 64>> memory(count);
+    std::vector<dat::Lmr> regions(count);
+    const Meter meter;
+    for (std::size_t i = 0; i < count; ++i) {
+        regions[i] = dat::Lmr(session.pz, memory[i], dat::Access::remote_write);
+    }
+    return meter.shared_by(count);
+}
+
+Cost cost_of_depth(const Session& session, std::uint64_t depth) {
+    const auto entries = static_cast<DAT_COUNT>(depth);
+    const dat::Evd connections(session.ia, dat::Streams::connections);
+    const dat::Local into = session.inbox.local(1);
+    const Meter meter;
+    const dat::Evd transfers(session.ia, dat::Streams::transfers, entries + 1);
+    const dat::Ep ep(session.pz, transfers, connections,
+                     {.receives = entries, .requests = 1, .segments = 1});
+    for (std::uint64_t i = 0; i < depth; ++i) ep.receive(into);
+    return meter.shared_by(depth);
+}
+
+}  // namespace dapple::tools::perf

@@ -1,0 +1,165 @@
+// Parsing datperf's command line.
+#include "dtest/datperf/options.hpp"
+
+#include <getopt.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <cstdio>
+
+namespace dapple::tools::perf {
+namespace {
+
+constexpr const char* help = R"(Usage: datperf [options]         run both sides on this host
+       datperf -s [options]      serve one client, which chooses the tests
+       datperf [options] HOST    be that client
+
+  -P, --ia NAME          the IA to open (dapl-soft)
+  -t, --test LIST        send, write, write-imm, read, fetch-add, compare-swap or all (send,write)
+  -m, --measure LIST     latency, bandwidth; the latter gives the message rate too (both)
+  -b, --size LIST        bytes, up to 1G; A:B doubles from A to B, as in 1:64M (8,64K,1M)
+  -w, --wait HOW         poll, block, or passive: the target only spins on its memory (poll)
+  -M, --memory KIND      malloc, or allocator: from dapple_allocate (malloc)
+  -T, --time MS          length of each measurement (200)
+  -n, --iterations N     a fixed count instead
+  -W, --window N         requests in flight (256)
+  -c, --connections N    keep N idle connections on the same EVD, and report their cost
+      --regions N        report the cost of N registrations
+      --depth N          report the cost of a receive queue N deep
+      --idle MS          count wake-ups while both sides are idle this long
+  -C, --cpus A[,B]       pin the client to CPU A and the server to CPU B; one side alone takes A
+  -p, --port N           TCP port on which the two sides meet (15829)
+  -j, --json             print one JSON document instead of the table
+  -h, --help             print this
+)";
+
+enum LongOnly { regions_option = 256, depth_option, idle_option };
+
+constexpr option long_options[] = {
+    {"server", no_argument, nullptr, 's'},
+    {"ia", required_argument, nullptr, 'P'},
+    {"test", required_argument, nullptr, 't'},
+    {"measure", required_argument, nullptr, 'm'},
+    {"size", required_argument, nullptr, 'b'},
+    {"wait", required_argument, nullptr, 'w'},
+    {"memory", required_argument, nullptr, 'M'},
+    {"time", required_argument, nullptr, 'T'},
+    {"iterations", required_argument, nullptr, 'n'},
+    {"window", required_argument, nullptr, 'W'},
+    {"connections", required_argument, nullptr, 'c'},
+    {"regions", required_argument, nullptr, regions_option},
+    {"depth", required_argument, nullptr, depth_option},
+    {"idle", required_argument, nullptr, idle_option},
+    {"cpus", required_argument, nullptr, 'C'},
+    {"port", required_argument, nullptr, 'p'},
+    {"json", no_argument, nullptr, 'j'},
+    {"help", no_argument, nullptr, 'h'},
+    {},
+};
+
+std::vector<std::string_view> split(std::string_view list) {
+    std::vector<std::string_view> items;
+    for (std::size_t comma = 0; comma != std::string_view::npos; list.remove_prefix(comma + 1)) {
+        comma = list.find(',');
+        items.push_back(list.substr(0, comma));
+    }
+    return items;
+}
+
+template <typename Enum>
+Enum choose(const char* option, std::string_view word, std::span<const char* const> names) {
+    const auto found = std::ranges::find(names, word);
+    if (found != names.end()) return static_cast<Enum>(found - names.begin());
+    std::string choices;
+    for (const char* name : names) choices.append(choices.empty() ? "" : ", ").append(name);
+    fail_usage("%s takes one of %s, not \"%s\"", option, choices.c_str(),
+               std::string(word).c_str());
+}
+
+template <typename Enum>
+std::vector<Enum> choose_many(const char* option, std::string_view list,
+                              std::span<const char* const> names) {
+    std::vector<Enum> chosen;
+    if (list == "all") {
+        for (std::size_t i = 0; i < names.size(); ++i) chosen.push_back(static_cast<Enum>(i));
+    } else {
+        for (const auto word : split(list)) chosen.push_back(choose<Enum>(option, word, names));
+    }
+    return chosen;
+}
+
+std::vector<std::uint64_t> parse_sizes(std::string_view list) {
+    std::vector<std::uint64_t> sizes;
+    for (const auto item : split(list)) {
+        const std::size_t colon = item.find(':');
+        const std::uint64_t first = parse_number("--size", item.substr(0, colon), 1, max_size);
+        const std::uint64_t last =
+            colon == std::string_view::npos
+                ? first
+                : parse_number("--size", item.substr(colon + 1), first, max_size);
+        for (std::uint64_t size = first; size <= last; size *= 2) sizes.push_back(size);
+    }
+    return sizes;
+}
+
+std::chrono::milliseconds parse_milliseconds(const char* option, const char* text) {
+    return std::chrono::milliseconds(parse_number(option, text, 1, max_milliseconds));
+}
+
+void parse_cpus(std::string_view list, Options& options) {
+    const auto cpus = split(list);
+    const bool both_sides = !options.server && options.host.empty();
+    if (cpus.size() != (both_sides ? 2 : 1)) {
+        fail_usage("--cpus takes %s", both_sides ? "two CPUs, as in 0,1" : "one CPU for one side");
+    }
+    options.client_cpu = parse_number("--cpus", cpus.front(), 0, CPU_SETSIZE - 1);
+    options.server_cpu = parse_number("--cpus", cpus.back(), 0, CPU_SETSIZE - 1);
+}
+
+}  // namespace
+
+std::optional<Options> parse_options(int argc, char** argv) {
+    Options o;
+    const char* cpus = nullptr;
+    for (int flag = 0; (flag = getopt_long(argc, argv, ":sP:t:m:b:w:M:T:n:W:c:C:p:jh", long_options,
+                                           nullptr)) != -1;) {
+        switch (flag) {
+            case 's': o.server = true; break;
+            case 'P': o.ia = optarg; break;
+            case 't': o.ops = choose_many<Op>("--test", optarg, op_names); break;
+            case 'm': o.measures = choose_many<Measure>("--measure", optarg, measure_names); break;
+            case 'b': o.sizes = parse_sizes(optarg); break;
+            case 'w': o.wait = choose<Wait>("--wait", optarg, wait_names); break;
+            case 'M': o.setup.memory = choose<Memory>("--memory", optarg, memory_names); break;
+            case 'T': o.duration = parse_milliseconds("--time", optarg); break;
+            case 'n': o.iterations = parse_number("--iterations", optarg, 1, max_iterations); break;
+            case 'W': o.setup.window = parse_number("--window", optarg, 1, max_window); break;
+            case 'c':
+                o.setup.idle_connections = parse_number("--connections", optarg, 0, max_objects);
+                break;
+            case regions_option:
+                o.regions = parse_number("--regions", optarg, 1, max_objects);
+                break;
+            case depth_option: o.depth = parse_number("--depth", optarg, 1, max_objects); break;
+            case idle_option: o.idle = parse_milliseconds("--idle", optarg); break;
+            case 'C': cpus = optarg; break;
+            case 'p': o.port = parse_number("--port", optarg, 1, UINT16_MAX); break;
+            case 'j': o.json = true; break;
+            case 'h': std::fputs(help, stdout); return std::nullopt;
+            default: fail_option(flag, argv);
+        }
+    }
+    if (optind < argc && !o.server) o.host = argv[optind++];
+    if (optind < argc) fail_usage("unexpected argument \"%s\"", argv[optind]);
+    if (cpus != nullptr) parse_cpus(cpus, o);
+
+    const bool costs_only = o.regions != 0 || o.depth != 0 || o.idle.count() != 0;
+    if (o.ops.empty() && !costs_only) o.ops = {Op::send, Op::write};
+    o.setup.largest_size = sizeof(std::uint64_t);
+    if (!std::ranges::all_of(o.ops, is_atomic)) {
+        o.setup.largest_size = std::max(o.setup.largest_size, std::ranges::max(o.sizes));
+    }
+    return o;
+}
+
+}  // namespace dapple::tools::perf

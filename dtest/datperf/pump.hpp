@@ -1,0 +1,122 @@
+// Posting and reaping for the timed loops. The operation and the way of waiting are template
+// parameters, so a loop holds only the DAT calls and a few counters.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "dtest/common/command.hpp"
+#include "dtest/datperf/session.hpp"
+
+namespace dapple::tools::perf {
+
+template <Op op, Wait wait>
+class Pump {
+public:
+    Pump(const Session& session, std::size_t size)
+        : session_(session),
+          ep_(session.ep),
+          evd_(session.transfers),
+          out_(session.outbox.local(size)),
+          in_(session.inbox.local(size)),
+          remote_(op == Op::read ? session.outbox.peers(size) : session.inbox.peers(size)),
+          window_(session.setup.window),
+          signal_mask_(std::bit_floor(std::max<std::uint64_t>(window_ / 4, 1)) - 1) {}
+
+    // Exactly `total` receives get posted over the run, so none is left for the next.
+    void expect_messages(std::uint64_t total, std::uint64_t ahead, bool with_payload) {
+        receives_left_ = total;
+        into_ = with_payload ? dat::Segments(in_) : dat::Segments();
+        for (std::uint64_t i = 0; i < ahead; ++i) repost();
+    }
+    void repost() {
+        if (receives_left_ == 0) return;
+        --receives_left_;
+        ep_.receive(into_, {.cookie = receive_cookie});
+    }
+
+    // Only four requests in a window ask for a completion, and those that say `signal`.
+    void post(bool signal) {
+        const std::uint64_t earlier = posted_;
+        const dat::Post how = next_request(signal);
+        if constexpr (op == Op::send) ep_.send(out_, how);
+        if constexpr (op == Op::write) ep_.write(out_, remote_, how);
+        if constexpr (op == Op::write_immediate) ep_.write_immediate(out_, remote_, 1, how);
+        if constexpr (op == Op::read) ep_.read(in_, remote_, how);
+        if constexpr (op == Op::fetch_add) ep_.fetch_add(in_, remote_, 1, how);
+        if constexpr (op == Op::compare_swap) ep_.compare_swap(in_, remote_, earlier, posted_, how);
+    }
+    void post_note() { ep_.send({}, next_request(true)); }
+    void post_flag() {
+        constexpr std::size_t size = sizeof(std::uint64_t);
+        ep_.write(session_.flag.local(size), session_.flag.peers(size), next_request(true));
+    }
+
+    void await_messages(std::uint64_t count) {
+        while (received_ < count) reap();
+    }
+    void await_completions() {
+        while (completed_ < posted_) reap();
+    }
+    template <typename T>
+    void await_memory(const T& place, T value) {
+        while (__atomic_load_n(&place, __ATOMIC_ACQUIRE) != value) {
+            if constexpr (wait == Wait::passive) {
+                note_spin();
+            } else {
+                reap();
+            }
+        }
+    }
+
+private:
+    static constexpr std::uint64_t receive_cookie = UINT64_MAX;
+    static constexpr std::uint64_t spins_between_checks = 1 << 23;
+
+    dat::Post next_request(bool signal) {
+        while (posted_ - completed_ >= window_) reap();
+        ++posted_;
+        return {.cookie = posted_,
+                .flags = signal || (posted_ & signal_mask_) == 0 ? 0 : dat::suppress};
+    }
+
+    void reap() {
+        DAT_EVENT event;
+        if (wait == Wait::block ? !evd_.wait(event, dat::forever) : !evd_.poll(event)) {
+            return note_spin();
+        }
+        const auto& done = event.event_data.dto_completion_event_data;
+        if (done.status != DAT_DTO_SUCCESS) [[unlikely]] {
+            fail("%s: %s", name(op), dat::completion_error(done.status).message().c_str());
+        }
+        if (done.user_cookie.as_64 == receive_cookie) {
+            ++received_;
+        } else {
+            completed_ = done.user_cookie.as_64;
+        }
+    }
+
+    // With nothing posted, nothing is flushed when the peer dies.
+    void note_spin() {
+        if (++spins_ % spins_between_checks == 0 && session_.channel.peer_is_gone()) [[unlikely]] {
+            fail("the peer has gone: see its output for the reason");
+        }
+    }
+
+    const Session& session_;
+    const dat::Ep& ep_;
+    const dat::Evd& evd_;
+    const dat::Local out_;
+    const dat::Local in_;
+    const dat::Remote remote_;
+    const std::uint64_t window_;
+    const std::uint64_t signal_mask_;
+    dat::Segments into_;
+    std::uint64_t posted_ = 0;
+    std::uint64_t completed_ = 0;
+    std::uint64_t received_ = 0;
+    std::uint64_t receives_left_ = 0;
+    std::uint64_t spins_ = 0;
+};
+
+}  // namespace dapple::tools::perf

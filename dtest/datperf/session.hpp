@@ -1,0 +1,71 @@
+// One side's DAT objects: an endpoint connected to the peer, and the memory that both use.
+#pragma once
+
+#include <dat2/dat.hpp>
+
+#include <cstdlib>
+#include <vector>
+
+#include "dtest/datperf/plan.hpp"
+
+namespace dapple::tools::perf {
+
+enum class Role { client, server };
+
+// Registered memory of the chosen kind, and the peer's counterpart of it.
+class Buffer {
+public:
+    Buffer(const dat::Ia& ia, const dat::Pz& pz, Memory kind, std::size_t size);
+
+    void exchange_keys(const Channel& channel);
+
+    std::span<std::byte> bytes(std::size_t size) const { return bytes_.first(size); }
+    std::uint64_t& word() const { return *reinterpret_cast<std::uint64_t*>(bytes_.data()); }
+    dat::Local local(std::size_t size) const { return region_.local(bytes(size)); }
+    dat::Remote peers(std::size_t size) const { return dat::slice(peers_, 0, size); }
+
+private:
+    std::unique_ptr<void, decltype(&std::free)> from_malloc_{nullptr, std::free};
+    dat::Allocation from_allocator_;
+    std::span<std::byte> bytes_;
+    dat::Lmr region_;
+    dat::Remote peers_{};
+};
+
+class Session {
+public:
+    Session(const dat::Ia& adapter, const Channel& side_channel, Role side, const Setup& agreed);
+
+    // Adds the setup's idle connections, each with one receive posted on `transfers`.
+    void connect_idle();
+
+    // A stream's target keeps this many windows of receives posted.
+    static constexpr std::uint64_t windows_ahead = 4;
+    // Receives kept posted for a ping-pong, or for the notes that pace a stream.
+    static constexpr std::uint64_t receives_ahead = 32;
+
+    const dat::Ia& ia;
+    const Channel& channel;
+    const Role role;
+    const Setup setup;
+    const dat::Pz pz;
+    const dat::Evd transfers;
+    Buffer outbox;
+    Buffer inbox;
+    Buffer flag;  // tells a passive target that a run is over
+
+private:
+    void connect(std::span<const dat::Ep> endpoints) const;
+
+    const dat::Evd requests_;
+    const dat::Evd connections_;
+    dat::Psp listener_;
+    std::optional<dat::Address> server_;
+    DAT_CONN_QUAL qualifier_ = 0;
+    std::vector<dat::Ep> idle_;
+
+public:
+    const dat::Ep ep;  // last, so that it is freed before what it uses
+};
+
+}  // namespace dapple::tools::perf

@@ -1,0 +1,21 @@
+// The timed loops.
+#pragma once
+
+#include <vector>
+
+#include "dtest/datperf/session.hpp"
+
+namespace dapple::tools::perf {
+
+struct Timing {
+    double seconds = 0;         // of the iterations after the warm-up
+    std::vector<float> rounds;  // of a latency run: each iteration's, in microseconds
+};
+
+// Why this IA cannot run the plan, or null if it can.
+const char* obstacle(const dat::Ia& ia, const Plan& plan);
+
+// Both sides call it with one plan. Each then checks the payload. Only the client's result counts.
+Timing run_plan(const Session& session, const Plan& plan);
+
+}  // namespace dapple::tools::perf
