@@ -42,3 +42,25 @@ dat_libdat2_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/dat/registry/libdat2.map
 EXTRA_dat_libdat2_la_DEPENDENCIES = dat/registry/libdat2.map
 EXTRA_DIST += dat/registry/libdat2.map
+
+# DAT 1.2 is adapted in its headers, so -ldat is another name for -ldat2.
+dat12includedir = $(includedir)/dat
+dat12include_HEADERS = dat/include/dat/dat.h dat/include/dat/dat_convert.h dat/include/dat/udat.h
+
+install-exec-hook:
+	ln -sf libdat2.so '$(DESTDIR)$(libdir)/libdat.so'
+uninstall-hook:
+	rm -f '$(DESTDIR)$(libdir)/libdat.so'
+
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = dat/dat2.pc dat/dat.pc
+$(pkgconfig_DATA): $(srcdir)/dat/dat2.pc.in $(srcdir)/dat/dat.pc.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) dat && sed -e 's|@''prefix@|$(prefix)|' -e 's|@''libdir@|$(libdir)|' \
+		-e 's|@''includedir@|$(includedir)|' -e 's|@''VERSION@|$(VERSION)|' \
+		'$(srcdir)/$@.in' >$@
+EXTRA_DIST += dat/dat2.pc.in dat/dat.pc.in
+CLEANFILES += $(pkgconfig_DATA)
+
+# Documentation only: installing never writes a dat.conf.
+samplesdir = $(docdir)/examples
+dist_samples_DATA = dat/dat.conf.sample
