@@ -59,7 +59,7 @@ public:
     }
 
     const std::string& error() const { return fields_.error; }
-    const std::vector<std::string>& warnings() const { return fields_.warnings; }
+    const std::string& warning() const { return fields_.warning; }
 
     Entry entry;
     bool valid = false;
@@ -70,7 +70,7 @@ private:
     bool check_count() {
         const size_t count = fields_.values.size();
         if (count == platform_parameters_field) {
-            warn("the last field is missing and is taken as \"\"");
+            fields_.warn("the last field is missing and is taken as \"\"");
         } else if (count != field_count) {
             return refuse("expected 8 fields but found " + std::to_string(count) +
                           (count > field_count
@@ -96,7 +96,7 @@ private:
             !parse_version(std::string_view(word).substr(1), entry.major, entry.minor)) {
             return refuse("field 2 is " + cite(written) + "; expected an API version like u2.0");
         }
-        if (word != written) warn(cite(written) + " is read as " + word);
+        if (word != written) fields_.warn(cite(written) + " is read as " + word);
         return true;
     }
 
@@ -111,7 +111,7 @@ private:
                           "; expected " + yes + " or " + no);
         }
         const std::string& meant = result ? yes : no;
-        if (written != meant) warn(cite(written) + " is read as " + meant);
+        if (written != meant) fields_.warn(cite(written) + " is read as " + meant);
         return true;
     }
 
@@ -130,7 +130,8 @@ private:
             version.find(' ') != std::string::npos) {
             return refuse(complaint);
         }
-        if (uint32_t major = 0, minor = 0; !parse_version(numbers, major, minor)) warn(complaint);
+        if (uint32_t major = 0, minor = 0; !parse_version(numbers, major, minor))
+            fields_.warn(complaint);
         return true;
     }
 
@@ -138,7 +139,6 @@ private:
         fields_.error = std::move(reason);
         return false;
     }
-    void warn(std::string message) { fields_.warnings.push_back(std::move(message)); }
 
     Fields fields_;
 };
@@ -171,7 +171,7 @@ private:
 
         // Lines are joined only if they make an entry, so a stray backslash costs no other line.
         Fields joined = fields;
-        joined.warnings.emplace_back("the entry is continued with a backslash; write one line");
+        joined.warn("the entry is continued with a backslash; write one line");
         std::string_view ahead = rest_;
         size_t extra = 0;
         for (; joined.continued && extra < field_count; ++extra) {
@@ -182,14 +182,14 @@ private:
             line_ += extra;
             return record;
         }
-        fields.warnings.emplace_back("the backslash at the end of the line is ignored");
+        fields.warn("the backslash at the end of the line is ignored");
         return Record(std::move(fields), first_line);
     }
 
     void add(const Record& record) {
         const Entry& entry = record.entry;
         if (!record.valid) return report(entry, Severity::error, record.error());
-        for (const auto& warning : record.warnings()) report(entry, Severity::warning, warning);
+        if (!record.warning().empty()) report(entry, Severity::warning, record.warning());
         if (record.for_kernel) {
             return report(entry, Severity::note, "the entry is for kernel DAT, not for programs");
         }

@@ -91,7 +91,8 @@ private:
     }
 
     std::string read_quoted(const QuoteStyle& style) {
-        if (style.opener != "\"") warn("curly or single quotes are read as plain double quotes");
+        if (style.opener != "\"")
+            fields_.warn("curly or single quotes are read as plain double quotes");
         std::string value;
         while (!consume_any(rest_, style.closers)) {
             if (consume_odd_blank()) {
@@ -117,7 +118,7 @@ private:
 
     bool consume_odd_blank() {
         if (!consume_any(rest_, odd_blanks)) return false;
-        warn("a no-break or other Unicode space is read as a plain one");
+        fields_.warn("a no-break or other Unicode space is read as a plain one");
         return true;
     }
 
@@ -132,13 +133,6 @@ private:
         return byte;
     }
 
-    void warn(const char* message) {
-        auto& warnings = fields_.warnings;
-        if (std::find(warnings.begin(), warnings.end(), message) == warnings.end()) {
-            warnings.emplace_back(message);
-        }
-    }
-
     std::string this_field() const { return "field " + std::to_string(fields_.values.size() + 1); }
 
     std::string_view rest_;
@@ -146,6 +140,11 @@ private:
 };
 
 }  // namespace
+
+void Fields::warn(const std::string& message) {
+    if (warning.find(message) == std::string::npos)
+        warning += (warning.empty() ? "" : "; ") + message;
+}
 
 std::string_view take_line(std::string_view& text) {
     const std::string_view line = text.substr(0, text.find_first_of("\r\n"));

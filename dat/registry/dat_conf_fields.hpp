@@ -12,9 +12,12 @@ std::string_view take_line(std::string_view& text);
 
 struct Fields {
     std::vector<std::string> values;
-    std::vector<std::string> warnings;
+    std::string warning;
     std::string error;       // if not empty, `values` stops short
     bool continued = false;  // the line ended in a backslash, outside quotes and comments
+
+    // Adds to the warning, unless it says so already.
+    void warn(const std::string& message);
 };
 
 // Adds the fields of `line` to those already in `fields`.

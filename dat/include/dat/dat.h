@@ -63,7 +63,7 @@
 
 /* Solaris's requests for strongly ordered memory, which is the only kind here. */
 #define DAT_MEM_TYPE_SO_VIRTUAL ((DAT_MEM_TYPE)0x3)
-#define DAT_MEM_PRIV_RO_DISABLE_FLAG ((DAT_MEM_PRIV_FLAGS)0x100)
+#define DAT_MEM_PRIV_RO_DISABLE_FLAG DAT_MEM_PRIV_NONE_FLAG
 #define DAT_INVALID_RO_COOKIE ((DAT_RETURN_SUBTYPE)0xFFFF) /* never returned */
 
 typedef struct dat_lmr_triplet {

@@ -60,10 +60,9 @@ static __inline__ DAT_RETURN dat12_lmr_create(DAT_IA_HANDLE ia, DAT_MEM_TYPE typ
                                               DAT_RMR_CONTEXT* rmr_context,
                                               DAT_VLEN* registered_size,
                                               DAT_VADDR* registered_address) {
-    return dat_lmr_create(
-        ia, type == DAT_MEM_TYPE_SO_VIRTUAL ? DAT_MEM_TYPE_VIRTUAL : type, region, length, pz,
-        (DAT_MEM_PRIV_FLAGS)((int)privileges & ~(int)DAT_MEM_PRIV_RO_DISABLE_FLAG), DAT_VA_TYPE_VA,
-        lmr, lmr_context, rmr_context, registered_size, registered_address);
+    return dat_lmr_create(ia, type == DAT_MEM_TYPE_SO_VIRTUAL ? DAT_MEM_TYPE_VIRTUAL : type, region,
+                          length, pz, privileges, DAT_VA_TYPE_VA, lmr, lmr_context, rmr_context,
+                          registered_size, registered_address);
 }
 
 static __inline__ DAT_RETURN dat12_lmr_sync(DAT_RETURN (*call)(DAT_IA_HANDLE,
