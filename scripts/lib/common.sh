@@ -38,13 +38,9 @@ need_packages() {
     ((${#missing[@]} > 0)) || return 0
 
     say "installing ${missing[*]}"
-    update_package_lists
+    # One unreachable source fails the update, though the packages may come from another.
+    as_root apt-get update -qq </dev/null || say "apt-get update failed; using the lists at hand"
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
         -o DPkg::Lock::Timeout=600 -o Dpkg::Use-Pty=0 "${missing[@]}" </dev/null >/dev/null ||
         die "could not install ${missing[*]}"
-}
-
-# One unreachable source fails the update, though the packages may come from another.
-update_package_lists() {
-    as_root apt-get update -qq </dev/null || say "apt-get update failed; using the lists at hand"
 }

@@ -8,7 +8,7 @@ lab_kernel=$lab_cache/kernel
 unpack() {
     local directory=$1 archive
     shift
-    apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$@"
+    apt-get download -qq "$@"
     for archive in ./*.deb; do
         dpkg-deb -x "$archive" "$directory"
         rm "$archive"
@@ -22,7 +22,27 @@ dependency() {
         END { exit !found }'
 }
 
-# Debian 12 offers 6.12, whose Soft-RoCE is far sounder, beside its default 6.1.
+# Superseded kernels leave the mirrors, so apt gets fresh lists of its own, which needs no root.
+fetch_package_lists() {
+    local mirror
+    mkdir -p lists/partial
+    export APT_CONFIG=$PWD/apt.conf
+    cat >"$APT_CONFIG" <<END
+Dir::State::Lists "$PWD/lists";
+Dir::Cache "$PWD";
+APT::Sandbox::User "$(id -un)";
+END
+    apt-get update -qq || true # one unreachable source is no reason to stop
+    # shellcheck disable=SC2016 # apt's own variable
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Codename: bookworm' | sed -n 1p)
+    if [[ $mirror ]] && ! dependency linux-image-6.12-amd64 . >/dev/null; then
+        echo "deb ${mirror%/}-security bookworm-security main" >security.list
+        echo "Dir::Etc::SourceList \"$PWD/security.list\";" >>"$APT_CONFIG"
+        apt-get update -qq
+    fi
+}
+
+# The tests were written on 6.12, which Debian 12 has in its security archive, beside 6.1.
 kernel_package() {
     dependency linux-image-6.12-amd64 '^linux-image-' ||
         dependency linux-image-amd64 '^linux-image-'
@@ -51,8 +71,7 @@ fetch_kernel() (
     mkdir "$lab_cache/partial"
     cd "$lab_cache/partial" || exit
 
-    # Superseded kernels leave the mirrors, so the lists must be fresh.
-    if ((EUID == 0)) || ! kernel_package >/dev/null; then update_package_lists; fi
+    fetch_package_lists
     package=$(kernel_package) || die "apt knows of no Debian kernel for amd64"
     release=${package#linux-image-}
     unpack kernel "$package"
