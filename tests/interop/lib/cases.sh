@@ -1,0 +1,168 @@
+# One function for each of stock's programs: how to run it, and what it prints when all is well.
+# Test scripts source this file, which brings the harness with it.
+# shellcheck shell=bash
+
+source "$(dirname "${BASH_SOURCE[0]}")/harness.sh"
+
+# dtest, dtestx and dtestcm exchange their addresses here before they use DAT.
+side_channel=15828
+
+# pair PROGRAM ARGUMENT...: both sides to their ends, the client once the server is ready.
+pair() {
+    local program=$1 ready=(listening "$side_channel") peer=(-h "$address")
+    shift
+    [[ $program != dtestsrq ]] || ready=(said server 'server ready on port')
+    [[ $program != dtestx ]] || peer+=(-c)
+    start server "$program" -s -P "$ia" "$@"
+    if await "${pid[server]}" "${ready[@]}"; then
+        start client "$program" "${peer[@]}" -P "$ia" "$@"
+        finish client
+    fi
+    finish server
+}
+
+expect_both() {
+    expect server "$@"
+    expect client "$@"
+}
+
+dtest() {
+    begin dtest "$@" || return 0
+    pair dtest "$@"
+    expect_both 'DAPL Test Complete\. PASSED'
+    local side
+    for side in server client; do
+        [[ ${stack[$side]} == stock/* ]] || continue
+        # It leaves out what the provider's attributes do not offer, and says nothing.
+        case " $* " in
+            *' -w '*) expect "$side" 'RDMA WRITE IMM DATA' 'rdma writes completed' ;;
+            *' -D '*) expect "$side" 'PINGPONG with DATA CHECK' 'RDMA write PingPong:' ;;
+            *' -W '*) expect "$side" 'RDMA write PingPong:' ;;
+            *)
+                local other=server
+                [[ $side == client ]] || other=client
+                expect "$side" "write buffer contains: $other RDMA write data" \
+                    "read buffer contains: $other RDMA read data" 'Message PingPong:'
+                ;;
+        esac
+    done
+    end
+}
+
+dtestx() {
+    begin dtestx "$@" || return 0
+    local harmless=
+    [[ " $* " != *' -p '* ]] || harmless='DCNT_|_errors'
+    pair dtestx "$@"
+    if [[ " $* " == *' -'[uU]' '* ]]; then
+        expect_both 'IB extension test - UD test PASSED'
+    else
+        expect_both 'IMMEDIATE_DATA test - PASSED' 'CMP_SWAP test - PASSED' \
+            'FETCH_ADD test - PASSED' 'IB extension test - immed/atomic test PASSED'
+    fi
+    [[ -z $harmless ]] || expect_both DCNT_EP_ DCNT_EVD_
+    end
+}
+
+dtestx_query() {
+    begin dtestx -q || return 0
+    start client dtestx -q -P "$ia"
+    finish client
+    expect client DAT_IB_{RDMA_READ,IMMED_DATA,FETCH_AND_ADD,CMP_AND_SWAP,UD}=TRUE DAT_COUNTERS=
+    end
+}
+
+# dtestcm -c CONNECTIONS ARGUMENT...
+dtestcm() {
+    begin dtestcm "$@" || return 0
+    pair dtestcm "$@"
+    expect_both "ALL $2 CONNECTED" 'DAPL Connection Test Complete\.'
+    end
+}
+
+# dtestsrq -c CONNECTIONS ARGUMENT...
+dtestsrq() {
+    begin dtestsrq "$@" || return 0
+    pair dtestsrq "$@"
+    expect_both "ALL $2 CONNECTED" 'DAPL RC SRQ Test Complete\.'
+    end
+}
+
+# dapltest -T T|P ARGUMENT...: one test against a new server, which -T Q then has to stop.
+dapltest() {
+    begin dapltest "$@" || return 0
+    start server dapltest -T S -D "$ia"
+    if await "${pid[server]}" said server 'Service Point Ready'; then
+        start client dapltest "$1" "$2" -s "$address" -D "$ia" "${@:3}"
+        finish client
+        case $2 in
+            T) expect client 'Total WQE' ;;
+            P) expect client 'raw: R[WR], ' ;;
+        esac
+    fi
+    if ((${#faults[@]} == 0)) && await "${pid[server]}" said server 'Finished'; then
+        start client dapltest -T Q -s "$address" -D "$ia"
+        finish client
+    fi
+    finish server
+    expect server 'DT_cs_Server.*Exiting'
+    end
+}
+
+# dapltest_limits COUNT: that many of each kind of object, then regions of twice the size until one
+# is refused.
+dapltest_limits() {
+    begin dapltest -T L -m "$1" || return 0
+    local harmless='DT_BpoolAlloc: |failed attempting 0x|memlock'
+    start client dapltest -T L -D "$ia" -m "$1"
+    finish client
+    expect client "IAs opened: $1" {PZ,CNO,EVD,EP,RSP,PSP,LMR}"s created: $1" \
+        "posted per EP: $1" 'Largest LMR was 0x[1-9][0-9a-f]{5}'
+    end
+}
+
+# It prints PASS even after a failed assertion, so what counts is that it reports none.
+dapltest_function() {
+    begin dapltest -T F -f "$1" || return 0
+    local harmless='^Description: '
+    # It opens names that do not exist on purpose, and our registry explains each refusal.
+    [[ $1 != hwconn ]] || harmless+='|^dapple\['
+    start client dapltest -T F -s "$address" -D "$ia" -f "$1"
+    finish client
+    expect client 'Result: PASS'
+    end
+}
+
+# Every mode of dtest. ARGUMENTs go to each.
+dtest_modes() {
+    local mode
+    dtest "$@"
+    for mode in -p -c -w -W -D; do dtest "$mode" "$@"; done
+}
+
+# dapltest_transactions ITERATIONS THREADS ENDPOINTS
+dapltest_transactions() {
+    local work_list=(client SR 4096 2 server RW 4096 client RR 1024 2 server SR 256 3) option
+    dapltest -T T -i "$1" client SR 256 server SR 256
+    for option in -V -P -r; do dapltest -T T -i "$1" "$option" "${work_list[@]}"; done
+    dapltest -T T -i "$1" -t "$2" -w "$3" -V "${work_list[@]}"
+}
+
+# dapltest_others ITERATIONS
+dapltest_others() {
+    local mode operation feature
+    for operation in RW RR; do
+        for mode in b p; do dapltest -T P -i "$1" -m "$mode" "$operation" 4096 2; done
+    done
+    for feature in hwconn endpoint pz mem connmgt queryinfo; do dapltest_function "$feature"; done
+}
+
+# datagram_modes CONNECTIONS
+datagram_modes() {
+    dtestx -u
+    dtestx -U 4
+    dtestx -u -m
+    dtestx -p
+    dtestx_query
+    dtestcm -c "$1" -u
+}

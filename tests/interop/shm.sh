@@ -1,0 +1,8 @@
+#!/bin/bash
+# Debian's unmodified programs on dapl-shm, as a user with no privileges.
+source "$(dirname "$0")/lib/software.sh"
+enter_own_network
+set_up
+
+stock_programs_on dapl-shm
+exit "$failed"
