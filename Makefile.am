@@ -31,3 +31,9 @@ include examples/Makefile.inc
 include man/Makefile.inc
 include scripts/Makefile.inc
 include tests/Makefile.inc
+
+# For scripts/test, which runs the programs itself.
+.PHONY: check-programs
+check-programs: $(check_LTLIBRARIES) $(check_PROGRAMS)
+print-%:
+	@:$(info $($*))

@@ -1,1 +1,2 @@
-EXTRA_DIST += .shellcheckrc scripts/lab scripts/lib
+EXTRA_DIST += .clang-format .clang-tidy .shellcheckrc \
+	scripts/demo scripts/lab scripts/lib scripts/lint scripts/test

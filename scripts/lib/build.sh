@@ -1,0 +1,92 @@
+# The build trees under build/: `default` (g++, -O2), and clang's `asan` and `tsan`.
+# CONFIGURE_FLAGS adds arguments for configure. Source common.sh first.
+# shellcheck shell=bash disable=SC2034,SC2154
+
+build_packages=(g++ make autoconf automake libtool pkgconf libisal-dev libibverbs-dev librdmacm-dev)
+sanitizer_packages=(clang libclang-rt-dev llvm)
+
+# Sets `tree`, `compilers`, and the flags for the product and for its tests.
+select_tree() {
+    tree=$top/build/$1
+    compilers=(CC=clang CXX=clang++)
+    local quick="-g1 -fno-omit-frame-pointer -fPIC"
+    case $1 in
+        default)
+            compilers=(CC=gcc CXX=g++)
+            product_flags="-O2 -g1"
+            test_flags="-O1 $quick"
+            ;;
+        asan)
+            test_flags="-O1 $quick -fsanitize=address,undefined -fno-sanitize-recover=all"
+            product_flags="$test_flags -fsanitize=fuzzer-no-link"
+            ;;
+        tsan)
+            test_flags="-O1 $quick -fsanitize=thread"
+            product_flags=$test_flags
+            ;;
+        *) die "there is no build tree called $1" ;;
+    esac
+}
+
+# quietly COMMAND...: shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) && return
+    printf '%s\n' "$output" >&2
+    return 1
+}
+
+# Several trees may be set up at once, and they share `configure`.
+generate_configure() {
+    mkdir -p "$top/build"
+    (cd "$top" && quietly flock build/lock autoreconf --install)
+}
+
+# configure_tree NAME: starts afresh if the arguments, or the libraries at hand, have changed.
+configure_tree() {
+    select_tree "$1"
+    local arguments stamp
+    read -ra arguments <<<"${CONFIGURE_FLAGS-}"
+    arguments+=("${compilers[@]}" CFLAGS="$product_flags" CXXFLAGS="$product_flags")
+    generate_configure || return
+    stamp="$top ${arguments[*]} $(pkg-config --list-all | grep -Eo '^(cppunit|librdmacm) ' | sort)"
+    [[ -f $tree/arguments && $(<"$tree/arguments") == "$stamp" ]] && return
+
+    rm -rf "$tree"
+    mkdir -p "$tree"
+    (cd "$tree" && quietly ../../configure "${arguments[@]}") && echo "$stamp" >"$tree/arguments"
+}
+
+make_in_tree() { quietly make -s -C "$tree" -j"$(nproc)" "$@"; }
+
+# make_with_prelude FLAGS TARGET...: most of a small file's compile time goes on the standard
+# headers, so they are compiled once for each set of flags.
+make_with_prelude() {
+    local flags=$1 header
+    shift
+    header=$tree/prelude-$(cksum <<<"$flags" | cut -d' ' -f1).hpp
+    if [[ ! $header.gch -nt $top/scripts/lib/prelude.hpp ]]; then
+        cp "$top/scripts/lib/prelude.hpp" "$header"
+        # shellcheck disable=SC2086 # a list of flags
+        "${compilers[1]#CXX=}" -std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidden \
+            $flags -x c++-header "$header" -o "$header.gch" || return
+    fi
+    make_in_tree CXXFLAGS="$flags -include$header" "$@"
+}
+
+# build_product [NAME]: the libraries, tools and examples. The default tree does without the
+# prelude, which would hide a missing #include.
+build_product() {
+    configure_tree "${1:-default}" || return
+    if [[ ${1:-default} == default ]]; then
+        make_in_tree all
+    else
+        make_with_prelude "$product_flags" all
+    fi
+}
+
+# build_tests [NAME]: the product and its test programs.
+build_tests() { build_product "$@" && make_with_prelude "$test_flags" check-programs; }
+
+# make_variable NAME: its value in the selected tree's Makefile.
+make_variable() { make -s -C "$tree" "print-$1"; }
