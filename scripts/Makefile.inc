@@ -1,2 +1,8 @@
-EXTRA_DIST += .clang-format .clang-tidy .shellcheckrc \
-	scripts/demo scripts/lab scripts/lib scripts/lint scripts/test
+EXTRA_DIST += \
+	.clang-format .clang-tidy .shellcheckrc \
+	scripts/check-install \
+	scripts/demo \
+	scripts/lab \
+	scripts/lib \
+	scripts/lint \
+	scripts/test
