@@ -124,7 +124,7 @@ dapltest_limits() {
 # It prints PASS even after a failed assertion, so what counts is that it reports none.
 dapltest_function() {
     begin dapltest -T F -f "$1" || return 0
-    local harmless='^Description: '
+    local harmless='^Description: |^passing '
     # It opens names that do not exist on purpose, and our registry explains each refusal.
     [[ $1 != hwconn ]] || harmless+='|^dapple\['
     start client dapltest -T F -s "$address" -D "$ia" -f "$1"

@@ -5,7 +5,7 @@
 # shellcheck shell=bash disable=SC2034
 
 set -u
-PATH=$PATH:/usr/sbin:/sbin
+export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin
 build=$(realpath "${top_builddir:-.}")
 filters=("$@")
 deadline=$((60 * ${DAPPLE_TEST_SLOWDOWN:-1}))
@@ -182,7 +182,7 @@ end() {
         printf '%s\n' "${faults[@]}"
         for side in "${sides[@]}"; do
             echo "--- $side (${stack[$side]})"
-            grep -av '^[[:space:]]*$' "$work/$side.out" | tail -n 25
+            grep -av '^[[:space:]]*$' "$work/$side.out" | tail -n 25 | cut -c -200
         done
     } | sed 's/^/    /'
 }
