@@ -1,0 +1,36 @@
+// Buffers big enough for any FPDU. A connection borrows one only while it holds such a frame, so
+// an idle one has none and steady traffic allocates nothing.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+
+#include "provider/core/sys/basics.hpp"
+
+namespace dapple::soft::iwarp {
+
+// Thread-safe. It outlives its loans.
+class BlockPool : Pinned {
+public:
+    static constexpr size_t block_size = 68 * 1024;
+
+    struct GiveBack {
+        BlockPool* pool;
+        void operator()(std::byte* block) const noexcept { pool->give_back(block); }
+    };
+    using Loan = std::unique_ptr<std::byte, GiveBack>;
+
+    BlockPool() noexcept;
+    ~BlockPool();
+
+    // Empty if memory has run out.
+    Loan borrow() noexcept;
+
+private:
+    void give_back(std::byte* block) noexcept;
+
+    std::array<std::atomic<std::byte*>, 16> spares_{};
+};
+
+}  // namespace dapple::soft::iwarp

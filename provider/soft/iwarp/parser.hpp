@@ -1,0 +1,116 @@
+// Turns a stream of FPDUs into frames. It makes no system call, trusts nothing that it reads, and
+// gives the same result wherever the stream is cut.
+#pragma once
+
+#include <array>
+
+#include "provider/soft/iwarp/block_pool.hpp"
+#include "provider/soft/iwarp/open_requests.hpp"
+#include "provider/soft/iwarp/terminate.hpp"
+
+namespace dapple::soft::iwarp {
+
+// Every call but destination() comes after the FPDU's CRC has passed. Returning false, and either
+// of the last two calls, stops the parser for good.
+class ParserSink {
+public:
+    // As in LinkOwner. A Send's or a read response's address is its offset in the message.
+    virtual Spans destination(const Frame& frame, uint32_t offset, uint32_t length,
+                              std::span<iovec> out) noexcept = 0;
+    virtual bool on_frame(const Frame& frame, uint32_t placed, Bytes rest) noexcept = 0;
+    virtual bool on_response(const OpenRequest& request, const Frame& frame, uint32_t placed,
+                             Bytes rest) noexcept = 0;
+    virtual bool on_hello(uint16_t version) noexcept = 0;
+    virtual bool on_flow(Flow flow) noexcept = 0;
+    virtual bool on_signal(Signal signal) noexcept = 0;
+
+    virtual void on_terminate(Cause cause) noexcept = 0;
+    // The stream is bad or, with Cause::local_catastrophe, memory has run out.
+    virtual void on_error(Cause cause) noexcept = 0;
+
+protected:
+    ~ParserSink() = default;
+};
+
+class Parser : Pinned {
+public:
+    Parser(ParserSink& sink, OpenRequests& open, BlockPool& pool) noexcept
+        : sink_(sink), open_(open), pool_(pool) {}
+
+    void check_crcs(bool on) noexcept { crc_ = on; }
+    void accept_notices(bool on) noexcept { notices_ = on; }
+
+    // Consumes all of `input`, passing up every FPDU that it completes. False once stopped.
+    bool feed(Bytes input) noexcept;
+
+    // Where the stream's next bytes may be put without going through feed(): part of a long
+    // payload, never its tail. Empty if there is no such place. `out` has room for most_segments.
+    Spans landing(std::span<iovec> out) noexcept;
+    // The first `count` bytes of what landing() just gave have been filled.
+    void landed(Spans landing, size_t count) noexcept;
+
+    // The bytes left of the current FPDU, as far as they are known. Never zero.
+    uint32_t wanted() const noexcept;
+    // Whether the current FPDU's message goes on after it.
+    bool message_continues() const noexcept { return in_body_ && !header_.last; }
+    // During a call to the sink: what a Terminate should quote of the FPDU.
+    Bytes echo() const noexcept { return {raw_.data(), echo_size_}; }
+
+private:
+    // The message whose segments are arriving.
+    struct Message {
+        bool open = false;
+        Op op = Op::write;
+        uint32_t stag = 0;
+        uint64_t offset = 0;  // that its next segment must have
+    };
+
+    // An FPDU that RDMAP interprets must fit, and a payload this short is not worth placing.
+    static constexpr uint32_t pocket_size = 128;
+
+    bool take_header(Bytes& input) noexcept;
+    bool take_body(Bytes& input) noexcept;
+    uint32_t placeable() const noexcept;
+    Spans ask_destination(uint32_t length, std::span<iovec> out) noexcept;
+    std::byte* keep() noexcept;
+    bool finish(const std::byte* rest) noexcept;
+    bool stop(Cause cause) noexcept;
+
+    // In parser_checks.cpp.
+    bool read_header() noexcept;
+    bool check_tagged() noexcept;
+    bool check_untagged(uint32_t queue) noexcept;
+    bool check_notice() noexcept;
+    bool deliver(Bytes rest) noexcept;
+    bool deliver_notice(FieldReader fields) noexcept;
+    bool deliver_read_request(Bytes payload) noexcept;
+    bool deliver_atomic_request(FieldReader fields) noexcept;
+    bool deliver_response(Bytes rest) noexcept;
+
+    ParserSink& sink_;
+    OpenRequests& open_;
+    BlockPool& pool_;
+    bool crc_ = false;
+    bool notices_ = false;
+    bool stopped_ = false;
+
+    Message message_;
+    std::array<uint32_t, queue_count> next_msn_{1, 1, 1, 1};
+
+    // The current FPDU. Its body is `placed_` bytes at their destination, then `kept_` held here.
+    bool in_body_ = false;
+    bool is_notice_ = false;
+    bool placing_ = false;
+    uint8_t raw_size_ = 0;
+    uint8_t echo_size_ = 0;
+    uint32_t placed_ = 0;
+    uint32_t kept_ = 0;
+    Crc sum_;
+    Header header_{};
+    Frame frame_{};
+    std::array<std::byte, longest_echo> raw_{};
+    std::array<std::byte, pocket_size + longest_trailer> pocket_{};
+    BlockPool::Loan block_;
+};
+
+}  // namespace dapple::soft::iwarp

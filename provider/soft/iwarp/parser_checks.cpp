@@ -1,0 +1,212 @@
+// The parser's rules: what DDP and RDMAP allow in each FPDU, and the frame that it stands for.
+#include "provider/soft/iwarp/parser.hpp"
+
+namespace dapple::soft::iwarp {
+namespace {
+
+constexpr bool is_send(Op op) { return op >= Op::send && op <= Op::send_solicited_invalidate; }
+
+constexpr bool invalidates(Op op) {
+    return op == Op::send_invalidate || op == Op::send_solicited_invalidate;
+}
+
+constexpr Notice notice_of(const Header& header) {
+    return static_cast<Notice>(static_cast<uint16_t>(header.offset >> 16));
+}
+
+}  // namespace
+
+bool Parser::read_header() noexcept {
+    FieldReader fields(raw_.data());
+    const uint32_t size = length_field_size + fields.u16();
+    const uint8_t ddp = fields.u8();
+    const uint8_t rdmap = fields.u8();
+    const bool tagged = (ddp & ddp_tagged) != 0;
+    const auto op = static_cast<Op>(rdmap & rdmap_op_mask);
+
+    if ((ddp & ddp_version_mask) != ddp_version) {
+        return stop(tagged ? Cause::bad_tagged_version : Cause::bad_untagged_version);
+    }
+    if ((rdmap & rdmap_version_mask) != rdmap_version) return stop(Cause::bad_rdmap_version);
+    if (op > Op::atomic_response || tagged != is_tagged(op)) return stop(Cause::unexpected_opcode);
+    if (size < raw_size_) return stop(Cause::unspecified);
+
+    header_ = {.op = op, .last = (ddp & ddp_last) != 0, .payload = size - raw_size_};
+    header_.stag = fields.u32();
+    is_notice_ = false;
+    if (tagged) {
+        header_.offset = fields.u64();
+        is_notice_ =
+            notices_ && op == Op::write && header_.stag == 0 && header_.offset >> 32 == notice_mark;
+        if (is_notice_) return check_notice();
+        if (!check_tagged()) return false;
+    } else {
+        const uint32_t queue = fields.u32();
+        header_.msn = fields.u32();
+        header_.offset = fields.u32();
+        if (!invalidates(op)) header_.stag = 0;
+        if (!check_untagged(queue)) return false;
+    }
+    message_ = {!header_.last, op, header_.stag, header_.offset + header_.payload};
+    return true;
+}
+
+bool Parser::check_tagged() noexcept {
+    if (message_.open) {
+        if (header_.op != message_.op) return stop(Cause::unexpected_opcode);
+        if (header_.stag != message_.stag) return stop(Cause::sink_stag_invalid);
+        if (header_.offset != message_.offset) return stop(Cause::sink_out_of_bounds);
+    }
+    if (header_.op == Op::read_response) {
+        if (open_.empty() || open_.oldest().kind == OpenRequest::Kind::atomic) {
+            return stop(Cause::unexpected_opcode);
+        }
+        const uint32_t asked = open_.oldest().length;
+        // An empty segment's STag and offset are not to be checked (RFC 5041 section 7.1).
+        if (asked == 0) header_.offset = 0;
+        if (asked != 0 && header_.stag != open_.oldest_msn()) return stop(Cause::sink_stag_invalid);
+        const uint64_t end = header_.offset + header_.payload;
+        if ((!message_.open && header_.offset != 0) || end > asked ||
+            (header_.last && end != asked)) {
+            return stop(Cause::sink_out_of_bounds);
+        }
+    }
+    frame_ = {.verb = header_.op == Op::write ? Verb::write : Verb::read_response,
+              .last = header_.last,
+              .length = header_.payload,
+              .key = header_.stag,
+              .address = header_.offset};
+    return true;
+}
+
+bool Parser::check_untagged(uint32_t queue) noexcept {
+    const Op op = header_.op;
+    if (queue != static_cast<uint32_t>(queue_of(op))) return stop(Cause::bad_queue);
+    // A Terminate may cut into a message. Its number is not checked: nothing is gained by
+    // answering a last word with another.
+    if (op == Op::terminate) {
+        const bool fits =
+            header_.payload >= terminate_control_size && header_.payload <= pocket_size;
+        return fits || stop(Cause::unspecified);
+    }
+    if (message_.open && op != message_.op) return stop(Cause::unexpected_opcode);
+    if (header_.msn != next_msn_[queue]) return stop(Cause::bad_msn);
+    if (header_.offset != (message_.open ? message_.offset : 0)) {
+        return stop(Cause::bad_message_offset);
+    }
+    if (header_.last) ++next_msn_[queue];
+
+    if (is_send(op)) {
+        if (message_.open && header_.stag != message_.stag) return stop(Cause::unspecified);
+        if (header_.offset + header_.payload > UINT32_MAX) return stop(Cause::message_too_long);
+        frame_ = {.verb = Verb::send,
+                  .last = header_.last,
+                  .solicited = op >= Op::send_solicited,
+                  .invalidates = invalidates(op),
+                  .length = header_.payload,
+                  .key = header_.stag,
+                  .address = header_.offset};
+        return true;
+    }
+
+    uint32_t size = immediate_size;
+    if (op == Op::read_request) size = read_request_size;
+    if (op == Op::atomic_request) size = atomic_request_size;
+    if (op == Op::atomic_response) {
+        size = atomic_response_size;
+        if (open_.empty() || open_.oldest().kind != OpenRequest::Kind::atomic) {
+            return stop(Cause::unexpected_opcode);
+        }
+    }
+    if (header_.payload > size) return stop(Cause::message_too_long);
+    return (header_.payload == size && header_.last) || stop(Cause::unspecified);
+}
+
+bool Parser::check_notice() noexcept {
+    const Notice notice = notice_of(header_);
+    const bool known = (notice == Notice::hello && header_.payload == 0) ||
+                       (notice == Notice::flow && header_.payload == flow_size) ||
+                       (notice == Notice::status && header_.payload == status_size);
+    return (known && header_.last) || stop(Cause::unspecified);
+}
+
+// Only a Send, a Write or a read response can have been partly placed.
+bool Parser::deliver(Bytes rest) noexcept {
+    FieldReader fields(rest.data());
+    if (is_notice_) return deliver_notice(fields);
+    switch (header_.op) {
+        case Op::read_request: return deliver_read_request(rest);
+        case Op::atomic_request: return deliver_atomic_request(fields);
+        case Op::read_response: return deliver_response(rest);
+        case Op::atomic_response:
+            frame_ = {.verb = Verb::atomic_response, .key = fields.u32(), .operand = fields.u64()};
+            if (frame_.key != open_.oldest_msn()) return stop(Cause::unspecified);
+            return deliver_response({});
+        case Op::immediate:
+        case Op::immediate_solicited:
+            frame_ = {.verb = Verb::immediate,
+                      .solicited = header_.op == Op::immediate_solicited,
+                      .immediate = fields.u32()};
+            return sink_.on_frame(frame_, 0, {});
+        case Op::terminate: sink_.on_terminate(static_cast<Cause>(fields.u16())); return false;
+        default: return sink_.on_frame(frame_, placed_, rest);
+    }
+}
+
+bool Parser::deliver_notice(FieldReader fields) noexcept {
+    const Notice notice = notice_of(header_);
+    if (notice == Notice::hello) return sink_.on_hello(static_cast<uint16_t>(header_.offset));
+    if (!sink_.on_flow({.executed = fields.u32(), .credits = fields.u32()})) return false;
+    if (notice == Notice::flow) return true;
+    const uint32_t wanted = fields.u32();
+    const uint32_t flags = fields.u32();
+    return sink_.on_signal({.wanted = wanted,
+                            .closing = (flags & status_closing) != 0,
+                            .drained = (flags & status_drained) != 0});
+}
+
+bool Parser::deliver_read_request(Bytes payload) noexcept {
+    std::memcpy(raw_.data() + untagged_header_size, payload.data(), read_request_size);
+    echo_size_ = longest_echo;
+
+    FieldReader fields(payload.data());
+    frame_ = {.verb = Verb::read};
+    frame_.reply_key = fields.u32();
+    frame_.reply_address = fields.u64();
+    frame_.length = fields.u32();
+    frame_.key = fields.u32();
+    frame_.address = fields.u64();
+    return sink_.on_frame(frame_, 0, {});
+}
+
+bool Parser::deliver_atomic_request(FieldReader fields) noexcept {
+    const uint32_t code = fields.u32() & atomic_code_mask;
+    frame_ = {.verb = code == atomic_fetch_add ? Verb::fetch_add : Verb::compare_swap};
+    frame_.reply_key = fields.u32();
+    frame_.key = fields.u32();
+    frame_.address = fields.u64();
+    const uint64_t data = fields.u64();
+    const uint64_t data_mask = fields.u64();
+    const uint64_t compare = fields.u64();
+    const uint64_t compare_mask = fields.u64();
+
+    // DAT has no masked atomics.
+    if (code == atomic_fetch_add && data_mask == 0) {
+        frame_.operand = data;
+    } else if (code == atomic_compare_swap && (data_mask & compare_mask) == UINT64_MAX) {
+        frame_.operand = compare;
+        frame_.swap = data;
+    } else {
+        return stop(Cause::unexpected_opcode);
+    }
+    return sink_.on_frame(frame_, 0, {});
+}
+
+// The request's place is free before the sink hears, as it may send the next one at once.
+bool Parser::deliver_response(Bytes rest) noexcept {
+    const OpenRequest request = open_.oldest();
+    if (frame_.last) open_.remove_oldest();
+    return sink_.on_response(request, frame_, placed_, rest);
+}
+
+}  // namespace dapple::soft::iwarp

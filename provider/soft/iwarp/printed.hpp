@@ -1,0 +1,36 @@
+// An address or an error number as text for the log, where no exception may escape.
+#pragma once
+
+#include <new>
+#include <string>
+
+#include "dat/common/status.hpp"
+#include "provider/core/sys/address.hpp"
+
+namespace dapple::soft::iwarp {
+
+class Printed {
+public:
+    explicit Printed(const Address& address) noexcept {
+        fill([&] { return address.text(); });
+    }
+    explicit Printed(int error) noexcept {
+        fill([&] { return errno_text(error); });
+    }
+
+    const char* text() const noexcept { return text_.c_str(); }
+
+private:
+    template <typename Make>
+    void fill(Make make) noexcept {
+        try {
+            text_ = make();
+        } catch (const std::bad_alloc&) {
+            text_ = '?';
+        }
+    }
+
+    std::string text_;
+};
+
+}  // namespace dapple::soft::iwarp

@@ -1,0 +1,141 @@
+#include "provider/soft/iwarp/socket.hpp"
+
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <string_view>
+
+#include "dat/common/status.hpp"
+
+namespace dapple::soft::iwarp::tcp {
+namespace {
+
+ssize_t outcome(long result) noexcept { return result >= 0 ? result : -errno; }
+
+ssize_t receive_flat(int socket, void* room, size_t size, int flags) noexcept {
+    return outcome(
+        syscall(SYS_recvfrom, socket, room, size, flags | MSG_DONTWAIT, nullptr, nullptr));
+}
+
+msghdr message_of(Spans spans) noexcept {
+    msghdr message{};
+    message.msg_iov = const_cast<iovec*>(spans.data());
+    message.msg_iovlen = spans.size();
+    return message;
+}
+
+bool is_link_local(const Address& address) noexcept {
+    return address.family() == AF_INET6 &&
+           IN6_IS_ADDR_LINKLOCAL(&reinterpret_cast<const sockaddr_in6*>(address.get())->sin6_addr);
+}
+
+}  // namespace
+
+ssize_t send(int socket, Bytes bytes) noexcept {
+    return outcome(syscall(SYS_sendto, socket, bytes.data(), bytes.size(),
+                           MSG_NOSIGNAL | MSG_DONTWAIT, nullptr, 0));
+}
+
+ssize_t send(int socket, Spans spans) noexcept {
+    const msghdr message = message_of(spans);
+    return outcome(syscall(SYS_sendmsg, socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT));
+}
+
+ssize_t receive(int socket, std::span<std::byte> room) noexcept {
+    return receive_flat(socket, room.data(), room.size(), 0);
+}
+
+ssize_t receive(int socket, Spans room) noexcept {
+    msghdr message = message_of(room);
+    return outcome(syscall(SYS_recvmsg, socket, &message, MSG_DONTWAIT));
+}
+
+ssize_t peek(int socket) noexcept {
+    std::byte first{};
+    return receive_flat(socket, &first, 1, MSG_PEEK);
+}
+
+ssize_t discard(int socket) noexcept { return receive_flat(socket, nullptr, INT_MAX, MSG_TRUNC); }
+
+// With SO_REUSEADDR on both, an outgoing socket that happens to get a listener's port does not stop
+// that listener's bind, even in TIME_WAIT. Two listeners still exclude each other.
+Descriptor open(sa_family_t family) {
+    Descriptor result =
+        checked(Descriptor::open(
+                    [&] { return socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); }),
+                "create a TCP socket");
+    set_option(result.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+    return result;
+}
+
+Descriptor listen(const Address& at) {
+    Descriptor result = open(at.family());
+    if (at.family() == AF_INET6) set_option(result.get(), IPPROTO_IPV6, IPV6_V6ONLY, 1);
+    // The kernel lowers the backlog to net.core.somaxconn.
+    if (bind(result.get(), at.get(), at.size()) == 0 && ::listen(result.get(), INT_MAX) == 0) {
+        return result;
+    }
+    const int problem = errno;
+    if (problem == EADDRINUSE) return {};
+    const std::string action = "listen on " + at.text();
+    errno = problem;
+    fail_errno(action.c_str());
+}
+
+void choose_source(int socket, const Address& local, const Address& remote) {
+    if (local.family() != remote.family() || local.is_wildcard()) return;
+    if (local.is_loopback() && !remote.is_loopback()) return;
+    if (is_link_local(local) && !is_link_local(remote)) return;
+    // Leaves the port to connect(), which can share one among different peers.
+    set_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    const Address source = local.with_port(0);
+    if (bind(socket, source.get(), source.size()) != 0) fail_errno("connect from the IA's address");
+}
+
+int connect(int socket, const Address& remote) noexcept {
+    const ssize_t result = outcome(syscall(SYS_connect, socket, remote.get(), remote.size()));
+    return result == -EINPROGRESS ? 0 : static_cast<int>(-result);
+}
+
+bool set_option(int socket, int level, int name, int value) noexcept {
+    return setsockopt(socket, level, name, &value, sizeof value) == 0;
+}
+
+void tune(int socket, bool same_host) noexcept {
+    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+    if (!same_host) return;
+    // Within a host there is no congestion to control, and BBR's pacing only costs time. Reno is in
+    // every kernel and needs no privilege.
+    constexpr std::string_view plainest = "reno";
+    setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, plainest.data(), plainest.size());
+}
+
+void set_type_of_service(int socket, sa_family_t family, uint8_t type) noexcept {
+    if (type == 0) return;
+    if (family == AF_INET6) {
+        set_option(socket, IPPROTO_IPV6, IPV6_TCLASS, type);
+    } else {
+        set_option(socket, IPPROTO_IP, IP_TOS, type);
+    }
+}
+
+uint32_t segment_size(int socket) noexcept {
+    int size = 0;
+    socklen_t length = sizeof size;
+    return getsockopt(socket, IPPROTO_TCP, TCP_MAXSEG, &size, &length) == 0 ? size
+                                                                            : TCP_MSS_DEFAULT;
+}
+
+// Within a host, what has been sent has arrived, though its acknowledgement may be delayed.
+bool delivered(int socket, bool same_host) noexcept {
+    int waiting = 0;
+    return ioctl(socket, same_host ? SIOCOUTQNSD : SIOCOUTQ, &waiting) != 0 || waiting == 0;
+}
+
+}  // namespace dapple::soft::iwarp::tcp

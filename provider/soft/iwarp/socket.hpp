@@ -1,0 +1,38 @@
+// The link's system calls. None blocks, raises SIGPIPE or is a cancellation point.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+
+#include "provider/core/sys/address.hpp"
+#include "provider/soft/link.hpp"
+
+namespace dapple::soft::iwarp::tcp {
+
+// These return a count, or minus the error number.
+ssize_t send(int socket, Bytes bytes) noexcept;
+ssize_t send(int socket, Spans spans) noexcept;
+ssize_t receive(int socket, std::span<std::byte> room) noexcept;
+ssize_t receive(int socket, Spans room) noexcept;
+ssize_t peek(int socket) noexcept;
+// Throws away what has arrived.
+ssize_t discard(int socket) noexcept;
+
+// Throws Failure.
+Descriptor open(sa_family_t family);
+// Empty if the place is taken. Throws Failure.
+Descriptor listen(const Address& at);
+// Makes `local` the source of a connection to `remote`, where it can be. Throws Failure.
+void choose_source(int socket, const Address& local, const Address& remote);
+// Zero if it is under way, else the error number.
+int connect(int socket, const Address& remote) noexcept;
+
+bool set_option(int socket, int level, int name, int value) noexcept;
+void tune(int socket, bool same_host) noexcept;
+void set_type_of_service(int socket, sa_family_t family, uint8_t type) noexcept;
+uint32_t segment_size(int socket) noexcept;
+// Whether all that was written is in the peer's kernel, where a reset cannot destroy it.
+bool delivered(int socket, bool same_host) noexcept;
+
+}  // namespace dapple::soft::iwarp::tcp

@@ -1,0 +1,197 @@
+#include "provider/soft/iwarp/tcp_link.hpp"
+
+#include <sys/epoll.h>
+
+#include <cerrno>
+
+#include "dat/common/log.hpp"
+#include "provider/soft/iwarp/printed.hpp"
+
+namespace dapple::soft::iwarp {
+
+// ---- Output
+
+bool TcpLink::push(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept {
+    const bool whole = transmitter_.push(message, payload, offset, flow);
+    watch_output();
+    return whole;
+}
+
+bool TcpLink::push_status(Flow flow, Signal signal) noexcept {
+    const bool taken = transmitter_.push_status(flow, signal);
+    watch_output();
+    return taken;
+}
+
+bool TcpLink::flush() noexcept {
+    const bool all = transmitter_.flush();
+    watch_output();
+    return all;
+}
+
+void TcpLink::close(const Farewell& farewell) noexcept {
+    const State was = std::exchange(state_, State::closed);
+    if (was == State::closed) return;
+    timer_.cancel();
+    if (peer_gone_ || (was != State::established && !grievance_)) return outbox_.close();
+
+    std::optional<Cause> cause = grievance_;
+    if (!cause && farewell.fault != Fault::none) cause = cause_of(farewell.fault, farewell.verb);
+    // The owner may be refusing a frame that it had put aside, rather than the one being parsed.
+    const bool quote = cause != Cause::local_catastrophe &&
+                       (grievance_ || (current_ != nullptr && current_->verb == farewell.verb));
+    transmitter_.push_last_words(farewell.flow, cause, quote ? parser_.echo() : Bytes());
+    commons_.linger.close(outbox_, same_host_);
+}
+
+// ---- Input
+
+bool TcpLink::receive() noexcept {
+    if (state_ != State::established) return false;
+    const Intake intake = take_input(descriptor(), parser_);
+    if (state_ != State::established) return true;
+
+    bool reported = false;
+    if (!dapple_) {
+        // An answer makes way for the next probe.
+        if (intake.any) flush();
+        reported = owes_report();
+        if (reported && !report_executed(*transmitter_.presumed_executed())) return true;
+    }
+    if (intake.ended) on_stream_end(intake.error);
+    return intake.any || intake.ended || reported;
+}
+
+Spans TcpLink::destination(const Frame& frame, uint32_t offset, uint32_t length,
+                           std::span<iovec> out) noexcept {
+    if (state_ != State::established) return {};
+    return owner_.destination(frame, offset, length, out);
+}
+
+bool TcpLink::on_frame(const Frame& frame, uint32_t placed, Bytes rest) noexcept {
+    if (state_ != State::established) return state_ != State::closed && on_first_frame(frame);
+    current_ = &frame;
+    const bool alive = owner_.on_frame(frame, placed, rest);
+    current_ = nullptr;
+    return alive;
+}
+
+bool TcpLink::on_response(const OpenRequest& request, const Frame& frame, uint32_t placed,
+                          Bytes rest) noexcept {
+    if (dapple_) return on_frame(frame, placed, rest);
+    if (!report_executed(request.preceding)) return false;
+    if (request.kind == OpenRequest::Kind::probe) {
+        if (frame.last) transmitter_.probe_answered();
+        return true;
+    }
+    return on_frame(frame, placed, rest) && (!frame.last || report_executed(request.preceding + 1));
+}
+
+bool TcpLink::on_flow(Flow flow) noexcept { return expect_established() && owner_.on_flow(flow); }
+
+bool TcpLink::on_signal(Signal signal) noexcept {
+    return expect_established() && owner_.on_signal(signal);
+}
+
+bool TcpLink::expect_established() noexcept {
+    if (state_ == State::established) return true;
+    on_error(Cause::no_matching_rtr);
+    return false;
+}
+
+bool TcpLink::owes_report() const noexcept {
+    if (state_ != State::established) return false;
+    const std::optional<uint32_t> count = transmitter_.presumed_executed();
+    return count && static_cast<int32_t>(*count - executed_) > 0;
+}
+
+bool TcpLink::report_executed(uint32_t count) noexcept {
+    if (state_ != State::established) return false;
+    if (count == executed_) return true;
+    executed_ = count;
+    return owner_.on_flow({.executed = count});
+}
+
+// ---- Sleeping
+
+uint32_t TcpLink::events(bool blocked) const noexcept {
+    if (state_ == State::closed) return 0;
+    if (state_ == State::connecting) return EPOLLOUT;
+    const bool needs_room =
+        (blocked && !transmitter_.awaits_answer()) || (outbox_.stalled() && !outbox_.empty());
+    // Nothing from the peer prompts a report that is owed, but an empty socket is writable.
+    return EPOLLIN | (needs_room || owes_report() ? uint32_t{EPOLLOUT} : 0);
+}
+
+void TcpLink::on_ready(uint32_t epoll_events) noexcept {
+    if (state_ == State::closed) return;
+    if (state_ != State::established) return continue_handshake();
+    // The owner does not know of what the link sends for itself.
+    if (!dapple_ && (epoll_events & EPOLLOUT) != 0) flush();
+}
+
+// ---- Endings
+
+void TcpLink::watch_output() noexcept {
+    if (same_host_ || watching_ || outbox_.writes() == writes_watched_) return;
+    watching_ = true;
+    timer_.start(commons_.liveness.period());
+}
+
+void TcpLink::on_timer() noexcept {
+    const std::lock_guard guard(owner_.endpoint().lock);
+    if (state_ == State::closed) return;
+    if (role_ == Role::responder && state_ != State::established) return on_handshake_timer();
+    switch (commons_.liveness.examine(descriptor())) {
+        case Liveness::Verdict::idle:
+            watching_ = false;
+            writes_watched_ = outbox_.writes();
+            break;
+        case Liveness::Verdict::busy: timer_.start(commons_.liveness.period()); break;
+        case Liveness::Verdict::silent: on_stream_end(ETIMEDOUT); break;
+    }
+}
+
+void TcpLink::on_terminate(Cause cause) noexcept {
+    if (state_ == State::closed) return;
+    peer_gone_ = true;
+    log::trace(log::Topic::connection, "%s sent Terminate 0x%04x: %s", Printed(remote_).text(),
+               static_cast<unsigned>(cause), describe(cause));
+    if (state_ != State::established) return end(Ending::broken);
+    // From a Dapple, this code can only be about alignment; siw sends it for too many reads.
+    const bool vague = !dapple_ && cause == Cause::stream_catastrophe;
+    owner_.on_terminated(vague ? Fault::protocol : fault_of(cause));
+}
+
+void TcpLink::on_error(Cause cause) noexcept {
+    if (state_ == State::closed) return;
+    if (cause == Cause::local_catastrophe) return on_stream_end(ENOMEM);
+    owner_.endpoint().counters.add(cause == Cause::bad_crc ? TrafficCounter::crc_errors
+                                                           : TrafficCounter::malformed_frames);
+    log::warning("ending the connection with %s for a frame that it sent: %s",
+                 Printed(remote_).text(), describe(cause));
+    grievance_ = cause;
+    end(Ending::broken);
+}
+
+void TcpLink::on_stream_end(int error) noexcept {
+    // A socket gives its error once, and a send may have had it.
+    if (error == 0) error = outbox_.error();
+    if (error == 0 || error == ECONNRESET || error == EPIPE) return end(Ending::disconnected);
+    if (state_ == State::closed) return;
+    log::warning("lost the connection with %s: %s", Printed(remote_).text(), Printed(error).text());
+    if (error == ENOMEM || error == ENOBUFS) grievance_ = Cause::local_catastrophe;
+    // Nothing would reach a silent peer.
+    peer_gone_ = !grievance_;
+    end(Ending::broken);
+}
+
+void TcpLink::end(Ending ending) noexcept {
+    if (state_ == State::closed) return;
+    if (state_ != State::established && ending != Ending::unreachable) {
+        ending = role_ == Role::initiator ? Ending::refused : Ending::accept_failed;
+    }
+    owner_.on_ended(ending, {});
+}
+
+}  // namespace dapple::soft::iwarp

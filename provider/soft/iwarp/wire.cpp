@@ -1,0 +1,120 @@
+#include "provider/soft/iwarp/wire.hpp"
+
+#include <isa-l/crc.h>
+
+namespace dapple::soft::iwarp {
+namespace {
+
+FieldWriter begin_untagged(std::byte* out, Op op, uint32_t payload, uint32_t msn) noexcept {
+    return FieldWriter(put_header(out, {.op = op, .payload = payload, .msn = msn}));
+}
+
+FieldWriter begin_notice(std::byte* out, Notice notice, uint32_t payload,
+                         uint16_t version = 0) noexcept {
+    const uint64_t offset =
+        uint64_t{notice_mark} << 32 | static_cast<uint32_t>(notice) << 16 | version;
+    return FieldWriter(put_header(out, {.op = Op::write, .payload = payload, .offset = offset}));
+}
+
+}  // namespace
+
+void Crc::add(const void* data, size_t size) noexcept {
+    if (size == 0) return;
+    // ISA-L only reads the buffer.
+    auto* const bytes = static_cast<unsigned char*>(const_cast<void*>(data));
+    state_ = crc32_iscsi(bytes, static_cast<int>(size), state_);
+}
+
+Op send_op(const Frame& send) noexcept {
+    if (send.solicited)
+        return send.invalidates ? Op::send_solicited_invalidate : Op::send_solicited;
+    return send.invalidates ? Op::send_invalidate : Op::send;
+}
+
+std::byte* put_header(std::byte* out, const Header& header) noexcept {
+    const bool tagged = is_tagged(header.op);
+    FieldWriter fields(out);
+    fields.u16(static_cast<uint16_t>(header_size(header.op) - length_field_size + header.payload))
+        .u8((tagged ? ddp_tagged : 0) | (header.last ? ddp_last : 0) | ddp_version)
+        .u8(rdmap_version | static_cast<uint8_t>(header.op))
+        .u32(header.stag);
+    if (tagged) return fields.u64(header.offset).end();
+    return fields.u32(static_cast<uint32_t>(queue_of(header.op)))
+        .u32(header.msn)
+        .u32(static_cast<uint32_t>(header.offset))
+        .end();
+}
+
+std::byte* put_trailer(std::byte* out, uint32_t payload, Crc* sum) noexcept {
+    const uint32_t pad = padding(payload);
+    uint32_t field = 0;
+    std::memcpy(out, &field, sizeof field);
+    if (sum != nullptr) {
+        sum->add(out, pad);
+        field = sum->field();
+    }
+    std::memcpy(out + pad, &field, sizeof field);
+    return out + pad + crc_size;
+}
+
+std::byte* seal(std::byte* start, std::byte* end, bool crc) noexcept {
+    const auto size = static_cast<uint32_t>(end - start);
+    Crc sum;
+    if (crc) sum.add(start, size);
+    return put_trailer(end, size, crc ? &sum : nullptr);
+}
+
+std::byte* put_empty_write(std::byte* out, bool crc) noexcept {
+    return seal(out, put_header(out, {.op = Op::write, .stag = placeholder_stag}), crc);
+}
+
+std::byte* put_read_request(std::byte* out, const Frame& read, uint32_t msn, bool crc) noexcept {
+    FieldWriter fields = begin_untagged(out, Op::read_request, read_request_size, msn);
+    fields.u32(msn).u64(0).u32(read.length).u32(read.key).u64(read.address);
+    return seal(out, fields.end(), crc);
+}
+
+std::byte* put_immediate(std::byte* out, const Frame& frame, uint32_t msn, bool crc) noexcept {
+    const Op op = frame.solicited ? Op::immediate_solicited : Op::immediate;
+    FieldWriter fields = begin_untagged(out, op, immediate_size, msn);
+    return seal(out, fields.u32(frame.immediate).u32(0).end(), crc);
+}
+
+std::byte* put_atomic_request(std::byte* out, const Frame& atomic, uint32_t msn,
+                              bool crc) noexcept {
+    const bool adds = atomic.verb == Verb::fetch_add;
+    FieldWriter fields = begin_untagged(out, Op::atomic_request, atomic_request_size, msn);
+    fields.u32(adds ? atomic_fetch_add : atomic_compare_swap).u32(msn);
+    fields.u32(atomic.key).u64(atomic.address);
+    // Data and mask to add or swap, then to compare. An add's mask marks where carries stop.
+    if (adds) {
+        fields.u64(atomic.operand).u64(0).u64(0).u64(UINT64_MAX);
+    } else {
+        fields.u64(atomic.swap).u64(UINT64_MAX).u64(atomic.operand).u64(UINT64_MAX);
+    }
+    return seal(out, fields.end(), crc);
+}
+
+std::byte* put_atomic_response(std::byte* out, const Frame& response, uint32_t msn,
+                               bool crc) noexcept {
+    FieldWriter fields = begin_untagged(out, Op::atomic_response, atomic_response_size, msn);
+    return seal(out, fields.u32(response.key).u64(response.operand).end(), crc);
+}
+
+std::byte* put_hello(std::byte* out, bool crc) noexcept {
+    return seal(out, begin_notice(out, Notice::hello, 0, notice_version).end(), crc);
+}
+
+std::byte* put_flow(std::byte* out, Flow flow, bool crc) noexcept {
+    FieldWriter fields = begin_notice(out, Notice::flow, flow_size);
+    return seal(out, fields.u32(flow.executed).u32(flow.credits).end(), crc);
+}
+
+std::byte* put_status(std::byte* out, Flow flow, Signal signal, bool crc) noexcept {
+    FieldWriter fields = begin_notice(out, Notice::status, status_size);
+    fields.u32(flow.executed).u32(flow.credits).u32(signal.wanted);
+    fields.u32((signal.closing ? status_closing : 0) | (signal.drained ? status_drained : 0));
+    return seal(out, fields.end(), crc);
+}
+
+}  // namespace dapple::soft::iwarp
