@@ -1,0 +1,10 @@
+# Each also builds alone: c++ -std=c++20 hello.cpp $(pkg-config --cflags --libs dat2)
+noinst_PROGRAMS += examples/block_store examples/epoll_server examples/hello examples/ping_pong
+examples_block_store_SOURCES = examples/block_store.cpp
+examples_block_store_LDADD = dat/libdat2.la
+examples_epoll_server_SOURCES = examples/epoll_server.cpp
+examples_epoll_server_LDADD = dat/libdat2.la
+examples_hello_SOURCES = examples/hello.cpp
+examples_hello_LDADD = dat/libdat2.la
+examples_ping_pong_SOURCES = examples/ping_pong.c
+examples_ping_pong_LDADD = dat/libdat2.la
