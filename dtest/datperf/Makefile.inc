@@ -9,3 +9,5 @@ dtest_datperf_datperf_SOURCES = \
 	dtest/datperf/session.cpp dtest/datperf/session.hpp \
 	dtest/datperf/traffic.cpp dtest/datperf/traffic.hpp
 dtest_datperf_datperf_LDADD = dtest/libtools.la dat/libdat2.la
+
+include scripts/benchmark/Makefile.inc

@@ -12,39 +12,45 @@
 namespace dapple::tools::perf {
 namespace {
 
+struct Footprint {
+    std::uint64_t resident = 0;
+    std::uint64_t anonymous = 0;
+};
+
 // Exact, unlike /proc/self/statm. It has the shared pages in use here, but no kernel memory.
-std::uint64_t resident_bytes() {
+Footprint footprint() {
     std::FILE* file = std::fopen("/proc/self/smaps_rollup", "re");
     if (file == nullptr) fail("cannot read /proc/self/smaps_rollup");
-    std::uint64_t kibibytes = 0;
+    Footprint bytes;
     for (char line[256]; std::fgets(line, sizeof line, file) != nullptr;) {
-        if (std::string_view(line).starts_with("Rss:")) {
-            kibibytes = std::strtoull(line + 4, nullptr, 10);
-        }
+        const auto read = [&](std::string_view key, std::uint64_t& value) {
+            if (!std::string_view(line).starts_with(key)) return;
+            value = std::strtoull(line + key.size(), nullptr, 10) * 1024;
+        };
+        read("Rss:", bytes.resident);
+        read("Anonymous:", bytes.anonymous);
     }
     std::fclose(file);
-    return kibibytes * 1024;
+    return bytes;
 }
 
 class Meter {
 public:
     Meter() {
         malloc_trim(0);  // or objects would move into freed pages that are already counted
-        bytes_ = resident_bytes();
+        before_ = footprint();
         start_ = Clock::now();
     }
 
-    double microseconds() const {
-        return std::chrono::duration<double, std::micro>(Clock::now() - start_).count();
-    }
-    std::uint64_t growth() const { return std::max(resident_bytes(), bytes_) - bytes_; }
-    Cost shared_by(std::uint64_t count) const {
-        const auto divisor = static_cast<double>(count);
-        return {count, microseconds() / divisor, static_cast<double>(growth()) / divisor};
+    Cost of(std::uint64_t count) const {
+        const std::chrono::duration<double, std::micro> time = Clock::now() - start_;
+        const Footprint after = footprint();
+        return {count, time.count(), after.resident - std::min(after.resident, before_.resident),
+                after.anonymous - std::min(after.anonymous, before_.anonymous)};
     }
 
 private:
-    std::uint64_t bytes_;
+    Footprint before_;
     Clock::time_point start_;
 };
 
@@ -72,9 +78,9 @@ Cost cost_of_connections(Session& session) {
     meet(session.channel);
     const Meter meter;
     session.connect_idle();
-    Cost cost = meter.shared_by(session.setup.idle_connections);
-    cost.resident_bytes_each =
-        static_cast<double>(worse_side(session, meter.growth())) / static_cast<double>(cost.count);
+    Cost cost = meter.of(session.setup.idle_connections);
+    cost.resident_bytes = worse_side(session, cost.resident_bytes);
+    cost.anonymous_bytes = worse_side(session, cost.anonymous_bytes);
     return cost;
 }
 
@@ -95,7 +101,7 @@ Cost cost_of_regions(const Session& session, std::uint64_t count) {
     for (std::size_t i = 0; i < count; ++i) {
         regions[i] = dat::Lmr(session.pz, memory[i], dat::Access::remote_write);
     }
-    return meter.shared_by(count);
+    return meter.of(count);
 }
 
 Cost cost_of_depth(const Session& session, std::uint64_t depth) {
@@ -107,7 +113,7 @@ Cost cost_of_depth(const Session& session, std::uint64_t depth) {
     const dat::Ep ep(session.pz, transfers, connections,
                      {.receives = entries, .requests = 1, .segments = 1});
     for (std::uint64_t i = 0; i < depth; ++i) ep.receive(into);
-    return meter.shared_by(depth);
+    return meter.of(depth);
 }
 
 }  // namespace dapple::tools::perf

@@ -5,10 +5,12 @@
 
 namespace dapple::tools::perf {
 
+// Totals for `count` objects.
 struct Cost {
     std::uint64_t count;
-    double microseconds_each;
-    double resident_bytes_each;
+    double microseconds;
+    std::uint64_t resident_bytes;
+    std::uint64_t anonymous_bytes;  // of those: not shared, and not mapped from a device
 };
 
 struct Idleness {

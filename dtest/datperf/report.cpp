@@ -88,12 +88,17 @@ void Report::skipped(const Plan& plan, const char* reason) {
 }
 
 void Report::cost(const char* of, const Cost& cost) {
+    const auto each = [&](auto total) {
+        return static_cast<double>(total) / static_cast<double>(cost.count);
+    };
     add_result(R"("test": "%s", "measure": "cost", "count": %)" PRIu64
-               R"(, "us_each": %.6g, "resident_bytes_each": %.6g)",
-               of, cost.count, cost.microseconds_each, cost.resident_bytes_each);
+               R"(, "us_each": %.6g, "resident_bytes_each": %.6g, "anonymous_bytes_each": %.6g)",
+               of, cost.count, each(cost.microseconds), each(cost.resident_bytes),
+               each(cost.anonymous_bytes));
     if (options_.json) return;
-    std::printf("%s: %" PRIu64 ", at %.3f us and %.0f resident bytes each\n", of, cost.count,
-                cost.microseconds_each, cost.resident_bytes_each);
+    std::printf("%s: %" PRIu64 ", each %.3f us and %.0f resident bytes (%.0f anonymous)\n", of,
+                cost.count, each(cost.microseconds), each(cost.resident_bytes),
+                each(cost.anonymous_bytes));
 }
 
 void Report::idle(const Idleness& idleness) {

@@ -1,0 +1,19 @@
+# Built only for scripts/bench.
+bench_programs = scripts/benchmark/calls scripts/benchmark/limits
+EXTRA_PROGRAMS += $(bench_programs)
+scripts_benchmark_calls_SOURCES = scripts/benchmark/calls.cpp
+scripts_benchmark_calls_LDADD = dtest/libtools.la dat/libdat2.la
+scripts_benchmark_limits_SOURCES = scripts/benchmark/limits.cpp
+scripts_benchmark_limits_LDADD = dtest/libtools.la dat/libdat2.la
+
+.PHONY: bench-programs
+bench-programs: $(lib_LTLIBRARIES) dtest/datperf/datperf $(bench_programs)
+
+EXTRA_DIST += scripts/bench \
+	scripts/benchmark/cases.py \
+	scripts/benchmark/figures.py \
+	scripts/benchmark/in-lab.sh \
+	scripts/benchmark/main.py \
+	scripts/benchmark/output.py \
+	scripts/benchmark/programs.py \
+	scripts/benchmark/verbs.py

@@ -1,0 +1,113 @@
+"""Runs the chosen cases in interleaved rounds. Start it through scripts/bench."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import sys
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from cases import CASES, Bench
+from figures import Figure, median_of
+from output import draw_sweeps, table
+from programs import Failure, Programs
+
+LINE_MILLISECONDS = 10
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/bench")
+    parser.add_argument("cases", nargs="*")
+    parser.add_argument("--build", type=Path, required=True)
+    parser.add_argument("--out", type=Path)
+    parser.add_argument("--rounds", type=int)
+    parser.add_argument("--time", type=int)
+    parser.add_argument("--cpus", type=lambda text: [int(cpu) for cpu in text.split(",")])
+    parser.add_argument("--every-size", action="store_true")
+    parser.add_argument("--quick", action="store_true")
+    arguments = parser.parse_args()
+
+    for prefix in arguments.cases:
+        if not any(name.startswith(prefix) for name in CASES):
+            parser.error(f"no case begins with {prefix!r}; the cases are {', '.join(CASES)}")
+    prefixes = tuple(arguments.cases or [""])
+    arguments.cases = [name for name in CASES if name.startswith(prefixes)]
+    allowed = os.sched_getaffinity(0)
+    arguments.cpus = arguments.cpus or sorted(allowed)[:2]
+    if len(arguments.cpus) != 2 or len(allowed.intersection(arguments.cpus)) != 2:
+        parser.error(f"two different CPUs are needed, out of {sorted(allowed)}")
+    if any(value is not None and value < 1 for value in (arguments.rounds, arguments.time)):
+        parser.error("--rounds and --time must be at least 1")
+    return arguments
+
+
+def bench_for(arguments: argparse.Namespace) -> Bench:
+    milliseconds = arguments.time or (20 if arguments.quick else 200)
+    run = Programs(arguments.build.resolve(), tuple(arguments.cpus), milliseconds)
+    if arguments.quick:
+        return Bench(run, [1, 4 << 10, 1 << 20], 20, 200, quick=True)
+    sizes = [1 << power for power in range(0, 27, 1 if arguments.every_size else 2)]
+    return Bench(run, sizes, 1000, 10_000, quick=False)
+
+
+def one_round(name: str, bench: Bench) -> tuple[list[Figure], bool]:
+    """Also says whether the CPUs kept their distance, which a hypervisor may change at any time."""
+    before = bench.run.limit("line", LINE_MILLISECONDS)
+    figures = list(CASES[name].measure(bench))
+    after = bench.run.limit("line", LINE_MILLISECONDS)
+    steady = max(before, after) < 2 * min(before, after)
+    return [replace(figure, line=(before + after) / 2) for figure in figures], steady
+
+
+def machine() -> str:
+    model = re.search(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return f"{model[1] if model else platform.machine()}, Linux {platform.release()}"
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    bench = bench_for(arguments)
+    round_count = arguments.rounds or (1 if arguments.quick else 5)
+    out = arguments.out or arguments.build / "bench"
+    out.mkdir(parents=True, exist_ok=True)
+
+    rounds: dict[str, list[tuple[list[Figure], bool]]] = {name: [] for name in arguments.cases}
+    failures: dict[str, str] = {}
+    for index in range(round_count):
+        for name in arguments.cases:
+            if index >= CASES[name].most_rounds or name in failures:
+                continue
+            start = time.monotonic()
+            try:
+                rounds[name].append(one_round(name, bench))
+                outcome = f"{time.monotonic() - start:.1f} s"
+            except Failure as failure:
+                outcome = failures[name] = f"FAILED: {failure}"
+            print(f"round {index + 1} of {round_count}: {name}: {outcome}", file=sys.stderr)
+
+    figures = []
+    for results in rounds.values():
+        usable = [found for found, steady in results if steady] or [found for found, _ in results]
+        figures += [median_of(list(same)) for same in zip(*usable)]
+    heading = f"{machine()}; CPUs {bench.run.cpus}; medians of up to {round_count} rounds"
+    if arguments.quick:
+        heading += "; a quick run, too short to quote"
+    text = f"{heading}.\n\n{table(figures, failures)}"
+    print(text)
+
+    (out / "table.md").write_text(text)
+    raw = {
+        name: [{"steady": steady, "figures": list(map(asdict, found))} for found, steady in results]
+        for name, results in rounds.items()
+    }
+    (out / "rounds.json").write_text(json.dumps(raw, indent=1))
+    draw_sweeps(figures, out)
+    print(f"The table, every round's figures and the plots are in {out}", file=sys.stderr)
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
