@@ -39,6 +39,7 @@ public:
     explicit Catalogue(Source source);
 
     const Source& source() const { return source_; }
+    const std::vector<Entry>& entries() const { return conf_.entries; }
     const std::vector<Diagnostic>& diagnostics() const { return conf_.diagnostics; }
 
     // The provider list: the file's entries without their alternatives or, with no file, the

@@ -1,0 +1,35 @@
+// Opens each IA as a program would, and records what it says of itself or why it fails.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "dat/registry/catalogue.hpp"
+
+namespace dapple::datinfo {
+
+struct Attribute {
+    std::string name;
+    std::variant<std::string, int64_t, bool> value;
+};
+
+struct Adapter {
+    std::string name;
+    std::optional<registry::Entry> entry;
+    bool opens = false;
+    bool falls_back = false;  // it opens only through DAPL_FALLBACK
+    std::string reason;       // why its own entry does not open
+    std::string device;
+    std::string address;
+    std::vector<Attribute> attributes;
+    std::vector<Attribute> extensions;  // the provider's named attributes
+};
+
+// With no `names`: every listed entry, and the built-in names. Changes the environment.
+std::vector<Adapter> probe_adapters(const registry::Catalogue& catalogue,
+                                    const std::vector<std::string>& names);
+
+}  // namespace dapple::datinfo
