@@ -5,6 +5,7 @@
 #include <string>
 
 #include "tests/registry/site.hpp"
+#include "tests/support/dat.hpp"
 #include "tests/support/test.hpp"
 
 namespace dapple::test {
@@ -161,16 +162,15 @@ DAPPLE_TEST(every_entry_point_reaches_its_slot) {
     CHECK_DISPATCH(srq_resize, DAT_INVALID_HANDLE_SRQ);
     CHECK_DISPATCH(srq_set_lw, DAT_INVALID_HANDLE_SRQ);
     CHECK_DISPATCH(srq_free, DAT_INVALID_HANDLE_SRQ);
-    CHECK_EQUAL(DAT_NOT_IMPLEMENTED, DAT_GET_TYPE(dat_extension_op(ia, 0)));
+    CHECK_RETURNS(DAT_NOT_IMPLEMENTED, dat_extension_op(ia, 0));
 }
 
 DAPPLE_TEST(a_program_adds_and_removes_its_own_provider) {
     const Site site;
     DAT_IA_HANDLE ia = open_own_provider();
-    CHECK_EQUAL(DAT_PROVIDER_ALREADY_REGISTERED,
-                DAT_GET_TYPE(dat_registry_add_provider(&own_table, &own_info)));
-    CHECK_EQUAL(DAT_PROVIDER_IN_USE,
-                DAT_GET_TYPE(dat_registry_remove_provider(&own_table, &own_info)));
+    CHECK_RETURNS(DAT_PROVIDER_ALREADY_REGISTERED,
+                  dat_registry_add_provider(&own_table, &own_info));
+    CHECK_RETURNS(DAT_PROVIDER_IN_USE, dat_registry_remove_provider(&own_table, &own_info));
     CHECK_EQUAL(0, close_abruptly(ia));
     CHECK_EQUAL(0, dat_registry_remove_provider(&own_table, &own_info));
     CHECK_EQUAL(not_registered, dat_registry_remove_provider(&own_table, &own_info));

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tests/registry/site.hpp"
+#include "tests/support/dat.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/test.hpp"
 #include "tests/support/usage.hpp"
@@ -47,7 +48,7 @@ DAPPLE_TEST(the_lowest_free_number_is_issued_up_to_the_limit) {
     for (unsigned long number = 1; number <= limit; ++number) {
         CHECK_EQUAL(number, DAT_IA_HANDLE_TO_UL(must_open("one")));
     }
-    CHECK_EQUAL(DAT_INSUFFICIENT_RESOURCES, DAT_GET_TYPE(try_open("one")));
+    CHECK_RETURNS(DAT_INSUFFICIENT_RESOURCES, try_open("one"));
     CHECK_CONTAINS(dapple_open_failure(), "4095 IAs open");
     CHECK_EQUAL(0, close_abruptly(DAT_UL_TO_IA_HANDLE(70)));
     CHECK_EQUAL(70, DAT_IA_HANDLE_TO_UL(must_open("one")));

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tests/registry/site.hpp"
+#include "tests/support/dat.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/test.hpp"
 #include "tests/support/usage.hpp"
@@ -49,7 +50,7 @@ DAPPLE_TEST(the_library_is_unloaded_after_the_last_close) {
 DAPPLE_TEST(a_refused_close_leaves_the_ia_open) {
     const Site site(entry_line("one", "busy"));
     DAT_IA_HANDLE ia = must_open("one");
-    CHECK_EQUAL(DAT_INVALID_STATE, DAT_GET_TYPE(dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG)));
+    CHECK_RETURNS(DAT_INVALID_STATE, dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG));
     CHECK_EQUAL("busy", parameters_of(ia));
     CHECK_EQUAL(0, close_abruptly(ia));
     CHECK_EQUAL(bad_ia_handle, close_abruptly(ia));
@@ -136,7 +137,7 @@ DAPPLE_TEST(a_failed_open_is_not_remembered) {
     const Site site;
     CHECK_EQUAL(not_registered, try_open("late"));
     site.write("dat.conf", entry_line("late", site.path("device")));
-    CHECK_EQUAL(DAT_INVALID_ADDRESS, try_open("late"));
+    CHECK_RETURNS(DAT_INVALID_ADDRESS, try_open("late"));
     Thread([] { CHECK_EQUAL("", dapple_open_failure()); }).join();
     site.write("device", "");
     CHECK_EQUAL(0, try_open("late"));
@@ -179,7 +180,7 @@ DAPPLE_TEST(extensions_reach_a_provider_that_does_not_advertise_them) {
     DAT_UINT64 lengths = 0;
     CHECK_EQUAL(0, dapple_counter(ia, "four", &lengths));
     CHECK_EQUAL(7, lengths);
-    CHECK_EQUAL(DAT_NOT_IMPLEMENTED, dat_extension_op(ia, -1));
+    CHECK_RETURNS(DAT_NOT_IMPLEMENTED, dat_extension_op(ia, -1));
     CHECK_EQUAL(0, close_abruptly(ia));
     CHECK_EQUAL(0x8005001b, dapple_counter(ia, "four", &lengths));
     CHECK_EQUAL(0x8005001b, dapple_counter(DAT_HANDLE_NULL, "four", &lengths));

@@ -7,6 +7,10 @@
 #include <dat/dat.h>
 #include <dat/dat_convert.h>
 
+/* For a call that fills a structure only on success. Inlined, it would draw warnings of
+ * uninitialised use from programs that compile cleanly against a DAT 1.2 library. */
+#define DAT12_OPAQUE static __attribute__((noinline, unused))
+
 static __inline__ DAT_RETURN dat12_registry_list_providers(DAT_COUNT capacity, DAT_COUNT* count,
                                                            DAT_PROVIDER_INFO* list[]) {
     DAT_COUNT i;
@@ -35,10 +39,10 @@ static __inline__ DAT_RETURN dat12_ia_openv(const char* name, DAT_COUNT async_ql
     return dat_ia_openv(name, async_qlen, async_evd, ia, 2, 0, thread_safe);
 }
 
-static __inline__ DAT_RETURN dat12_ia_query(DAT_IA_HANDLE ia, DAT_EVD_HANDLE* async_evd,
-                                            DAT_IA_ATTR_MASK ia_mask, DAT_IA_ATTR* ia_attr,
-                                            DAT_PROVIDER_ATTR_MASK provider_mask,
-                                            DAT_PROVIDER_ATTR* provider_attr) {
+DAT12_OPAQUE DAT_RETURN dat12_ia_query(DAT_IA_HANDLE ia, DAT_EVD_HANDLE* async_evd,
+                                       DAT_IA_ATTR_MASK ia_mask, DAT_IA_ATTR* ia_attr,
+                                       DAT_PROVIDER_ATTR_MASK provider_mask,
+                                       DAT_PROVIDER_ATTR* provider_attr) {
     DAT2_IA_ATTR attr;
     DAT_RETURN code;
     memset(&attr, 0, sizeof attr);
@@ -92,8 +96,8 @@ static __inline__ DAT_RETURN dat12_lmr_sync_rdma_write(DAT_IA_HANDLE ia,
     return dat12_lmr_sync(dat_lmr_sync_rdma_write, ia, segments, count);
 }
 
-static __inline__ DAT_RETURN dat12_rmr_query(DAT_RMR_HANDLE rmr, DAT_RMR_PARAM_MASK mask,
-                                             DAT_RMR_PARAM* param) {
+DAT12_OPAQUE DAT_RETURN dat12_rmr_query(DAT_RMR_HANDLE rmr, DAT_RMR_PARAM_MASK mask,
+                                        DAT_RMR_PARAM* param) {
     DAT2_RMR_PARAM result;
     DAT_RETURN code;
     if (param == NULL) return dat_rmr_query(rmr, mask, NULL);
@@ -125,7 +129,7 @@ static __inline__ DAT_RETURN dat12_rmr_bind(DAT_RMR_HANDLE rmr, const DAT_LMR_TR
                         flags, rmr_context);
 }
 
-static __inline__ DAT_RETURN dat12_evd_dequeue(DAT_EVD_HANDLE evd, DAT_EVENT* event) {
+DAT12_OPAQUE DAT_RETURN dat12_evd_dequeue(DAT_EVD_HANDLE evd, DAT_EVENT* event) {
     DAT2_EVENT result;
     DAT_RETURN code;
     if (event == NULL) return dat_evd_dequeue(evd, NULL);
@@ -134,9 +138,8 @@ static __inline__ DAT_RETURN dat12_evd_dequeue(DAT_EVD_HANDLE evd, DAT_EVENT* ev
     return code;
 }
 
-static __inline__ DAT_RETURN dat12_evd_wait(DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout,
-                                            DAT_COUNT threshold, DAT_EVENT* event,
-                                            DAT_COUNT* remaining) {
+DAT12_OPAQUE DAT_RETURN dat12_evd_wait(DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout, DAT_COUNT threshold,
+                                       DAT_EVENT* event, DAT_COUNT* remaining) {
     DAT2_EVENT result;
     DAT_RETURN code;
     if (event == NULL) return dat_evd_wait(evd, timeout, threshold, NULL, remaining);
@@ -154,8 +157,8 @@ static __inline__ DAT_RETURN dat12_evd_post_se(DAT_EVD_HANDLE evd, const DAT_EVE
     return dat_evd_post_se(evd, &posted);
 }
 
-static __inline__ DAT_RETURN dat12_cno_query(DAT_CNO_HANDLE cno, DAT_CNO_PARAM_MASK mask,
-                                             DAT_CNO_PARAM* param) {
+DAT12_OPAQUE DAT_RETURN dat12_cno_query(DAT_CNO_HANDLE cno, DAT_CNO_PARAM_MASK mask,
+                                        DAT_CNO_PARAM* param) {
     DAT2_CNO_PARAM result;
     DAT_RETURN code;
     if (param == NULL) return dat_cno_query(cno, mask, NULL);
@@ -188,8 +191,8 @@ static __inline__ DAT_RETURN dat12_ep_create_with_srq(
                                   dat12_pass_ep_attr(&converted, attr), ep);
 }
 
-static __inline__ DAT_RETURN dat12_ep_query(DAT_EP_HANDLE ep, DAT_EP_PARAM_MASK mask,
-                                            DAT_EP_PARAM* param) {
+DAT12_OPAQUE DAT_RETURN dat12_ep_query(DAT_EP_HANDLE ep, DAT_EP_PARAM_MASK mask,
+                                       DAT_EP_PARAM* param) {
     DAT2_EP_PARAM result;
     DAT_RETURN code;
     if (param == NULL) return dat_ep_query(ep, mask, NULL);
