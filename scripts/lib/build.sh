@@ -28,11 +28,11 @@ select_tree() {
     esac
 }
 
-# quietly COMMAND...: shows its output only if it fails.
+# quietly COMMAND...: shows its output only if it fails, and then without make's progress lines.
 quietly() {
     local output
     output=$("$@" 2>&1) && return
-    printf '%s\n' "$output" >&2
+    grep -vE '^  (CC|CXX|GEN)(LD)? ' <<<"$output" >&2
     return 1
 }
 
@@ -57,7 +57,7 @@ configure_tree() {
     (cd "$tree" && quietly ../../configure "${arguments[@]}") && echo "$stamp" >"$tree/arguments"
 }
 
-make_in_tree() { quietly make -s -C "$tree" -j"$(nproc)" "$@"; }
+make_in_tree() { quietly make -s -k -C "$tree" -j"$(nproc)" "$@"; }
 
 # make_with_prelude FLAGS TARGET...: most of a small file's compile time goes on the standard
 # headers, so they are compiled once for each set of flags.
@@ -71,7 +71,8 @@ make_with_prelude() {
         "${compilers[1]#CXX=}" -std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidden \
             $flags -x c++-header "$header" -o "$header.gch" || return
     fi
-    make_in_tree CXXFLAGS="$flags -include$header" "$@"
+    # A C program needs the sanitizers' C++ runtime too, for the libraries that it loads.
+    make_in_tree CCLD="${compilers[1]#CXX=}" CXXFLAGS="$flags -include$header" "$@"
 }
 
 # build_product [NAME]: the libraries, tools and examples. The default tree does without the

@@ -68,7 +68,7 @@ sources_named() { (cd "$top" && find tests -name "$1" | sort); }
 
 stage_fuzz() {
     local source
-    run_step "build asan" build_product asan || return
+    run_step "build for fuzzing" build_product asan || return
     for source in $(sources_named '*_fuzzer.cpp'); do
         run_step "build ${source#tests/}" make_with_prelude "$product_flags" "${source%.cpp}" ||
             continue
