@@ -10,6 +10,8 @@ tests_libsupport_la_SOURCES = \
 	tests/support/main.cpp \
 	tests/support/names.cpp tests/support/names.hpp \
 	tests/support/process.cpp tests/support/process.hpp \
+	tests/support/sandbox.cpp tests/support/sandbox.hpp \
+	tests/support/scenario.cpp tests/support/scenario.hpp \
 	tests/support/skip.hpp \
 	tests/support/test.cpp tests/support/test.hpp \
 	tests/support/usage.cpp tests/support/usage.hpp \

@@ -121,6 +121,12 @@ Endpoint accept_from(Channel& other, const Adapter& adapter, const Endpoint& end
     return endpoint;
 }
 
+Side::Side(Peer& peer, const EndpointOptions& options, Where where)
+    : Adapter(ia_name(), where), ep(connect_to(peer, endpoint(options, where), where)) {}
+
+Side::Side(Channel& parent, const EndpointOptions& options, Where where)
+    : Adapter(ia_name(), where), ep(accept_from(parent, *this, endpoint(options, where), where)) {}
+
 Pair::Pair(const EndpointOptions& options, Where where)
     : a(ia_name(), where),
       b(ia_name(), where),

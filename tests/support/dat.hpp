@@ -63,6 +63,14 @@ Endpoint connect_to(Channel& other, const Endpoint& endpoint, Where where = {});
 Endpoint accept_from(Channel& other, const Adapter& adapter, const Endpoint& endpoint,
                      Where where = {});
 
+// An IA, and its end of a connection with another process. A test connects; its Peer accepts.
+struct Side : Adapter {
+    explicit Side(Peer& peer, const EndpointOptions& options = {}, Where where = {});
+    explicit Side(Channel& parent, const EndpointOptions& options = {}, Where where = {});
+
+    Endpoint ep;
+};
+
 // Two IAs in this process, and a connection from one to the other.
 struct Pair {
     explicit Pair(const EndpointOptions& options = {}, Where where = {});

@@ -1,0 +1,97 @@
+// Guarantee 7: a peer that dies on this host is noticed with no traffic, and a slow one is kept.
+// A peer that falls silent across a network is in tests/faults.
+#include <unistd.h>
+
+#include <csignal>
+
+#include "tests/support/scenario.hpp"
+
+namespace dapple::test {
+namespace {
+
+// With the timeout out of reach, only the death itself can be what ends the connection.
+void expect_death_noticed(bool polls, const std::function<void()>& die) {
+    set_setting("DAPL_PEER_TIMEOUT_MS", "3600000");
+    Peer peer([&](Channel& parent) {
+        const Side self(parent);
+        parent.await();
+        settle();  // most likely, the survivor is now asleep
+        die();
+    });
+    const Side self(peer);
+    const Endpoint ep = polls ? self.ep.polling() : self.ep;
+    for (size_t i = 0; i < 4; ++i) ep.receive({}, i);
+    peer.notify();
+    expect_flushes(ep.receives, 4);
+    ep.connection.expect_end();
+    CHECK_EQUAL(DAT_EP_STATE_DISCONNECTED, ep.state());
+    expect_no_events(ep);
+    peer.kill();
+}
+
+void kill_self() { kill(getpid(), SIGKILL); }
+
+}  // namespace
+
+DAPPLE_IA_TEST(a_kill_wakes_a_waiter) { expect_death_noticed(false, kill_self); }
+DAPPLE_IA_TEST(a_kill_is_seen_by_a_poller) { expect_death_noticed(true, kill_self); }
+
+DAPPLE_IA_TEST(an_exit_with_the_ia_open_is_noticed) {
+    expect_death_noticed(false, [] { _exit(0); });
+}
+
+DAPPLE_IA_TEST(an_exec_is_noticed) {
+    expect_death_noticed(false, [] {
+        execlp("sleep", "sleep", "1000", nullptr);
+        fail("cannot run sleep");
+    });
+}
+
+DAPPLE_IA_TEST(a_surviving_child_does_not_hide_its_parents_death) {
+    require_soft_ia("on verbs the child shares the device's descriptors");
+    expect_death_noticed(false, [] {
+        if (fork() == 0) {
+            for (;;) pause();  // until the runner ends this test's process group
+        }
+        kill_self();
+    });
+}
+
+DAPPLE_IA_TEST(the_connection_event_needs_no_look_at_the_other_evds) {
+    Peer peer([](Channel& parent) {
+        const Side self(parent);
+        parent.await();
+    });
+    const Side self(peer);
+    self.ep.receive({});
+    peer.kill();
+    self.ep.connection.expect_end();
+    expect_flushes(self.ep.receives, 1);
+}
+
+DAPPLE_IA_TEST(a_stopped_peer_with_a_full_window_is_not_dropped) {
+    set_setting("DAPL_PEER_TIMEOUT_MS", "1000");
+    constexpr size_t count = 4;
+    Peer peer([](Channel& parent) {
+        Side self(parent);
+        const Buffer in = self.buffer(bulk_size());
+        for (size_t i = 0; i < count; ++i) self.ep.receive(in, i);
+        parent.meet();
+        expect_successes(self.ep.receives, count);
+        in.expect_pattern(1);
+        parent.meet();
+    });
+    Side self(peer);
+    const Buffer out = self.buffer(bulk_size()).fill(1);
+    peer.await();
+    peer.stop();
+    for (size_t i = 0; i < count; ++i) self.ep.send(out, i);
+    settle(std::chrono::milliseconds(2500));
+    self.ep.connection.expect_empty();
+    peer.resume();
+    peer.notify();
+    expect_successes(self.ep.requests, count);
+    peer.meet();
+}
+
+}  // namespace dapple::test
