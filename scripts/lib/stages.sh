@@ -2,7 +2,8 @@
 # shellcheck shell=bash disable=SC2154
 
 # uDAPL 2.1.10 is what the interoperability and ABI tests compare with.
-test_packages=(libcppunit-dev libdapl2 libdapl-dev dapl2-utils iproute2 tshark mandoc python3)
+test_packages=(libcppunit-dev libdapl2 libdapl-dev dapl2-utils iproute2 tshark mandoc python3
+    util-linux)
 
 need_packages_for() {
     local stage packages=()

@@ -41,8 +41,10 @@ dtest() {
             *)
                 local other=server
                 [[ $side == client ]] || other=client
+                # It may read back its own write, if the peer has not yet relabelled that buffer.
                 expect "$side" "write buffer contains: $other RDMA write data" \
-                    "read buffer contains: $other RDMA read data" 'Message PingPong:'
+                    "read buffer contains: ($other RDMA read|$side RDMA write) data" \
+                    'Message PingPong:'
                 ;;
         esac
     done
