@@ -1,0 +1,19 @@
+check_PROGRAMS += tests/faults-tests tests/reload-tests
+TESTS += tests/faults-tests tests/reload-tests
+tests_faults_tests_SOURCES = \
+	tests/faults/cycles.cpp \
+	tests/faults/environment.cpp \
+	tests/faults/flow.cpp tests/faults/flow.hpp \
+	tests/faults/injection.cpp tests/faults/injection.hpp \
+	tests/faults/kills.cpp \
+	tests/faults/limits.cpp \
+	tests/faults/model.cpp \
+	tests/faults/shortage.cpp \
+	tests/faults/signals.cpp
+tests_faults_tests_LDADD = tests/libsupport.la dat/libdat2.la
+# The libraries must find the stand-ins of injection.cpp.
+tests_faults_tests_LDFLAGS = $(TEST_LINK_FLAGS) -export-dynamic
+
+tests_reload_tests_SOURCES = tests/faults/reload.cpp
+tests_reload_tests_LDADD = tests/libsupport.la
+tests_reload_tests_LDFLAGS = $(TEST_LINK_FLAGS)

@@ -95,6 +95,16 @@ void expect_stream(const Buffer& buffer, const Stream& stream, Where where) {
          where);
 }
 
+PAYLOAD_ACCESS size_t first_difference(const uint8_t* data, const uint8_t* expected, size_t size) {
+    using Word = uint64_t __attribute__((aligned(1), may_alias));
+    size_t done = 0;
+    while (done + 8 <= size && *reinterpret_cast<const volatile Word*>(data + done) ==
+                                   *reinterpret_cast<const Word*>(expected + done))
+        done += 8;
+    while (done < size && data[done] == expected[done]) ++done;
+    return done;
+}
+
 template <typename T>
 PAYLOAD_ACCESS T load(const T* from) {
     const T value = *static_cast<const volatile T*>(from);
@@ -136,6 +146,14 @@ void Buffer::clear() const { Stream().store(data, size); }
 
 void Buffer::expect_pattern(uint64_t seed, size_t from, Where where) const {
     expect_stream(*this, Stream(seed, from), where);
+}
+
+void Buffer::expect_bytes(const uint8_t* expected, Where where) const {
+    const size_t offset = first_difference(data, expected, size);
+    if (offset == size) return;
+    fail(text("byte ", offset, " of ", size, " is ", load(data + offset), ", expected ",
+              expected[offset]),
+         where);
 }
 
 void Buffer::expect_clear(Where where) const { expect_stream(*this, Stream(), where); }

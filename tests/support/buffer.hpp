@@ -35,6 +35,7 @@ struct Buffer {
     // The pattern, from its byte `from` on.
     const Buffer& fill(uint64_t seed, size_t from = 0) const;
     void expect_pattern(uint64_t seed, size_t from = 0, Where where = {}) const;
+    void expect_bytes(const uint8_t* expected, Where where = {}) const;
     void clear() const;
     void expect_clear(Where where = {}) const;
 

@@ -15,9 +15,15 @@ namespace dapple::test {
 #define DAPPLE_HAS_FEATURE(feature) 0
 #endif
 
+#if defined(__SANITIZE_THREAD__) || DAPPLE_HAS_FEATURE(thread_sanitizer)
+#define DAPPLE_THREAD_SANITIZED 1
+#else
+#define DAPPLE_THREAD_SANITIZED 0
+#endif
+
 // A sanitizer has threads, mappings, signal handlers and an allocator of its own.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || \
-    DAPPLE_HAS_FEATURE(address_sanitizer) || DAPPLE_HAS_FEATURE(thread_sanitizer)
+#if DAPPLE_THREAD_SANITIZED || defined(__SANITIZE_ADDRESS__) || \
+    DAPPLE_HAS_FEATURE(address_sanitizer)
 #define DAPPLE_SANITIZED 1
 #else
 #define DAPPLE_SANITIZED 0
