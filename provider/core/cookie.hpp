@@ -22,11 +22,12 @@ class CookiePool;
 using Segments = std::span<const DAT_LMR_TRIPLET>;
 
 // A posted receive is `receive`; its completion says which kind arrived.
-#define DAPPLE_OPCODES(X)                                                                     \
-    X(send)                                                                                   \
-    X(send_invalidate) X(write) X(read) X(bind) X(receive) X(receive_invalidate)              \
-        X(write_immediate) X(fetch_add) X(compare_swap) X(send_datagram) X(receive_immediate) \
-            X(receive_write_immediate) X(receive_datagram)
+// clang-format off
+#define DAPPLE_OPCODES(X)                                                            \
+    X(send) X(send_invalidate) X(write) X(read) X(bind) X(receive) X(receive_invalidate) \
+    X(write_immediate) X(fetch_add) X(compare_swap) X(send_datagram)                     \
+    X(receive_immediate) X(receive_write_immediate) X(receive_datagram)
+// clang-format on
 
 #define DAPPLE_ENUMERATOR(name) name,
 enum class Opcode : uint8_t { DAPPLE_OPCODES(DAPPLE_ENUMERATOR) count };
@@ -57,6 +58,16 @@ struct Cookie : Notice {
     DAT_CONTEXT context;
     DAT_HANDLE subject;  // the handle that the event names
     CookiePool* pool;
+
+    void prepare(Opcode kind_of_work, int completion_flags, bool notifying, uint32_t total,
+                 DAT_CONTEXT user_context, DAT_HANDLE named) noexcept {
+        notifies = notifying;
+        opcode = kind_of_work;
+        flags = static_cast<uint8_t>(completion_flags);
+        length = total;
+        context = user_context;
+        subject = named;
+    }
 
     bool has(DAT_COMPLETION_FLAGS flag) const noexcept { return (flags & flag) != 0; }
 
@@ -126,7 +137,7 @@ public:
 
     explicit CookiePool(const Shape& shape);
 
-    // These three need the queue's lock. take() gives null when the queue is full.
+    // These four need the queue's lock. take() gives null when the queue is full.
     Cookie* take() noexcept {
         // Pairs with give_back(), whose list links it makes visible.
         const uint64_t returned = returned_.load(std::memory_order_acquire);
@@ -143,6 +154,8 @@ public:
         cookie.next = std::exchange(spare_, &cookie);
         taken_ -= 1;
     }
+    // Cookies that will never complete.
+    void forget(uint32_t count) noexcept { taken_ -= count; }
     void set_depth(uint32_t depth) noexcept { depth_ = depth; }
 
     // Needs the EVD's lock. Its last act lets the pool be destroyed.

@@ -9,6 +9,7 @@
 
 namespace dapple {
 
+class Ia;
 struct Capabilities;
 
 using NamedValues = std::vector<std::pair<std::string, std::string>>;
@@ -20,6 +21,8 @@ struct Extension {
     void (*describe)(const Cookie& cookie, DAT_EVENT& event) noexcept;
     // Says what a transport's capabilities allow.
     void (*advertise)(const Capabilities& capabilities, DAT_IA_ATTR& adapter, NamedValues& named);
+    // An IA is about to close, under its control lock.
+    void (*closing)(Ia& ia);
     // Bits of DAT_MEM_PRIV_FLAGS beyond DAT's own.
     uint32_t privileges;
 };

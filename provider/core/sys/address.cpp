@@ -135,11 +135,12 @@ bool Address::same_host(const Address& other) const noexcept {
     return v4_.sin_addr.s_addr == other.v4_.sin_addr.s_addr;
 }
 
-std::string Address::host() const {
-    std::array<char, INET6_ADDRSTRLEN> buffer{};
+std::array<char, INET6_ADDRSTRLEN> Address::numeric() const noexcept {
+    std::array<char, INET6_ADDRSTRLEN> buffer{'?'};
     const void* const raw = family() == AF_INET6 ? static_cast<const void*>(&v6_.sin6_addr)
                                                  : static_cast<const void*>(&v4_.sin_addr);
-    return inet_ntop(family(), raw, buffer.data(), buffer.size()) != nullptr ? buffer.data() : "?";
+    inet_ntop(family(), raw, buffer.data(), buffer.size());
+    return buffer;
 }
 
 std::string Address::text() const {

@@ -4,6 +4,7 @@
 #include <dat2/udat.h>
 #include <netinet/in.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -37,7 +38,9 @@ public:
     bool is_local() const noexcept;
     bool same_host(const Address& other) const noexcept;
 
-    std::string host() const;
+    // The host part. The first form does not allocate.
+    std::array<char, INET6_ADDRSTRLEN> numeric() const noexcept;
+    std::string host() const { return numeric().data(); }
     std::string text() const;  // with the port
 
 private:

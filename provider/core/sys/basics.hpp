@@ -25,7 +25,7 @@ protected:
 };
 
 // Base of interfaces.
-class Interface : Pinned {
+class Interface : public Pinned {
 public:
     virtual ~Interface() = default;
 };

@@ -36,6 +36,7 @@ public:
 
     // The control lock.
     void lock() noexcept;
+    bool try_lock() noexcept { return control_.try_lock(); }
     void unlock() noexcept { control_.unlock(); }
 
 private:

@@ -23,6 +23,18 @@ private:
     uint32_t rounds_ = 0;
 };
 
+// Tries a lock for some milliseconds, where waiting for it could hang.
+template <typename Lock>
+bool lock_soon(Lock& lock) noexcept {
+    constexpr int rounds = 256;
+    Backoff backoff;
+    for (int round = 0; round < rounds; ++round) {
+        if (lock.try_lock()) return true;
+        backoff.pause();
+    }
+    return false;
+}
+
 class SpinLock {
 public:
     void lock() noexcept {

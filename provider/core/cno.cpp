@@ -1,0 +1,245 @@
+#include "provider/core/cno.hpp"
+
+#include "provider/core/entry.hpp"
+#include "provider/core/sys/thread.hpp"
+
+namespace dapple {
+
+// Listed from its construction to its destruction, both under the CNO's lock.
+struct Cno::Waiter : dapple::Pinned {
+    Waiter(Cno& owner, std::unique_lock<std::mutex>& held) noexcept
+        : cno(owner), guard(held), sleeper(owner.ia().wake_pool()), next(owner.waiters_) {
+        cno.waiters_ = this;
+    }
+    ~Waiter() {
+        if (!guard) guard.lock();  // cancelled in its sleep
+        Waiter** link = &cno.waiters_;
+        while (*link != this) link = &(*link)->next;
+        *link = next;
+    }
+
+    Cno& cno;
+    std::unique_lock<std::mutex>& guard;
+    Sleeper sleeper;
+    Waiter* next;
+};
+
+Cno::Cno(Ia& owner, DAT_OS_WAIT_PROXY_AGENT agent, Descriptor signal)
+    : Object(owner, handle_type), signal_(std::move(signal)) {
+    set_agent(agent);
+}
+
+DAT_RETURN Cno::wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
+    evd = nullptr;
+    const Clock::time_point deadline = deadline_after(timeout);
+    std::unique_lock guard(lock_);
+    const Waiter waiter(*this, guard);
+    const uint64_t desertions = desertions_;
+    for (auto how = Sleeper::Outcome::woken; !shut_down_ && desertions == desertions_;) {
+        if (!members(Standing::triggered).empty()) {
+            Evd& first = *members(Standing::triggered).front();
+            move(first, Standing::reported);
+            evd = first.handle();
+            break;
+        }
+        // Not TIMEOUT_EXPIRED: the standard and uDAPL 2.1.10 agree on this code.
+        if (how == Sleeper::Outcome::expired) return bare(DAT_QUEUE_EMPTY);
+        if (how == Sleeper::Outcome::interrupted) return error(DAT_INTERRUPTED_CALL);
+        guard.unlock();
+        std::array<pollfd, 1> own{};
+        how = waiter.sleeper.sleep(own, deadline);
+        guard.lock();
+    }
+    return DAT_SUCCESS;
+}
+
+void Cno::move(Evd& evd, Standing standing) noexcept {
+    Member& member = attached_.find(&evd)->second;
+    const Standing before = std::exchange(member.standing, standing);
+    if (before == standing) return;
+    members(standing).splice(members(standing).end(), members(before), member.position);
+    if (standing == Standing::triggered) {
+        wake_waiters();
+        Sleeper::wake(signal_.get());
+        if (agent_.proxy_agent_func != nullptr) agent_due_.notify_one();
+    } else if (before == Standing::triggered && members(before).empty() && signal_) {
+        clear_eventfd(signal_.get());
+    }
+}
+
+void Cno::wake_waiters() noexcept {
+    for (const Waiter* waiter = waiters_; waiter != nullptr; waiter = waiter->next) {
+        Sleeper::wake(waiter->sleeper.address());
+    }
+}
+
+void Cno::trigger(Evd& evd) noexcept {
+    const std::lock_guard guard(lock_);
+    move(evd, Standing::triggered);
+}
+
+void Cno::update(Evd& evd, bool may_trigger, bool has_events) noexcept {
+    const std::lock_guard guard(lock_);
+    // An event pushed after this look at the inbox triggers after we release the lock.
+    const bool due = may_trigger && (has_events || evd.has_arrivals());
+    move(evd, due ? Standing::triggered : Standing::quiet);
+    while (!members(Standing::reported).empty()) {
+        move(*members(Standing::reported).front(), Standing::triggered);
+    }
+}
+
+void Cno::attach(Evd& evd) {
+    Members node{&evd};
+    const std::lock_guard guard(lock_);
+    attached_.emplace(&evd, Member{node.begin(), Standing::quiet});
+    members(Standing::quiet).splice(members(Standing::quiet).end(), node);
+}
+
+void Cno::detach(Evd& evd) noexcept {
+    const std::lock_guard guard(lock_);
+    move(evd, Standing::quiet);
+    members(Standing::quiet).erase(attached_.extract(&evd).mapped().position);
+    if (attached_.empty()) {
+        ++desertions_;
+        wake_waiters();
+    }
+}
+
+void Cno::set_agent(DAT_OS_WAIT_PROXY_AGENT agent) {
+    const std::lock_guard guard(lock_);
+    if (agent.proxy_agent_func != nullptr) {
+        require(!signal_ && !shut_down_, error(DAT_INVALID_STATE));
+        if (!agent_thread_.joinable()) {
+            agent_thread_ = start_thread("dapple-agent", [this] { run_agents(); });
+        }
+    }
+    agent_ = agent;
+    agent_due_.notify_one();
+}
+
+// An agent is called once and must then be set again. It has a thread of its own, as it may make
+// any DAT call and take any time.
+void Cno::run_agents() noexcept {
+    std::unique_lock guard(lock_);
+    for (;;) {
+        agent_due_.wait(guard, [this] {
+            return shut_down_ ||
+                   (agent_.proxy_agent_func != nullptr && !members(Standing::triggered).empty());
+        });
+        if (shut_down_) return;
+        const DAT_OS_WAIT_PROXY_AGENT agent = std::exchange(agent_, {});
+        Evd& evd = *members(Standing::triggered).front();
+        if (waiters_ == nullptr) move(evd, Standing::reported);
+        DAT_EVD_HANDLE triggering = evd.handle();
+        guard.unlock();
+        agent.proxy_agent_func(agent.instance_data, triggering);
+        guard.lock();
+    }
+}
+
+bool Cno::idle() noexcept {
+    const std::lock_guard guard(lock_);
+    return attached_.empty() && waiters_ == nullptr;
+}
+
+void Cno::refuse_own_agent() const {
+    if (agent_thread_.get_id() == std::this_thread::get_id()) {
+        fail(error(DAT_INVALID_STATE, DAT_INVALID_STATE_CNO_IN_USE),
+             "called from the CNO's own proxy agent; call it from another thread");
+    }
+}
+
+std::thread Cno::shut_down() noexcept {
+    std::unique_lock guard(lock_);
+    shut_down_ = true;
+    agent_due_.notify_one();
+    wake_waiters();
+    for (Backoff backoff; waiters_ != nullptr;) {
+        guard.unlock();
+        backoff.pause();
+        guard.lock();
+    }
+    return std::move(agent_thread_);
+}
+
+DAT_CNO_PARAM Cno::parameters() noexcept {
+    const std::lock_guard guard(lock_);
+    DAT_CNO_PARAM out{};
+    out.ia_handle = ia().consumer_handle();
+    if (signal_) {
+        out.proxy_type = DAT_PROXY_TYPE_FD;
+        out.proxy.fd = signal_.get();
+    } else if (agent_.proxy_agent_func != nullptr) {
+        out.proxy_type = DAT_PROXY_TYPE_AGENT;
+        out.proxy.agent = agent_;
+    }
+    return out;
+}
+
+namespace {
+
+DAT_RETURN cno_create(DAT_IA_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent, DAT_CNO_HANDLE* out) {
+    return control_call<Ia>("dat_cno_create", handle, [&](Ia& ia) {
+        require(out != nullptr, bad_argument(3));
+        *out = ia.create<Cno>(agent, Descriptor()).handle();
+    });
+}
+
+DAT_RETURN cno_fd_create(DAT_IA_HANDLE handle, DAT_FD* descriptor, DAT_CNO_HANDLE* out) {
+    return control_call<Ia>("dat_cno_fd_create", handle, [&](Ia& ia) {
+        require(descriptor != nullptr, bad_argument(2));
+        require(out != nullptr, bad_argument(3));
+        Descriptor signal = checked(open_eventfd(), "create an eventfd");
+        const int number = signal.get();
+        *out = ia.create<Cno>(DAT_OS_WAIT_PROXY_AGENT{}, std::move(signal)).handle();
+        *descriptor = number;
+    });
+}
+
+DAT_RETURN cno_modify_agent(DAT_CNO_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent) {
+    return control_call<Cno>("dat_cno_modify_agent", handle,
+                             [&](Cno& cno) { cno.set_agent(agent); });
+}
+
+DAT_RETURN cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK /*mask*/, DAT_CNO_PARAM* out) {
+    return query_call<Cno>("dat_cno_query", handle, out);
+}
+
+DAT_RETURN cno_free(DAT_CNO_HANDLE handle) {
+    return unlocked_call<Cno>("dat_cno_free", handle, [](Cno& cno) {
+        ControlLock control(cno.ia().reactor);
+        require(cno.idle(), error(DAT_INVALID_STATE, DAT_INVALID_STATE_CNO_IN_USE));
+        cno.refuse_own_agent();
+        if (std::thread agent = cno.shut_down(); agent.joinable()) {
+            control.unlock();
+            agent.join();
+            control.lock();
+        }
+        cno.ia().destroy(cno);
+    });
+}
+
+DAT_RETURN cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE* evd) {
+    Cno* const cno = called_as<Cno>(handle);
+    if (cno == nullptr) return invalid_handle<Cno>();
+    return evd != nullptr ? cno->wait(timeout, *evd) : bad_argument(3);
+}
+
+DAT_RETURN cno_trigger(DAT_CNO_HANDLE handle, DAT_EVD_HANDLE* evd) {
+    const DAT_RETURN outcome = cno_wait(handle, 0, evd);
+    return outcome == bad_argument(3) ? bad_argument(2) : outcome;
+}
+
+}  // namespace
+
+void install_cno_calls(DAT_PROVIDER& table) noexcept {
+    table.cno_create_func = cno_create;
+    table.cno_fd_create_func = cno_fd_create;
+    table.cno_modify_agent_func = cno_modify_agent;
+    table.cno_query_func = cno_query;
+    table.cno_free_func = cno_free;
+    table.cno_wait_func = cno_wait;
+    table.cno_trigger_func = cno_trigger;
+}
+
+}  // namespace dapple

@@ -1,0 +1,75 @@
+// A consumer notification object: one place to wait for several EVDs.
+//
+// An arrival triggers it, and a wait consumes the trigger. Programs commonly drain only one EVD
+// per trigger, so any dequeue also renews the triggers of EVDs that still hold events.
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <thread>
+#include <unordered_map>
+
+#include "provider/core/evd.hpp"
+
+namespace dapple {
+
+class Cno final : public Object {
+public:
+    static constexpr auto handle_type = DAT_HANDLE_TYPE_CNO;
+    static constexpr auto handle_subtype = DAT_INVALID_HANDLE_CNO;
+
+    // `signal`, if not empty, is an eventfd to keep readable while a trigger stands.
+    Cno(Ia& owner, DAT_OS_WAIT_PROXY_AGENT agent, Descriptor signal);
+
+    // -- With no lock
+
+    DAT_RETURN wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd);
+
+    // -- Under one of the EVD's locks
+
+    void trigger(Evd& evd) noexcept;
+    // The EVD's consumer has been at it.
+    void update(Evd& evd, bool may_trigger, bool has_events) noexcept;
+
+    // -- Under the control lock
+
+    void attach(Evd& evd);
+    void detach(Evd& evd) noexcept;
+    void set_agent(DAT_OS_WAIT_PROXY_AGENT agent);
+    bool idle() noexcept;
+    // Fails in the agent's own thread, which can neither join itself nor outlive the library.
+    void refuse_own_agent() const;
+    // Returns when the waiters have left. The caller joins the thread, without the control lock.
+    [[nodiscard]] std::thread shut_down() noexcept;
+    DAT_CNO_PARAM parameters() noexcept;
+
+private:
+    using Members = std::list<Evd*>;
+    enum class Standing : uint8_t { quiet, triggered, reported };
+    struct Member {
+        Members::iterator position;
+        Standing standing;
+    };
+    struct Waiter;
+
+    // These need lock_.
+    Members& members(Standing standing) noexcept { return lists_[static_cast<size_t>(standing)]; }
+    void move(Evd& evd, Standing standing) noexcept;
+    void wake_waiters() noexcept;
+    void run_agents() noexcept;
+
+    std::mutex lock_;  // a leaf
+    std::unordered_map<const Evd*, Member> attached_;
+    std::array<Members, 3> lists_;
+    Waiter* waiters_ = nullptr;
+    uint64_t desertions_ = 0;  // times that its last EVD has gone
+    bool shut_down_ = false;
+
+    Descriptor signal_;
+    DAT_OS_WAIT_PROXY_AGENT agent_{};
+    std::condition_variable agent_due_;
+    std::thread agent_thread_;
+};
+
+}  // namespace dapple

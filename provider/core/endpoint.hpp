@@ -1,0 +1,149 @@
+// An endpoint: DAT's states and checks around one channel at a time.
+//
+// Until it connects or accepts, an endpoint has no channel and keeps its receives itself, so it
+// costs the transport nothing and can be modified freely. `lock` guards the state and the queues;
+// the configuration and the channel change only under the control lock as well.
+#pragma once
+
+#include <array>
+
+#include "provider/core/post.hpp"
+#include "provider/core/pz.hpp"
+#include "provider/core/reservation.hpp"
+#include "provider/core/srq.hpp"
+
+namespace dapple {
+
+struct EndpointConfig {
+    Use<Pz> pz;
+    Use<Evd> receive_evd;
+    Use<Evd> request_evd;
+    Use<Evd> connect_evd;
+    Use<Srq> srq;
+    DAT_EP_ATTR attributes{};
+
+    uint32_t receive_depth() const noexcept;
+    uint32_t request_depth() const noexcept;
+    uint32_t receive_segments() const noexcept;
+    uint32_t request_segments() const noexcept;
+};
+
+DAT_EP_ATTR default_endpoint_attributes(const Capabilities& can) noexcept;
+
+// What a consumer posts to the request queue.
+struct Request {
+    Opcode opcode;
+    SegmentList segments;
+    DAT_DTO_COOKIE context;
+    DAT_COMPLETION_FLAGS flags;
+    const Operands* operands = nullptr;
+    uint32_t immediate = 0;
+};
+
+class Endpoint final : public Object, public ChannelOwner {
+public:
+    static constexpr auto handle_type = DAT_HANDLE_TYPE_EP;
+    static constexpr auto handle_subtype = DAT_INVALID_HANDLE_EP;
+
+    Endpoint(Ia& owner, const EndpointConfig& config);
+    ~Endpoint() override;
+
+    // -- With no lock. These are in endpoint_post.hpp.
+
+    DAT_RETURN post(const Request& request) noexcept;
+    DAT_RETURN post_receive(SegmentList segments, DAT_DTO_COOKIE context,
+                            DAT_COMPLETION_FLAGS flags) noexcept;
+
+    struct Status {
+        DAT_EP_STATE state;
+        uint64_t receives_outstanding;
+        uint64_t requests_outstanding;
+    };
+    Status status() noexcept;
+    const WorkQueue::Totals& receives_posted() const noexcept { return receives_posted_; }
+
+    // -- Under the control lock
+
+    Pz* pz() const noexcept { return config_.pz.get(); }
+    const EndpointConfig& config() const noexcept { return config_; }
+    DAT_EP_STATE state() const noexcept { return state_; }
+    // Fails with the code that names the present state.
+    [[noreturn]] void fail_for_state() const;
+    DAT_EP_PARAM parameters() noexcept;
+    void reconfigure(const EndpointConfig& config);
+    void set_watermarks(DAT_COUNT soft, DAT_COUNT hard);
+    // False if it was flushed at once.
+    bool post_bind(DAT_RMR_HANDLE rmr, Window& window, const Binding& binding,
+                   DAT_RMR_COOKIE context, DAT_COMPLETION_FLAGS flags);
+
+    // Between the states that have no channel: a service point reserves and releases.
+    void set_idle_state(DAT_EP_STATE state) noexcept;
+    void connect(const ConnectSpec& to, DAT_TIMEOUT timeout);
+    void accept(Invitation& invitation, DAT_CONN_QUAL qualifier, Bytes private_data);
+    void disconnect(DAT_CLOSE_FLAGS flags);
+    void reset();
+    // Where this endpoint connected to. Fails unless it did, and still is connected.
+    ConnectSpec destination();
+
+private:
+    using Pool = std::list<CookiePool>;  // of one, so that the IA can take it over
+
+    void established(const Path& path, Bytes private_data) noexcept override;
+    void closed(Ending ending, Bytes reject_data) noexcept override;
+    bool holds_shared_receives(uint32_t count) noexcept override;
+
+    [[gnu::cold]] DAT_RETURN post_slowly(Request request) noexcept;
+    [[gnu::cold]] DAT_RETURN post_receive_slowly(SegmentList segments, DAT_DTO_COOKIE context,
+                                                 DAT_COMPLETION_FLAGS flags) noexcept;
+    ChannelSpec prepare_attempt();
+    void begin_attempt(std::unique_ptr<Channel> channel, DAT_EP_STATE state) noexcept;
+    void on_deadline() noexcept;
+    void abort(Ending ending) noexcept;
+
+    // These need `lock`.
+    void set_state(DAT_EP_STATE state) noexcept;
+    void prepare(Cookie& cookie, const Request& request, uint32_t length) noexcept;
+    void prepare_receive(Cookie& cookie, uint32_t length, DAT_DTO_COOKIE context,
+                         DAT_COMPLETION_FLAGS flags) noexcept;
+    DAT_RETURN dispatch(Cookie& cookie, Segments segments, const Operands* operands) noexcept;
+    void move_parked(CookiePool& pool);
+    void flush_parked() noexcept;
+    void announce(DAT_EVENT_NUMBER number, Bytes private_data) noexcept;
+    uint32_t receives_held() const noexcept;
+    bool within_watermarks(uint32_t held) noexcept;
+
+    // Set while posts may go straight to the channel.
+    Channel* request_channel_ = nullptr;
+    Channel* receive_channel_ = nullptr;
+    CookiePool* request_pool_ = nullptr;
+    CookiePool* receive_pool_ = nullptr;
+    uint32_t longest_request_;
+    // DAT_COMPLETION_UNSIGNALLED_FLAG where the attributes allow it, else 0.
+    uint8_t quiet_requests_ = 0;
+    uint8_t quiet_receives_ = 0;
+    Relaxed<DAT_EP_STATE> state_{DAT_EP_STATE_UNCONNECTED};
+    uint64_t requests_posted_ = 0;
+    WorkQueue::Totals receives_posted_;
+
+    EndpointConfig config_;
+    Reservation request_room_;
+    std::shared_ptr<Reservation> receive_room_;
+    Pool request_cookies_;
+    Pool receive_cookies_;
+    Fifo<Cookie> parked_receives_;
+    DAT_COUNT soft_watermark_ = DAT_WATERMARK_INFINITE;
+    DAT_COUNT hard_watermark_ = DAT_WATERMARK_INFINITE;
+
+    // Allocated before an attempt begins, so that its events cannot be lost.
+    std::array<std::unique_ptr<Announcement>, 2> announcements_;
+    Timer deadline_;
+    uint64_t finished_at_deadline_ = 0;
+    bool active_ = false;
+    DAT_CONN_QUAL qualifier_ = 0;
+    Path path_;
+    DAT_NAMED_ATTR link_attribute_{};
+    std::array<std::byte, most_private_data> private_data_;  // the consumer reads it from the event
+    std::unique_ptr<Channel> channel_;
+};
+
+}  // namespace dapple

@@ -1,0 +1,178 @@
+// The posting calls, and their ways round the fast path: errors, full queues and no connection.
+#include "provider/core/endpoint_post.hpp"
+
+#include "provider/core/entry.hpp"
+#include "provider/core/rmr.hpp"
+
+namespace dapple {
+namespace {
+
+// uDAPL 2.1.10 gives this in every state that cannot post.
+constexpr DAT_RETURN not_connected = error(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_UNCONNECTED);
+
+bool may_post(DAT_EP_STATE state) {
+    return state == DAT_EP_STATE_CONNECTED || state == DAT_EP_STATE_DISCONNECTED;
+}
+
+}  // namespace
+
+DAT_RETURN Endpoint::dispatch(Cookie& cookie, Segments segments,
+                              const Operands* operands) noexcept {
+    if (request_channel_ == nullptr) {
+        requests.fail(cookie, DAT_DTO_ERR_FLUSHED, nullptr);
+    } else if (const DAT_RETURN refused =
+                   request_channel_->post_request(cookie, segments, operands)) {
+        request_pool_->put_back(cookie);
+        return refused;
+    }
+    ++requests_posted_;
+    return DAT_SUCCESS;
+}
+
+DAT_RETURN Endpoint::post_slowly(Request request) noexcept {
+    for (bool collected = false;; collected = true) {
+        std::unique_lock guard(lock);
+        if (!may_post(state_)) return not_connected;
+        uint32_t length = 0;
+        if (const DAT_RETURN bad =
+                request.segments.measure(request_pool_->segments(), longest_request_, length)) {
+            return bad;
+        }
+        if (Cookie* const cookie = request_pool_->take()) {
+            prepare(*cookie, request, length);
+            return dispatch(*cookie, request.segments.checked(), request.operands);
+        }
+        Evd* const evd = config_.request_evd.get();
+        if (collected || evd == nullptr) return queue_full;
+        // Suppressed requests that have completed give up their slots only when someone polls.
+        guard.unlock();
+        evd->collect();
+    }
+}
+
+DAT_RETURN Endpoint::post_receive_slowly(SegmentList segments, DAT_DTO_COOKIE context,
+                                         DAT_COMPLETION_FLAGS flags) noexcept {
+    const std::lock_guard guard(lock);
+    if (config_.srq) return error(DAT_INVALID_STATE, DAT_INVALID_STATE_SRQ_IN_USE);
+    uint32_t length = 0;
+    if (const DAT_RETURN bad = segments.measure(receive_pool_->segments(), UINT32_MAX, length)) {
+        return bad;
+    }
+    Cookie* const cookie = receive_pool_->take();
+    if (cookie == nullptr) return queue_full;
+    prepare_receive(*cookie, length, context, flags);
+
+    if (state_ == DAT_EP_STATE_DISCONNECTED) {
+        receives.fail(*cookie, DAT_DTO_ERR_FLUSHED, nullptr);
+    } else if (!channel_) {
+        cookie->keep(segments.checked());
+        parked_receives_.push(*cookie);
+    } else if (const DAT_RETURN refused = channel_->post_receive(*cookie, segments.checked())) {
+        receive_pool_->put_back(*cookie);
+        return refused;
+    }
+    receives_posted_.add(length);
+    if (!within_watermarks(receives_held()) && state_ == DAT_EP_STATE_CONNECTED) deadline_.start();
+    return DAT_SUCCESS;
+}
+
+bool Endpoint::post_bind(DAT_RMR_HANDLE rmr, Window& window, const Binding& binding,
+                         DAT_RMR_COOKIE context, DAT_COMPLETION_FLAGS flags) {
+    require(static_cast<bool>(config_.request_evd),
+            error(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_EVD_REQUEST));
+    config_.request_evd->collect();
+
+    // The slot is taken first, so that a bind that is refused changes nothing.
+    std::unique_lock guard(lock);
+    require(may_post(state_), not_connected);
+    Cookie* const cookie = request_pool_->take();
+    require(cookie != nullptr, queue_full);
+    prepare(*cookie, {Opcode::bind, {}, context, flags}, 0);
+    cookie->subject = rmr;
+
+    const bool connected = request_channel_ != nullptr;
+    if (connected) {
+        guard.unlock();
+        const DAT_RETURN refused =
+            guarded("dat_rmr_bind", [&] { window.prepare(binding, *channel_); });
+        guard.lock();
+        if (refused != DAT_SUCCESS) {
+            request_pool_->put_back(*cookie);
+            fail(refused);
+        }
+    }
+    const Operands operands{.window = &window};
+    const DAT_RETURN outcome = dispatch(*cookie, {}, &operands);
+    require(outcome == DAT_SUCCESS, outcome);
+    return connected;
+}
+
+namespace {
+
+DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
+                     DAT_DTO_COOKIE context, DAT_COMPLETION_FLAGS flags) {
+    auto* const endpoint = called_as<Endpoint>(handle);
+    if (endpoint == nullptr) [[unlikely]]
+        return invalid_handle<Endpoint>();
+    return endpoint->post({Opcode::send, {count, segments}, context, flags});
+}
+
+DAT_RETURN post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count,
+                                     DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE context,
+                                     DAT_COMPLETION_FLAGS flags, DAT_BOOLEAN invalidate,
+                                     DAT_RMR_CONTEXT key) {
+    if (invalidate == DAT_FALSE) return post_send(handle, count, segments, context, flags);
+    auto* const endpoint = called_as<Endpoint>(handle);
+    if (endpoint == nullptr) return invalid_handle<Endpoint>();
+    if (!endpoint->ia().capabilities().send_invalidate) return error(DAT_MODEL_NOT_SUPPORTED);
+    return endpoint->post(
+        {Opcode::send_invalidate, {count, segments}, context, flags, nullptr, key});
+}
+
+DAT_RETURN post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
+                     DAT_DTO_COOKIE context, DAT_COMPLETION_FLAGS flags) {
+    auto* const endpoint = called_as<Endpoint>(handle);
+    if (endpoint == nullptr) [[unlikely]]
+        return invalid_handle<Endpoint>();
+    return endpoint->post_receive({count, segments}, context, flags);
+}
+
+template <Opcode opcode>
+DAT_RETURN post_rdma(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
+                     DAT_DTO_COOKIE context, const DAT_RMR_TRIPLET* remote,
+                     DAT_COMPLETION_FLAGS flags) {
+    auto* const endpoint = called_as<Endpoint>(handle);
+    if (endpoint == nullptr) [[unlikely]]
+        return invalid_handle<Endpoint>();
+    Operands operands;
+    if (!aim(operands, count, remote)) [[unlikely]]
+        return bad_argument(5);
+    return endpoint->post({opcode, {count, segments}, context, flags, &operands});
+}
+
+DAT_RETURN post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET* sink,
+                                 DAT_DTO_COOKIE context, const DAT_RMR_TRIPLET* remote,
+                                 DAT_COMPLETION_FLAGS flags) {
+    DAT_LMR_TRIPLET local{};
+    const DAT_RETURN bad =
+        control_call<Endpoint>("dat_ep_post_rdma_read_to_rmr", handle, [&](Endpoint& endpoint) {
+            require(sink != nullptr, bad_argument(2));
+            require(remote != nullptr, bad_argument(4));
+            local = resolve_read_sink(endpoint.ia(), *sink);
+        });
+    if (bad != DAT_SUCCESS) return bad;
+    return post_rdma<Opcode::read>(handle, 1, &local, context, remote, flags);
+}
+
+}  // namespace
+
+void install_post_calls(DAT_PROVIDER& table) noexcept {
+    table.ep_post_send_func = post_send;
+    table.ep_post_send_with_invalidate_func = post_send_with_invalidate;
+    table.ep_post_recv_func = post_recv;
+    table.ep_post_rdma_read_func = post_rdma<Opcode::read>;
+    table.ep_post_rdma_write_func = post_rdma<Opcode::write>;
+    table.ep_post_rdma_read_to_rmr_func = post_rdma_read_to_rmr;
+}
+
+}  // namespace dapple

@@ -1,0 +1,161 @@
+#include "provider/core/evd.hpp"
+
+#include "provider/core/cno.hpp"
+#include "provider/core/cr.hpp"
+#include "provider/core/evd_take.hpp"
+
+namespace dapple {
+namespace {
+
+constexpr int completion_streams = DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG;
+
+uint32_t checked_length(const Ia& ia, DAT_COUNT length) {
+    require(length > 0, bad_argument(2));
+    if (static_cast<uint32_t>(length) > ia.capabilities().dispatcher_length) {
+        fail(error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_TEVD),
+             "an EVD of %d events asked; the limit is %u", length,
+             ia.capabilities().dispatcher_length);
+    }
+    return static_cast<uint32_t>(length);
+}
+
+}  // namespace
+
+Evd::Evd(Ia& owner, DAT_COUNT length, DAT_EVD_FLAGS flags)
+    : Object(owner, handle_type),
+      flags_(flags),
+      empty_code_(takes(DAT_EVD_DTO_FLAG) ? bare(DAT_QUEUE_EMPTY) : error(DAT_QUEUE_EMPTY)),
+      length_(checked_length(owner, length)),
+      spin_(owner.settings().wait_spin) {
+    if (takes(completion_streams)) set_source(owner.transport().create_source(*this));
+}
+
+Evd::~Evd() {
+    if (cno_ != nullptr) cno_->detach(*this);
+    const std::lock_guard guard(lock());
+    absorb();
+    for (DAT_EVENT ignored; size() != 0;) take(ignored);
+}
+
+void Evd::take_announcement(Notice& notice, DAT_EVENT& event) noexcept {
+    const std::unique_ptr<Announcement> announcement(&static_cast<Announcement&>(notice));
+    event = announcement->event;
+    if (announcement->quota != nullptr) --*announcement->quota;
+}
+
+void Evd::collect() noexcept {
+    pump([this] { poll(); });
+}
+
+void Evd::post_async(DAT_EVENT_NUMBER number, DAT_HANDLE subject, DAT_COUNT reason) noexcept {
+    // Many programs never look at their async EVD.
+    const uint32_t limit = length() + grace;
+    const uint32_t queued = async_events_++;
+    std::unique_ptr<Announcement> announcement(queued <= limit ? new (std::nothrow) Announcement
+                                                               : nullptr);
+    if (!announcement) {
+        --async_events_;
+        return;
+    }
+    announcement->quota = &async_events_;
+    DAT_EVENT& event = announcement->event;
+    if (queued < limit) {
+        event.event_number = number;
+        event.event_data.asynch_error_event_data = {subject, reason};
+    } else {
+        event.event_number = DAT_ASYNC_ERROR_EVD_OVERFLOW;
+        event.event_data.asynch_error_event_data = {handle(), DAT_EVD_OVERFLOW_ERROR};
+    }
+    post(std::move(announcement));
+}
+
+void Evd::post_software(const DAT_EVENT& event) {
+    require(software_events_ < length(), error(DAT_QUEUE_FULL));
+    auto announcement = std::make_unique<Announcement>();
+    announcement->event.event_number = DAT_SOFTWARE_EVENT;
+    announcement->event.event_data.software_event_data = event.event_data.software_event_data;
+    announcement->quota = &software_events_;
+    ++software_events_;
+    post(std::move(announcement));
+}
+
+void Evd::resize(DAT_COUNT length) {
+    const uint32_t wanted = checked_length(ia(), length);
+    const std::lock_guard guard(lock());
+    absorb();
+    // The queue may hold more than its length, and growing must work then too.
+    require(wanted >= length_ || wanted >= size(), error(DAT_INVALID_STATE));
+    length_ = wanted;
+}
+
+void Evd::set_cno(Cno* cno) {
+    if (cno == cno_) return;
+    if (cno != nullptr) cno->attach(*this);
+    try {
+        if (source() != nullptr) source()->set_unattended(cno != nullptr);
+    } catch (...) {
+        if (cno != nullptr) cno->detach(*this);
+        throw;
+    }
+    const std::lock_guard guard(lock());
+    Cno* previous = nullptr;
+    {
+        const std::lock_guard signal_guard(signal_lock_);
+        previous = std::exchange(cno_, cno);
+    }
+    if (previous != nullptr) previous->detach(*this);
+    set_attention(cno != nullptr || waiting_);
+    update_cno();
+}
+
+void Evd::set_enabled(bool enabled) noexcept {
+    const std::lock_guard guard(lock());
+    {
+        const std::lock_guard signal_guard(signal_lock_);
+        enabled_ = enabled;
+    }
+    update_cno();
+}
+
+void Evd::update_cno() noexcept {
+    if (cno_ == nullptr) return;
+    absorb();
+    cno_->update(*this, enabled_ && !waiting_, size() != 0);
+}
+
+void Evd::announce() noexcept {
+    // If the waiter leaves without this event, its update_cno() sees it.
+    if (waiting_) return wake_waiter();
+    const std::lock_guard guard(signal_lock_);
+    if (cno_ != nullptr && enabled_) cno_->trigger(*this);
+}
+
+void Evd::refuse_unseen_requests() noexcept {
+    for (;;) {
+        DAT_EVENT event;
+        {
+            const std::lock_guard guard(lock());
+            absorb();
+            if (size() == 0) return;
+            take(event);
+        }
+        if (event.event_number == DAT_CONNECTION_REQUEST_EVENT) {
+            ia().destroy(*called_as<Cr>(event.event_data.cr_arrival_event_data.cr_handle));
+        }
+    }
+}
+
+DAT_EVD_PARAM Evd::parameters() noexcept {
+    const std::lock_guard guard(lock());
+    const int state = (enabled_ ? DAT_EVD_STATE_ENABLED : DAT_EVD_STATE_DISABLED) |
+                      (waitable_ ? DAT_EVD_STATE_WAITABLE : DAT_EVD_STATE_UNWAITABLE);
+    return {
+        .ia_handle = ia().consumer_handle(),
+        .evd_qlen = static_cast<DAT_COUNT>(length()),
+        .evd_state = static_cast<DAT_EVD_STATE>(state),
+        .cno_handle = cno_ != nullptr ? cno_->handle() : nullptr,
+        .evd_flags = flags_,
+    };
+}
+
+}  // namespace dapple

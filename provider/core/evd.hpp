@@ -1,0 +1,100 @@
+// An event dispatcher: an EventQueue with DAT's rules for dequeuing, waiting and notifying.
+#pragma once
+
+#include "provider/core/ia.hpp"
+
+namespace dapple {
+
+class Cno;
+
+// Any event that is not a completion.
+struct Announcement : Notice {
+    Announcement() noexcept : Notice{nullptr, Kind::announcement, true} {}
+
+    DAT_EVENT event{};
+    std::atomic<uint32_t>* quota = nullptr;  // counts it while it is queued
+};
+
+class Evd final : public Object, public EventQueue {
+public:
+    static constexpr auto handle_type = DAT_HANDLE_TYPE_EVD;
+    static constexpr auto handle_subtype = DAT_NO_SUBTYPE;
+    // How many undecided requests, or async events, are held beyond the queue's length.
+    static constexpr uint32_t grace = 4096;
+
+    Evd(Ia& owner, DAT_COUNT length, DAT_EVD_FLAGS flags);
+    ~Evd() override;
+
+    bool takes(int streams) const noexcept { return (flags_ & streams) != 0; }
+    uint32_t length() const noexcept { return length_; }
+
+    // -- With no lock
+
+    DAT_RETURN dequeue(DAT_EVENT& event) noexcept;
+    DAT_RETURN wait(DAT_TIMEOUT timeout, uint32_t threshold, DAT_EVENT& event, DAT_COUNT& more);
+    // Collects what the transport has completed, without taking any of it.
+    void collect() noexcept;
+
+    // -- Under any lock but this EVD's own
+
+    void post(std::unique_ptr<Announcement> announcement) noexcept {
+        push(*announcement.release());
+    }
+    void post_async(DAT_EVENT_NUMBER number, DAT_HANDLE subject, DAT_COUNT reason) noexcept;
+
+    // -- Under the control lock
+
+    void post_software(const DAT_EVENT& event);
+    void resize(DAT_COUNT length);
+    void set_cno(Cno* cno);
+    void set_enabled(bool enabled) noexcept;
+    void set_waitable(bool waitable) noexcept;
+    bool has_waiter() noexcept;
+    // Returns when a waiter, if any, has left with DAT_ABORT. Later ones do so at once.
+    void shut_down() noexcept;
+    // Refuses the connection requests that nobody has dequeued, and so nobody could answer.
+    void refuse_unseen_requests() noexcept;
+    DAT_EVD_PARAM parameters() noexcept;
+
+    Counters<DispatcherCounter> counters;
+
+private:
+    friend class Cno;
+    class Waiting;
+
+    void announce() noexcept override;
+    void wake_waiter() noexcept;
+    void evict_waiter() noexcept;
+
+    // These need lock().
+    bool poll() noexcept;
+    void take(DAT_EVENT& event) noexcept;
+    void describe(const Cookie& cookie, DAT_EVENT& event) const noexcept;
+    void take_announcement(Notice& notice, DAT_EVENT& event) noexcept;
+    void update_cno() noexcept;
+    DAT_RETURN wait_obstacle() const noexcept;
+    DAT_RETURN wait_code(DAT_RETURN_TYPE code) const noexcept;
+
+    const DAT_EVD_FLAGS flags_;
+    const DAT_RETURN empty_code_;
+    Relaxed<uint32_t> length_;
+
+    // Under lock().
+    bool waitable_ = true;
+    bool shut_down_ = false;
+    Clock::duration spin_;
+    uint32_t fruitless_spins_ = 0;
+    // Written under lock(), and read by announce().
+    std::atomic<bool> waiting_{false};
+    std::atomic<int> sleeper_{-1};
+
+    // Written under lock() and this one; read under either. Only a CNO's lock lies below it.
+    SpinLock signal_lock_;
+    Cno* cno_ = nullptr;
+    bool enabled_ = true;
+
+    std::atomic<uint32_t> software_events_{0};
+    std::atomic<uint32_t> async_events_{0};
+};
+
+}  // namespace dapple

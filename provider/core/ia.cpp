@@ -1,0 +1,188 @@
+#include "provider/core/ia.hpp"
+
+#include <dat2/dat_registry.h>
+
+#include "dat/common/settings.hpp"
+#include "provider/core/cno.hpp"
+#include "provider/core/cr.hpp"
+#include "provider/core/entry.hpp"
+#include "provider/core/evd.hpp"
+#include "provider/core/open_adapters.hpp"
+
+namespace dapple {
+namespace {
+
+// Each type comes before those that it depends on.
+constexpr std::array teardown_order = {
+    DAT_HANDLE_TYPE_PSP, DAT_HANDLE_TYPE_RSP, DAT_HANDLE_TYPE_CSP, DAT_HANDLE_TYPE_CR,
+    DAT_HANDLE_TYPE_EP,  DAT_HANDLE_TYPE_RMR, DAT_HANDLE_TYPE_SRQ, DAT_HANDLE_TYPE_LMR,
+    DAT_HANDLE_TYPE_EVD, DAT_HANDLE_TYPE_CNO, DAT_HANDLE_TYPE_PZ};
+
+Ia::Settings read_settings() {
+    return {
+        .wait_spin = std::chrono::microseconds(settings::read_number(settings::wait_spin_us)),
+        .close_timeout = settings::read_milliseconds(settings::close_timeout_ms),
+        .peer_timeout = settings::read_milliseconds(settings::peer_timeout_ms),
+        .type_of_service = static_cast<uint8_t>(settings::read_number(settings::cm_tos)),
+    };
+}
+
+struct Limit {
+    uint32_t most;
+    const char* objects;
+    DAT_RETURN_SUBTYPE resource;
+};
+
+Limit limit_of(const Capabilities& can, DAT_HANDLE_TYPE kind) {
+    switch (kind) {
+        case DAT_HANDLE_TYPE_EP: return {can.endpoints, "endpoints", DAT_RESOURCE_TEP};
+        case DAT_HANDLE_TYPE_EVD: return {can.dispatchers, "EVDs", DAT_RESOURCE_TEVD};
+        case DAT_HANDLE_TYPE_PZ: return {can.zones, "PZs", DAT_RESOURCE_PROTECTION_DOMAIN};
+        case DAT_HANDLE_TYPE_LMR: return {can.regions, "LMRs", DAT_RESOURCE_MEMORY_REGION};
+        case DAT_HANDLE_TYPE_RMR: return {can.windows, "RMRs", DAT_RESOURCE_MEMORY_REGION};
+        case DAT_HANDLE_TYPE_SRQ: return {can.shared_queues, "SRQs", DAT_RESOURCE_SRQ};
+        default: return {UINT32_MAX, "objects of this type", DAT_RESOURCE_MEMORY};
+    }
+}
+
+}  // namespace
+
+Object::Object(Ia& ia, DAT_HANDLE_TYPE kind) noexcept : Handle{ia.table, kind}, ia_(ia) {}
+
+Ia::Ia(const Registration& registration)
+    : Handle{&table_, handle_type},
+      table_(registration.table),
+      name_(registration.info.ia_name),
+      info_(registration.info),
+      extension_(registration.spec.extension),
+      settings_(read_settings()) {
+    table_.device_name = name_.c_str();
+}
+
+Ia& Ia::open(const Registration& registration, DAT_COUNT async_length, DAT_EVD_HANDLE& async_evd) {
+    OpenAdapters::watch_for_forks();
+    std::unique_ptr<Ia> ia(new Ia(registration));
+    {
+        const ControlLock control(ia->reactor);
+        ia->transport_ = registration.spec.open_transport(*ia, registration.parameters);
+        ia->address_ = ia->transport_->address().with_port(0);
+        ia->describe();
+        if (async_evd == nullptr) {
+            require(async_length >= 0, bad_argument(2));
+            ia->own_async_evd_ = &ia->create<Evd>(std::max(async_length, 1), DAT_EVD_ASYNC_FLAG);
+        }
+    }
+    Transport& transport = *ia->transport_;
+    ia->reactor.start([&] { transport.thread_started(); }, [&] { transport.thread_stopping(); });
+    OpenAdapters::add(*ia, async_evd != nullptr ? async_evd : ia->own_async_evd_->handle());
+    async_evd = ia->async_evd()->handle();
+    return *ia.release();
+}
+
+Ia::~Ia() {
+    OpenAdapters::remove(*this);
+    {
+        const ControlLock control(reactor);
+        for (const DAT_HANDLE_TYPE kind : teardown_order) {
+            while (!objects_[kind].empty()) destroy(*objects_[kind].back());
+        }
+        allocations.clear();
+    }
+    reactor.stop();
+    const ControlLock control(reactor);
+    transport_.reset();
+}
+
+void Ia::close(DAT_CLOSE_FLAGS flags) {
+    require(flags == DAT_CLOSE_ABRUPT_FLAG || flags == DAT_CLOSE_GRACEFUL_FLAG, bad_argument(2));
+    std::vector<std::thread> agents;
+    {
+        const ControlLock control(reactor);
+        require(flags == DAT_CLOSE_ABRUPT_FLAG || !has_consumer_objects(),
+                error(DAT_INVALID_STATE, DAT_INVALID_STATE_IA_IN_USE));
+        for (const auto& cno : objects_[DAT_HANDLE_TYPE_CNO]) {
+            static_cast<Cno&>(*cno).refuse_own_agent();
+        }
+        agents.reserve(objects_[DAT_HANDLE_TYPE_CNO].size());
+        extension_.closing(*this);
+        for (const auto& evd : objects_[DAT_HANDLE_TYPE_EVD]) static_cast<Evd&>(*evd).shut_down();
+        for (const auto& cno : objects_[DAT_HANDLE_TYPE_CNO]) {
+            agents.push_back(static_cast<Cno&>(*cno).shut_down());
+        }
+    }
+    // An agent may be inside a DAT call, waiting for the control lock.
+    for (std::thread& agent : agents) {
+        if (agent.joinable()) agent.join();
+    }
+    delete this;
+}
+
+// Undecided requests, and the endpoints made for them, are ours to clear away.
+bool Ia::has_consumer_objects() const noexcept {
+    if (own_async_evd_ != nullptr && OpenAdapters::report_to(*own_async_evd_, this)) return true;
+    size_t count = 0;
+    for (const Objects& of_type : objects_) count += of_type.size();
+    for (const auto& request : objects_[DAT_HANDLE_TYPE_CR]) {
+        count -= static_cast<const Cr&>(*request).owns_endpoint() ? 2 : 1;
+    }
+    return count != (own_async_evd_ != nullptr ? 1 : 0);
+}
+
+DAT_IA_HANDLE Ia::consumer_handle() noexcept {
+    // An IA from an open query has no index: its consumer holds the pointer.
+    DAT_IA_HANDLE index = nullptr;
+    return dats_get_ia_handle(handle(), &index) == DAT_SUCCESS ? index : handle();
+}
+
+Evd* Ia::async_evd() noexcept {
+    const std::lock_guard guard(async_lock_);
+    return async_evd_;
+}
+
+void Ia::set_async_evd(Evd* evd) noexcept {
+    const std::lock_guard guard(async_lock_);
+    async_evd_ = evd;
+}
+
+void Ia::report(DAT_EVENT_NUMBER event, DAT_HANDLE subject, DAT_COUNT reason) noexcept {
+    DAT_HANDLE named = subject != nullptr ? subject : consumer_handle();
+    const std::lock_guard guard(async_lock_);
+    if (async_evd_ != nullptr) async_evd_->post_async(event, named, reason);
+}
+
+void Ia::check_room(DAT_HANDLE_TYPE kind) const {
+    const Limit limit = limit_of(capabilities(), kind);
+    if (objects_[kind].size() >= limit.most) {
+        fail(error(DAT_INSUFFICIENT_RESOURCES, limit.resource), "%s allows %u %s, and has them all",
+             name_.c_str(), limit.most, limit.objects);
+    }
+}
+
+Object& Ia::adopt(Objects& place) noexcept {
+    Object& object = *place.front();
+    object.position_ = place.begin();
+    objects_[object.type].splice(objects_[object.type].end(), place);
+    ++created_[object.type];
+    return object;
+}
+
+void Ia::destroy(Object& object) noexcept {
+    // Unlinked first, since a destructor may destroy other objects.
+    Objects doomed;
+    doomed.splice(doomed.end(), objects_[object.type], object.position_);
+}
+
+void Ia::retire(std::list<CookiePool>& pool) noexcept {
+    retired_pools_.splice(retired_pools_.begin(), pool);
+    // Looking at a few each time keeps up with retirement at a constant cost.
+    constexpr int looks = 4;
+    for (int look = 0; look < looks && !retired_pools_.empty(); ++look) {
+        if (retired_pools_.front().in_use() == 0) {
+            retired_pools_.pop_front();
+        } else {
+            retired_pools_.splice(retired_pools_.end(), retired_pools_, retired_pools_.begin());
+        }
+    }
+}
+
+}  // namespace dapple

@@ -1,0 +1,35 @@
+// What all posts share.
+#pragma once
+
+#include "dat/common/status.hpp"
+#include "provider/core/cookie.hpp"
+
+namespace dapple {
+
+inline constexpr DAT_RETURN queue_full = error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
+
+// A post's second and third arguments, not yet checked.
+struct SegmentList {
+    DAT_COUNT count;
+    const DAT_LMR_TRIPLET* first;
+
+    // Checks them against a queue's limits, and gives their total length.
+    DAT_RETURN measure(uint32_t most_segments, uint32_t longest, uint32_t& length) const noexcept {
+        uint64_t total = 0;
+        if (count == 1 && first != nullptr) [[likely]] {
+            total = first->segment_length;
+        } else {
+            if (static_cast<uint32_t>(count) > most_segments) return bad_argument(2);
+            if (count != 0 && first == nullptr) return bad_argument(3);
+            for (const DAT_LMR_TRIPLET& segment : checked()) total += segment.segment_length;
+        }
+        if (total > longest) [[unlikely]]
+            return error(DAT_LENGTH_ERROR);
+        length = static_cast<uint32_t>(total);
+        return DAT_SUCCESS;
+    }
+
+    Segments checked() const noexcept { return {first, static_cast<uint32_t>(count)}; }
+};
+
+}  // namespace dapple

@@ -1,0 +1,221 @@
+#include "provider/core/service_point.hpp"
+
+#include <cinttypes>
+
+#include "provider/core/cr.hpp"
+#include "provider/core/entry.hpp"
+
+namespace dapple {
+
+ServicePoint::ServicePoint(Ia& owner, DAT_HANDLE_TYPE kind, Evd& evd)
+    : Object(owner, kind), evd_(&evd), ticket_(std::make_shared<char>()) {}
+
+ServicePoint* ServicePoint::find(const Ia& ia, DAT_CONN_QUAL qualifier) noexcept {
+    for (const DAT_HANDLE_TYPE kind : {Psp::handle_type, Rsp::handle_type, Csp::handle_type}) {
+        for (const auto& object : ia.objects(kind)) {
+            auto& point = static_cast<ServicePoint&>(*object);
+            if (point.qualifier_ == qualifier) return &point;
+        }
+    }
+    return nullptr;
+}
+
+bool ServicePoint::listen(DAT_CONN_QUAL qualifier) {
+    qualifier_ = qualifier;
+    listener_ = ia().transport().listen(qualifier, [this](std::unique_ptr<Invitation> invitation) {
+        on_invitation(std::move(invitation));
+    });
+    return listener_ != nullptr;
+}
+
+bool ServicePoint::has_room() const noexcept {
+    return ticket_.use_count() - 1 < int64_t{evd_->length()} + Evd::grace;
+}
+
+// An invitation that is dropped here is refused.
+void ServicePoint::on_invitation(std::unique_ptr<Invitation> invitation) noexcept {
+    ia().counters.add(AdapterCounter::requests_received);
+    if (has_room()) {
+        guarded("connection request", [&] { receive(invitation); });
+        return;
+    }
+    ia().counters.add(AdapterCounter::requests_overflowed);
+    if (type != Rsp::handle_type && !std::exchange(overflow_reported_, true)) {
+        log::warning("%s: qualifier %" PRIu64 " refuses requests while %ld are undecided",
+                     ia().name().c_str(), qualifier_, ticket_.use_count() - 1);
+    }
+}
+
+void ServicePoint::receive(std::unique_ptr<Invitation>& invitation) {
+    auto announcement = std::make_unique<Announcement>();
+    Cr& request = ia().create<Cr>(qualifier_, ticket_);
+    try {
+        request.take(endpoint_for_request(), invitation);
+    } catch (...) {
+        ia().destroy(request);
+        throw;
+    }
+    announcement->event.event_number = DAT_CONNECTION_REQUEST_EVENT;
+    auto& arrival = announcement->event.event_data.cr_arrival_event_data;
+    arrival.sp_handle.psp_handle = handle();
+    arrival.local_ia_address_ptr = ia().address();
+    arrival.conn_qual = qualifier_;
+    arrival.cr_handle = request.handle();
+    evd_->post(std::move(announcement));
+}
+
+Endpoint* Psp::endpoint_for_request() {
+    if (flags_ != DAT_PSP_PROVIDER_FLAG) return nullptr;
+    EndpointConfig config;
+    config.attributes = default_endpoint_attributes(ia().capabilities());
+    if (evd().takes(DAT_EVD_CONNECTION_FLAG)) config.connect_evd = Use<Evd>(&evd());
+    auto& endpoint = ia().create<Endpoint>(config);
+    endpoint.set_idle_state(DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING);
+    return &endpoint;
+}
+
+Rsp::Rsp(Ia& owner, Evd& events, Endpoint& endpoint)
+    : ServicePoint(owner, handle_type, events),
+      reserved_(&endpoint),
+      endpoint_handle_(endpoint.handle()) {
+    if (endpoint.state() != DAT_EP_STATE_UNCONNECTED) endpoint.fail_for_state();
+    endpoint.set_idle_state(DAT_EP_STATE_RESERVED);
+}
+
+Rsp::~Rsp() {
+    if (reserved_ != nullptr) reserved_->set_idle_state(DAT_EP_STATE_UNCONNECTED);
+}
+
+Endpoint* Rsp::endpoint_for_request() {
+    reserved_->set_idle_state(DAT_EP_STATE_PASSIVE_CONNECTION_PENDING);
+    return std::exchange(reserved_, nullptr);
+}
+
+namespace {
+
+Evd& request_evd_argument(const Ia& ia, DAT_EVD_HANDLE handle) {
+    Evd& evd = ia.object<Evd>(handle, DAT_INVALID_HANDLE_EVD_CR);
+    require(evd.takes(DAT_EVD_CR_FLAG), invalid_handle<Evd>(DAT_INVALID_HANDLE_EVD_CR));
+    return evd;
+}
+
+// Listens on `qualifier`, or if there is none on any that is free. Destroys `point` on failure.
+DAT_CONN_QUAL start(ServicePoint& point, std::optional<DAT_CONN_QUAL> qualifier, DAT_RETURN taken) {
+    // Within 16 bits, as programs pass the result through htons().
+    constexpr uint32_t first = 1024;
+    constexpr uint32_t choices = 65536 - first;
+    static std::atomic<uint32_t> cursor{0};
+    try {
+        if (qualifier) {
+            require(point.listen(*qualifier), taken);
+            return *qualifier;
+        }
+        for (uint32_t tries = 0; tries < choices; ++tries) {
+            const DAT_CONN_QUAL candidate = first + cursor++ % choices;
+            if (point.listen(candidate)) return candidate;
+        }
+        fail(bare(DAT_CONN_QUAL_UNAVAILABLE), "every qualifier from 1024 to 65535 is in use");
+    } catch (...) {
+        point.ia().destroy(point);
+        throw;
+    }
+}
+
+// Programs compare this with the bare value to decide whether to try the next qualifier.
+constexpr DAT_RETURN qualifier_in_use = bare(DAT_CONN_QUAL_IN_USE);
+
+Psp& create_psp(Ia& ia, DAT_EVD_HANDLE evd_handle, DAT_PSP_FLAGS flags, const DAT_PSP_HANDLE* out) {
+    Evd& evd = request_evd_argument(ia, evd_handle);
+    require(flags == DAT_PSP_CONSUMER_FLAG || flags == DAT_PSP_PROVIDER_FLAG, bad_argument(4));
+    require(out != nullptr, bad_argument(5));
+    return ia.create<Psp>(evd, flags);
+}
+
+DAT_RETURN psp_create(DAT_IA_HANDLE handle, DAT_CONN_QUAL qualifier, DAT_EVD_HANDLE evd,
+                      DAT_PSP_FLAGS flags, DAT_PSP_HANDLE* out) {
+    return control_call<Ia>("dat_psp_create", handle, [&](Ia& ia) {
+        Psp& psp = create_psp(ia, evd, flags, out);
+        start(psp, qualifier, qualifier_in_use);
+        *out = psp.handle();
+    });
+}
+
+DAT_RETURN psp_create_any(DAT_IA_HANDLE handle, DAT_CONN_QUAL* qualifier, DAT_EVD_HANDLE evd,
+                          DAT_PSP_FLAGS flags, DAT_PSP_HANDLE* out) {
+    return control_call<Ia>("dat_psp_create_any", handle, [&](Ia& ia) {
+        require(qualifier != nullptr, bad_argument(2));
+        Psp& psp = create_psp(ia, evd, flags, out);
+        *qualifier = start(psp, std::nullopt, qualifier_in_use);
+        *out = psp.handle();
+        ia.counters.add(AdapterCounter::qualifiers_chosen);
+    });
+}
+
+DAT_RETURN rsp_create(DAT_IA_HANDLE handle, DAT_CONN_QUAL qualifier, DAT_EP_HANDLE ep_handle,
+                      DAT_EVD_HANDLE evd_handle, DAT_RSP_HANDLE* out) {
+    return control_call<Ia>("dat_rsp_create", handle, [&](Ia& ia) {
+        auto& endpoint = ia.object<Endpoint>(ep_handle);
+        Evd& evd = request_evd_argument(ia, evd_handle);
+        require(out != nullptr, bad_argument(5));
+        Rsp& rsp = ia.create<Rsp>(evd, endpoint);
+        start(rsp, qualifier, qualifier_in_use);
+        *out = rsp.handle();
+    });
+}
+
+DAT_RETURN csp_create(DAT_IA_HANDLE handle, DAT_COMM* comm, DAT_IA_ADDRESS_PTR address,
+                      DAT_EVD_HANDLE evd_handle, DAT_CSP_HANDLE* out) {
+    return control_call<Ia>("dat_csp_create", handle, [&](Ia& ia) {
+        require(comm != nullptr, bad_argument(2));
+        require(address != nullptr, bad_argument(3));
+        Evd& evd = request_evd_argument(ia, evd_handle);
+        require(out != nullptr, bad_argument(5));
+        const Address& own = ia.transport().address();
+        require(comm->domain == own.family() && comm->type == SOCK_STREAM &&
+                    (comm->protocol == 0 || comm->protocol == IPPROTO_TCP),
+                error(DAT_COMM_NOT_SUPPORTED));
+        const std::optional<Address> at = Address::from(address);
+        if (!at || !(at->is_wildcard() || at->same_host(own))) {
+            fail(error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED),
+                 "%s listens only on %s", ia.name().c_str(), own.host().c_str());
+        }
+        Csp& csp = ia.create<Csp>(evd, *comm);
+        const auto port = at->port() != 0 ? std::optional<DAT_CONN_QUAL>(at->port()) : std::nullopt;
+        start(csp, port, error(DAT_PORT_IN_USE));
+        *out = csp.handle();
+    });
+}
+
+DAT_RETURN psp_query(DAT_PSP_HANDLE handle, DAT_PSP_PARAM_MASK /*mask*/, DAT_PSP_PARAM* out) {
+    return query_call<Psp>("dat_psp_query", handle, out);
+}
+
+DAT_RETURN rsp_query(DAT_RSP_HANDLE handle, DAT_RSP_PARAM_MASK /*mask*/, DAT_RSP_PARAM* out) {
+    return query_call<Rsp>("dat_rsp_query", handle, out);
+}
+
+DAT_RETURN csp_query(DAT_CSP_HANDLE handle, DAT_CSP_PARAM_MASK /*mask*/, DAT_CSP_PARAM* out) {
+    return query_call<Csp>("dat_csp_query", handle, out);
+}
+
+template <typename T>
+DAT_RETURN free_point(const char* call, DAT_HANDLE handle) {
+    return control_call<T>(call, handle, [](T& point) { point.ia().destroy(point); });
+}
+
+}  // namespace
+
+void install_service_point_calls(DAT_PROVIDER& table) noexcept {
+    table.psp_create_func = psp_create;
+    table.psp_create_any_func = psp_create_any;
+    table.psp_query_func = psp_query;
+    table.psp_free_func = [](DAT_HANDLE psp) { return free_point<Psp>("dat_psp_free", psp); };
+    table.rsp_create_func = rsp_create;
+    table.rsp_query_func = rsp_query;
+    table.rsp_free_func = [](DAT_HANDLE rsp) { return free_point<Rsp>("dat_rsp_free", rsp); };
+    table.csp_create_func = csp_create;
+    table.csp_query_func = csp_query;
+    table.csp_free_func = [](DAT_HANDLE csp) { return free_point<Csp>("dat_csp_free", csp); };
+}
+
+}  // namespace dapple

@@ -1,0 +1,98 @@
+// Service points: the three ways to listen. They differ only in how they are named and in which
+// endpoint, if any, comes with a request.
+#pragma once
+
+#include "provider/core/endpoint.hpp"
+
+namespace dapple {
+
+class ServicePoint : public Object {
+public:
+    // The one that listens on `qualifier`, or null.
+    static ServicePoint* find(const Ia& ia, DAT_CONN_QUAL qualifier) noexcept;
+
+    // False if the qualifier is in use.
+    bool listen(DAT_CONN_QUAL qualifier);
+    virtual bool has_room() const noexcept;
+    // Makes a request of it and announces that. After a Failure, `invitation` is untouched.
+    void receive(std::unique_ptr<Invitation>& invitation);
+
+protected:
+    ServicePoint(Ia& owner, DAT_HANDLE_TYPE kind, Evd& evd);
+
+    // Null if the consumer is to bring its own.
+    virtual Endpoint* endpoint_for_request() { return nullptr; }
+
+    Evd& evd() const noexcept { return *evd_; }
+    DAT_CONN_QUAL qualifier() const noexcept { return qualifier_; }
+
+private:
+    void on_invitation(std::unique_ptr<Invitation> invitation) noexcept;
+
+    Use<Evd> evd_;
+    DAT_CONN_QUAL qualifier_ = 0;
+    // Each undecided request holds a copy, and may outlive the service point.
+    std::shared_ptr<void> ticket_;
+    bool overflow_reported_ = false;
+    std::unique_ptr<Listener> listener_;
+};
+
+class Psp final : public ServicePoint {
+public:
+    static constexpr auto handle_type = DAT_HANDLE_TYPE_PSP;
+    static constexpr auto handle_subtype = DAT_INVALID_HANDLE_PSP;
+
+    Psp(Ia& owner, Evd& events, DAT_PSP_FLAGS flags)
+        : ServicePoint(owner, handle_type, events), flags_(flags) {}
+
+    DAT_PSP_PARAM parameters() const noexcept {
+        return {ia().consumer_handle(), qualifier(), evd().handle(), flags_};
+    }
+
+private:
+    Endpoint* endpoint_for_request() override;
+
+    DAT_PSP_FLAGS flags_;
+};
+
+// Takes one request, for the endpoint that it reserves.
+class Rsp final : public ServicePoint {
+public:
+    static constexpr auto handle_type = DAT_HANDLE_TYPE_RSP;
+    static constexpr auto handle_subtype = DAT_INVALID_HANDLE_RSP;
+
+    Rsp(Ia& owner, Evd& events, Endpoint& endpoint);
+    ~Rsp() override;
+
+    bool has_room() const noexcept override { return reserved_ != nullptr; }
+    DAT_RSP_PARAM parameters() const noexcept {
+        return {ia().consumer_handle(), qualifier(), evd().handle(), endpoint_handle_};
+    }
+
+private:
+    Endpoint* endpoint_for_request() override;
+
+    Endpoint* reserved_;
+    DAT_EP_HANDLE endpoint_handle_;
+};
+
+// Named as a socket is, by address and port.
+class Csp final : public ServicePoint {
+public:
+    static constexpr auto handle_type = DAT_HANDLE_TYPE_CSP;
+    static constexpr auto handle_subtype = DAT_INVALID_HANDLE_CSP;
+
+    Csp(Ia& owner, Evd& events, const DAT_COMM& comm)
+        : ServicePoint(owner, handle_type, events), comm_(comm) {}
+
+    DAT_CSP_PARAM parameters() noexcept {
+        address_ = ia().transport().address().with_port(static_cast<uint16_t>(qualifier()));
+        return {ia().consumer_handle(), &comm_, address_.get(), evd().handle()};
+    }
+
+private:
+    DAT_COMM comm_;
+    Address address_;
+};
+
+}  // namespace dapple

@@ -1,0 +1,46 @@
+// A shared receive queue.
+#pragma once
+
+#include <map>
+
+#include "provider/core/post.hpp"
+#include "provider/core/pz.hpp"
+#include "provider/core/reservation.hpp"
+
+namespace dapple {
+
+class Srq final : public Object, private SharedQueueOwner {
+public:
+    static constexpr auto handle_type = DAT_HANDLE_TYPE_SRQ;
+    static constexpr auto handle_subtype = DAT_INVALID_HANDLE_SRQ;
+
+    Srq(Ia& owner, Pz& pz, const DAT_SRQ_ATTR& attributes);
+    ~Srq() override;
+
+    // With no lock.
+    DAT_RETURN post(SegmentList segments, DAT_DTO_COOKIE context) noexcept;
+
+    SharedQueue& queue() const noexcept { return *queue_; }
+    // Room for the whole queue in `evd`, shared by the endpoints that report there.
+    std::shared_ptr<Reservation> reserve_in(Evd* evd);
+    // An endpoint that is being freed has completed this many of the queue's receives.
+    void account(uint64_t completed) noexcept { completed_ += completed; }
+    void resize(DAT_COUNT depth);
+    void set_low_watermark(DAT_COUNT mark);
+    DAT_SRQ_PARAM parameters() noexcept;
+
+private:
+    void low_watermark_reached() noexcept override;
+    void resize_reservations(uint32_t depth);
+    CookiePool& pool() noexcept { return pool_.front(); }
+
+    Use<Pz> pz_;
+    std::list<CookiePool> pool_;
+    std::unique_ptr<SharedQueue> queue_;
+    std::map<const Evd*, std::weak_ptr<Reservation>> reservations_;
+    uint64_t posted_ = 0;  // under `lock`
+    uint64_t completed_ = 0;
+    DAT_COUNT low_watermark_ = DAT_SRQ_LW_DEFAULT;
+};
+
+}  // namespace dapple
