@@ -5,4 +5,5 @@ EXTRA_DIST += \
 	scripts/lab \
 	scripts/lib \
 	scripts/lint \
+	scripts/soak \
 	scripts/test

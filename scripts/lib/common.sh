@@ -14,6 +14,15 @@ die() {
 # Prints the comment that heads the running script.
 usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0"; }
 
+# accept_names KIND NAME...: answers --help, and stops unless each has a function KIND_NAME.
+accept_names() {
+    local name
+    for name in "${@:2}"; do
+        [[ $name == -h || $name == --help ]] && usage && exit
+        declare -F "$1_$name" >/dev/null || die "there is no $1 called '$name': see --help"
+    done
+}
+
 as_root() {
     if ((EUID == 0)); then
         "$@"
