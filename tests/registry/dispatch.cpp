@@ -32,21 +32,24 @@ DAT_IA_HANDLE open_own_provider() {
     return must_open("own");
 }
 
+template <typename T>
+constexpr size_t width = sizeof(T);  // NOLINT(bugprone-sizeof-expression): pointers are meant
+
 template <typename... Arguments>
 DAT_RETURN record(DAT_HANDLE handle, Arguments... arguments) {
     handle_seen = handle;
     arguments_seen.clear();
-    (arguments_seen.append(reinterpret_cast<const char*>(&arguments), sizeof(Arguments)), ...);
+    (arguments_seen.append(reinterpret_cast<const char*>(&arguments), width<Arguments>), ...);
     return slot_result;
 }
 
 // The next argument, whose bytes all differ from those of the others.
 template <typename T>
 T next_argument(std::string& sent) {
-    const std::string bytes(sizeof(T), static_cast<char>(1 + sent.size()));
+    const std::string bytes(width<T>, static_cast<char>(1 + sent.size()));
     sent += bytes;
     T value;
-    std::memcpy(&value, bytes.data(), sizeof(T));
+    std::memcpy(&value, bytes.data(), bytes.size());
     return value;
 }
 
