@@ -38,7 +38,11 @@ Link::Link(const Options& options, Meeting& meeting)
       cno_(options.use_cno ? dat::Cno(meeting.ia) : dat::Cno()),
       receives_(meeting.ia, dat::Streams::transfers, spare_depth, cno_),
       requests_(meeting.ia, dat::Streams::transfers, request_depth(options), cno_) {
-    notes_.out = swap_network_order(inbox.region.remote(inbox.first(options.size)));
+    advertise(inbox);
+}
+
+void Link::advertise(Buffer& buffer) {
+    notes_.out = swap_network_order(buffer.region.remote(buffer.first(options_.size)));
 }
 
 const dat::Ep& Link::prepare() {

@@ -33,6 +33,8 @@ public:
 
     // A note is a message that holds the inbox's key. Each side has room for three.
     void send_note(bool last = false);
+    // Later notes hold this buffer's key instead.
+    void advertise(Buffer& buffer);
     void receive_note();
     // A write with immediate data uses up the receive of a note.
     void receive_immediate(std::uint32_t immediate);

@@ -48,6 +48,12 @@ void Transfers::check_from_peer(const char* what, std::span<const std::byte> byt
     }
 }
 
+// The stock program prints the start of what it gets as a string, and scripts match that.
+void Transfers::label(Buffer& buffer, const std::string& text) const {
+    std::snprintf(reinterpret_cast<char*>(buffer.bytes.data()), std::min(size_, stock_label_size),
+                  "%s RDMA %s", client_ ? "client" : "server", text.c_str());
+}
+
 void Transfers::stream_writes() {
     bool ends_with_immediate = options_.mode == Mode::write_stream;
     if (ends_with_immediate && meeting_.ia.attributes().extension_supported != DAT_EXTENSION_IB) {
@@ -55,6 +61,14 @@ void Transfers::stream_writes() {
         ends_with_immediate = false;
     }
     fill_pattern(link_.outbox.first(size_), seed_of(client_));
+    if (stock_) {
+        label(link_.outbox, ends_with_immediate
+                                ? "write data...rdma writes completed == " + std::to_string(count_)
+                                : "write data...");
+        // It reads from the key in the latest note, and at once: too soon to label the inbox.
+        link_.advertise(for_stock_to_read_.emplace(meeting_.pz, size_, inbox_filler));
+        label(*for_stock_to_read_, "read data...");
+    }
     const dat::Local from = link_.outbox.local(size_);
     const dat::Remote to = link_.peers_inbox(size_);
     const auto start = Clock::now();

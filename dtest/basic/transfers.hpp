@@ -24,6 +24,7 @@ private:
     bool writes(bool client) const { return client || !options_.one_way; }
     void check_from_peer(const char* what, std::span<const std::byte> bytes,
                          std::uint64_t seed) const;
+    void label(Buffer& buffer, const std::string& text) const;
     void read();
     void exchange_messages(Buffer& mailbox);
     void bounce(std::size_t size);
@@ -36,6 +37,7 @@ private:
     const bool stock_;
     const std::size_t size_;
     const std::uint64_t count_;
+    std::optional<Buffer> for_stock_to_read_;
 };
 
 }  // namespace dapple::tools::basic
