@@ -31,3 +31,6 @@ dtest_dtestx_SOURCES = \
 	dtest/extended/main.cpp \
 	dtest/extended/tests.hpp
 dtest_dtestx_LDADD = dtest/libtools.la dat/libdat2.la
+
+dist_man_MANS += man/dtest.1 man/dtestx.1
+EXTRA_DIST += docs/programming.md

@@ -9,5 +9,6 @@ dtest_datperf_datperf_SOURCES = \
 	dtest/datperf/session.cpp dtest/datperf/session.hpp \
 	dtest/datperf/traffic.cpp dtest/datperf/traffic.hpp
 dtest_datperf_datperf_LDADD = dtest/libtools.la dat/libdat2.la
+dist_man_MANS += man/datperf.1
 
 include scripts/benchmark/Makefile.inc

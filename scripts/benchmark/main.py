@@ -46,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def bench_for(arguments: argparse.Namespace) -> Bench:
     milliseconds = arguments.time or (20 if arguments.quick else 200)
-    run = Programs(arguments.build.resolve(), tuple(arguments.cpus), milliseconds)
+    run = Programs(arguments.build.resolve(), (arguments.cpus[0], arguments.cpus[1]), milliseconds)
     if arguments.quick:
         return Bench(run, [1, 4 << 10, 1 << 20], 20, 200, quick=True)
     sizes = [1 << power for power in range(0, 27, 1 if arguments.every_size else 2)]

@@ -15,7 +15,9 @@ def number(value: float) -> str:
 
 
 def row(figure: Figure, label: str, verdict: str) -> str:
-    others = "; ".join(f"{name} {number(v)}" for name, v in (figure.rivals | figure.context).items())
+    others = "; ".join(
+        f"{name} {number(v)}" for name, v in (figure.rivals | figure.context).items()
+    )
     target = f"{'≥' if figure.higher_is_better else '≤'} {figure.target:g}"
     cells = [
         label,

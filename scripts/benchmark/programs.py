@@ -110,13 +110,17 @@ class Programs:
         with started(command, self.cpus, LD_LIBRARY_PATH=self.library_path) as process:
             return float(output_of(process, f"limits {kind}"))
 
-    def start_datperf(self, link: str, *arguments: object) -> contextlib.AbstractContextManager[Process]:
+    def start_datperf(
+        self, link: str, *arguments: object
+    ) -> contextlib.AbstractContextManager[Process]:
         command = [self.binary("dtest/datperf/datperf"), "--json", "-P", f"dapl-{link}", *arguments]
         return started(command, self.cpus, LD_LIBRARY_PATH=self.library_path)
 
     def datperf(self, link: str, *arguments: object) -> list[dict[str, Any]]:
         pinning = f"{self.cpus[0]},{self.cpus[1]}"
-        with self.start_datperf(link, "-C", pinning, "-T", self.milliseconds, *arguments) as process:
+        with self.start_datperf(
+            link, "-C", pinning, "-T", self.milliseconds, *arguments
+        ) as process:
             return datperf_results(output_of(process, "datperf"))
 
     def dapple(
@@ -138,7 +142,9 @@ class Programs:
     def ucx_pair(
         self, link: str, arguments: Sequence[object], pinned: bool = True
     ) -> Iterator[Process]:
-        transport = {"UCX_TLS": "sm"} if link == "shm" else {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}
+        transport = (
+            {"UCX_TLS": "sm"} if link == "shm" else {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}
+        )
         port = free_port()
         command = ["ucx_perftest", "-p", port, "-v", *arguments]
         with started(command, self.cpus[1:] if pinned else self.cpus, **transport) as server:
@@ -166,11 +172,12 @@ class Programs:
         port = free_port()
         endpoint = "rdm" if link == "shm" else "msg"
         count = self.iterations(link, False, size)
+        choice = {"FI_PROVIDER": link, "FI_TCP_IFACE": "lo"}
         command = ["fi_pingpong", "-p", link, "-e", endpoint, "-S", size, "-I", count]
-        with started([*command, "-B", port], self.cpus[1:], FI_TCP_IFACE="lo") as server:
+        with started([*command, "-B", port], self.cpus[1:], **choice) as server:
             await_listener(server, "fi_pingpong", port)
             client_command = [*command, "-P", port, "127.0.0.1"]
-            with started(client_command, self.cpus[:1], FI_TCP_IFACE="lo") as client:
+            with started(client_command, self.cpus[:1], **choice) as client:
                 text = output_of(client, "fi_pingpong")
             output_of(server, "fi_pingpong's server")  # killed, it would leave its file in /dev/shm
         return float(text.split()[-2])

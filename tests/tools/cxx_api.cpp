@@ -1,0 +1,264 @@
+// dat2/dat.hpp: ownership, errors, timeouts, segments and the type of each event.
+#include <dat2/dat.hpp>
+
+#include <array>
+#include <vector>
+
+#include "tests/support/process.hpp"
+#include "tests/support/test.hpp"
+
+namespace dapple::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+static_assert(!std::is_copy_constructible_v<dat::Ep> && !std::is_copy_assignable_v<dat::Lmr>);
+static_assert(std::is_nothrow_move_constructible_v<dat::Evd>);
+static_assert(sizeof(dat::Ep) == sizeof(DAT_HANDLE) && sizeof(dat::Evd) == sizeof(DAT_HANDLE));
+static_assert(!std::is_constructible_v<dat::Lmr, dat::Pz&, std::vector<char>>,
+              "a temporary cannot be registered");
+
+static_assert(dat::forever.microseconds() == DAT_TIMEOUT_INFINITE);
+static_assert(dat::Timeout(3ms).microseconds() == 3000);
+static_assert(dat::Timeout(1ns).microseconds() == 1);
+static_assert(dat::Timeout(0s).microseconds() == 0 && dat::Timeout(-5s).microseconds() == 0);
+static_assert(dat::Timeout(std::chrono::hours::max()).microseconds() == DAT_TIMEOUT_INFINITE - 1);
+
+template <typename Call>
+std::error_code error_of(Call call) {
+    try {
+        call();
+    } catch (const std::system_error& error) {
+        return error.code();
+    }
+    return {};
+}
+
+struct Node {
+    explicit Node(const dat::EpOptions& options = {}) : ep(pz, transfers, connections, options) {}
+
+    void need(const char* attribute) const {
+        if (!ia.supports(attribute)) skip(text("the IA lacks ", attribute));
+    }
+    template <typename T>
+    T done() const {
+        return transfers.expect<T>(patience());
+    }
+
+    struct {
+        std::uint64_t word = 0;
+        std::array<char, 64> text{};
+    } memory;
+    dat::Ia ia{ia_name()};
+    dat::Pz pz{ia};
+    dat::Lmr region{pz, memory, dat::Access::all};
+    dat::Evd transfers{ia, dat::Streams::transfers | dat::Streams::binds};
+    dat::Evd connections{ia, dat::Streams::connections};
+    dat::Evd requests{ia, dat::Streams::requests};
+    dat::Ep ep;
+};
+
+// Connects from `a` to `b`, which accepts with 7 as its private data.
+void accept_call(const Node& a, const Node& b, bool datagram = false) {
+    const dat::Psp listener(b.ia, b.requests);
+    a.ep.connect(b.ia.address(), listener.qualifier(), std::string_view("hi"));
+    const auto request = b.requests.expect<dat::ConnectionRequest>(patience());
+    CHECK_EQUAL(listener.qualifier(), request.qualifier);
+    CHECK_EQUAL(datagram, request.datagram);
+    CHECK((request.private_data().as<std::array<char, 2>>() == std::array{'h', 'i'}));
+    b.ep.accept(request, 7);
+}
+
+void join_nodes(const Node& a, const Node& b) {
+    accept_call(a, b);
+    CHECK_EQUAL(7, a.connections.expect<dat::Established>(patience()).private_data.as<int>());
+    CHECK(b.connections.expect<dat::Established>(patience()).ep == b.ep.get());
+}
+
+DAPPLE_TEST(error_codes_compare_by_type_and_explain_themselves) {
+    const auto code = dat::return_error(DAT_CLASS_ERROR | 0x00060000U | DAT_INVALID_ARG2);
+    CHECK(code == dat::errc::invalid_parameter);
+    CHECK(code != dat::errc::invalid_state);
+    CHECK(dat::return_error(DAT_QUEUE_EMPTY) == dat::errc::queue_empty);
+    CHECK(!dat::return_error(DAT_SUCCESS));
+    CHECK_EQUAL("DAT_INVALID_PARAMETER (DAT_INVALID_ARG2)", code.message());
+    CHECK_CONTAINS(dat::return_error(0x12340000).message(), "unknown");
+    CHECK(error_of([] { dat::Ia("no-such-ia"); }) == dat::errc::provider_not_found);
+}
+
+DAPPLE_TEST(addresses_resolve_or_throw) {
+    CHECK_EQUAL("192.0.2.7", dat::Address("192.0.2.7").to_string());
+    CHECK_EQUAL("2001:db8::1", dat::Address("2001:db8::1").to_string());
+    CHECK(error_of([] { dat::Address(""); }) == dat::errc::invalid_address);
+}
+
+DAPPLE_TEST(short_private_data_is_refused) {
+    const std::uint16_t two_bytes = 1;
+    CHECK(error_of([&] { dat::PrivateData(two_bytes).as<int>(); }) == dat::errc::length_error);
+    CHECK(dat::PrivateData(nullptr, 8).bytes().empty());
+}
+
+DAPPLE_TEST(immediate_sends_and_unknown_events_decode) {
+    DAT_EVENT raw{};
+    raw.event_number = static_cast<DAT_EVENT_NUMBER>(DAT_IB_DTO_EVENT);
+    DAT_IB_EXTENSION_EVENT_DATA extension{};
+    extension.type = DAT_IB_RECV_IMMED_DATA;
+    extension.val.immed.data = 9;
+    std::memcpy(raw.event_extension_data, &extension, sizeof extension);
+    CHECK_EQUAL(9, dat::expect<dat::SendImmediateReceived>(raw).immediate);
+    CHECK(error_of([&] { dat::expect<dat::Completed>(raw); }) ==
+          dat::event_error(DAT_IB_DTO_EVENT));
+    raw.event_number = DAT_HA_DOWN_TO_1;
+    CHECK_EQUAL(int{DAT_HA_DOWN_TO_1}, dat::expect<dat::OtherEvent>(raw).event_number);
+}
+
+DAPPLE_IA_TEST(handles_free_their_objects_once) {
+    dat::Ia ia(ia_name());
+    {
+        dat::Pz pz(ia);
+        int word = 0;
+        dat::Lmr first(pz, word);
+        CHECK(error_of([&] { pz.close(); }) == dat::errc::invalid_state);
+        CHECK(pz);
+        dat::Lmr second(pz, word);
+        second = std::move(first);
+        std::vector<dat::Evd> dispatchers;
+        for (int i = 0; i < 5; ++i) dispatchers.emplace_back(ia, dat::Streams::software);
+    }
+    // A graceful close fails if anything is left.
+    CHECK_EQUAL(DAT_RETURN{DAT_SUCCESS}, dat_ia_close(ia.release(), DAT_CLOSE_GRACEFUL_FLAG));
+}
+
+DAPPLE_IA_TEST(segments_stay_inside_their_region) {
+    const Node node;
+    const dat::Local part = node.region.local(node.memory.text);
+    CHECK_EQUAL(reinterpret_cast<DAT_VADDR>(node.memory.text.data()), part.virtual_address);
+    CHECK_EQUAL(64, part.segment_length);
+    CHECK_EQUAL(part.virtual_address + 60, dat::slice(part, 60, 4).virtual_address);
+    const int outside = 0;
+    CHECK(error_of([&] { node.region.local(outside); }) == dat::errc::length_error);
+    CHECK(error_of([&] { dat::slice(part, 60, 5); }) == dat::errc::length_error);
+    CHECK(error_of([&] { dat::slice(part, SIZE_MAX, 2); }) == dat::errc::length_error);
+}
+
+DAPPLE_IA_TEST(empty_dispatchers_give_nothing) {
+    const dat::Ia ia(ia_name());
+    const dat::Cno cno(ia);
+    const dat::Evd evd(ia, dat::Streams::software, 4, cno);
+    CHECK(!evd.poll() && !evd.wait_for(1ms) && !cno.wait(1ms));
+    CHECK(!dat::EvdRef(ia.async_evd()).poll());
+    CHECK(error_of([&] { evd.expect<dat::SoftwareEvent>(1ms); }) == dat::errc::timeout_expired);
+    int token = 0;
+    evd.post(&token);
+    CHECK(dat::EvdRef(cno.wait(patience())).expect<dat::SoftwareEvent>().pointer == &token);
+}
+
+DAPPLE_IA_TEST(a_full_queue_throws_or_fills_in_the_error) {
+    const Node node({.receives = 1});
+    std::error_code error = dat::return_error(DAT_ABORT);
+    node.ep.receive({}, {.error = &error});
+    CHECK(!error);
+    node.ep.receive({}, {.error = &error});
+    CHECK(error == dat::errc::insufficient_resources);
+    CHECK(error_of([&] { node.ep.receive({}); }) == dat::errc::insufficient_resources);
+}
+
+DAPPLE_IA_TEST(plain_transfers_gather_and_carry_their_cookie) {
+    Node a;
+    Node b;
+    join_nodes(a, b);
+    a.memory.text = {"abcdef"};
+    const dat::Local text = a.region.local(a.memory.text);
+    b.ep.receive(b.region.local(b.memory.text), {.cookie = 1});
+    a.ep.send(std::array{dat::slice(text, 3, 3), dat::slice(text, 0, 3)}, {.flags = dat::suppress});
+    const auto received = b.done<dat::Completed>();
+    CHECK(received.cookie == 1 && received.length == 6 && received.ep == b.ep.get());
+    CHECK_EQUAL("defabc", b.memory.text.data());
+
+    a.ep.write(dat::slice(text, 0, 2), b.region.remote(b.memory.text), {.cookie = 2});
+    CHECK_EQUAL(2, a.done<dat::Completed>().cookie);
+    a.ep.read(text, b.region.remote(b.memory.text));
+    CHECK_EQUAL(DAT_DTO_RDMA_READ, a.done<dat::Completed>().operation);
+    CHECK_EQUAL("abfabc", a.memory.text.data());
+}
+
+DAPPLE_IA_TEST(each_extension_has_its_own_event_type) {
+    Node a;
+    Node b;
+    a.need(DAT_IB_ATTR_FETCH_AND_ADD);
+    join_nodes(a, b);
+    const dat::Local old = a.region.local(a.memory.word);
+    const dat::Remote word = b.region.remote(b.memory.word);
+    a.memory.word = 40;
+    b.ep.receive({});
+    a.ep.write_immediate(old, word, 0xfeed);
+    a.done<dat::WriteImmediateCompleted>();
+    CHECK_EQUAL(0xfeed, b.done<dat::WriteImmediateReceived>().immediate);
+    a.ep.fetch_add(old, word, 2);
+    a.done<dat::FetchAddCompleted>();
+    a.ep.compare_swap(old, word, 42, 5);
+    a.done<dat::CompareSwapCompleted>();
+    CHECK_EQUAL(42, a.memory.word);
+    a.ep.fetch_add(old, word, 0);
+    a.done<dat::FetchAddCompleted>();
+    CHECK_EQUAL(5, a.memory.word);
+    CHECK_EQUAL(2, dat::counter(a.ep, "DCNT_EP_POST_FETCH_ADD"));
+}
+
+DAPPLE_IA_TEST(a_rejection_and_a_flush_become_errors) {
+    const Node a;
+    const Node b;
+    const dat::Psp listener(b.ia, b.requests);
+    a.ep.receive({});
+    a.ep.connect(b.ia.address(), listener.qualifier());
+    b.requests.expect<dat::ConnectionRequest>(patience()).reject(13);
+    const auto failed = a.connections.expect<dat::ConnectionFailed>(patience());
+    CHECK(failed.error() == dat::event_error(DAT_CONNECTION_EVENT_PEER_REJECTED));
+    CHECK_EQUAL(13, failed.private_data.as<int>());
+    CHECK(error_of([&] { a.done<dat::Completed>(); }) ==
+          dat::completion_error(DAT_DTO_ERR_FLUSHED));
+}
+
+DAPPLE_IA_TEST(windows_allocations_and_shared_queues_work) {
+    Node a;
+    Node b;
+    const dat::Allocation allocation(b.ia, 100);
+    const dat::Lmr region(b.pz, allocation.bytes());
+    const dat::Srq srq(b.pz, 4);
+    const dat::Rmr window(b.pz);
+    b.ep = dat::Ep(b.pz, b.transfers, b.connections, {.srq = &srq});
+    join_nodes(a, b);
+    const dat::Remote opened = b.ep.bind(window, region, dat::slice(region.local(), 8, 8),
+                                         dat::Access::remote_write, {.cookie = 3});
+    CHECK_EQUAL(3, b.done<dat::BindCompleted>().cookie);
+
+    a.memory.word = UINT64_MAX;
+    srq.receive({}, {.cookie = 4});
+    a.ep.write(a.region.local(a.memory.word), opened);
+    a.ep.send({});
+    CHECK_EQUAL(4, b.done<dat::Completed>().cookie);
+    CHECK(allocation.bytes()[8] == std::byte{0xff});
+    b.ep.close();
+}
+
+DAPPLE_IA_TEST(datagrams_have_their_own_event_types) {
+    Node().need(DAT_IB_ATTR_UD);
+    Node a({.datagram = true});
+    Node b({.datagram = true});
+    accept_call(a, b, true);
+    const auto active = a.connections.expect<dat::AddressResolved>(patience());
+    CHECK(!active.passive && active.private_data.as<int>() == 7);
+    CHECK(b.connections.expect<dat::AddressResolved>(patience()).passive);
+    a.ep.free_context(active.context);
+
+    b.ep.receive(b.region.local(b.memory.text));
+    a.memory.word = UINT64_MAX;
+    a.ep.send_to(a.region.local(a.memory.word), active.address);
+    a.done<dat::DatagramSent>();
+    CHECK_EQUAL(48, b.done<dat::DatagramReceived>().length);
+    CHECK_EQUAL('\xff', b.memory.text[dat::DatagramReceived::header_size]);
+    a.ep.free_address(active.address);
+}
+
+}  // namespace
+}  // namespace dapple::test

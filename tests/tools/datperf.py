@@ -1,0 +1,153 @@
+#!/usr/bin/env -S python3 -B
+"""datperf's modes, its two forms of output and its failures. No figure is judged for speed."""
+
+import json
+import math
+import os
+import socket
+from pathlib import Path
+
+from harness import IAS, LISTENING, Program, main, on_each_ia, test
+
+TESTS = ["send", "write", "write-imm", "read", "fetch-add", "compare-swap"]
+
+
+def document(flags, status=0, **options):
+    return json.loads(Program("datperf", "--json", *flags.split(), **options).ends(status).out)
+
+
+@test(
+    *on_each_ia(
+        "poll", "block", "passive", "poll -M allocator", "passive -M allocator", "block -W 1"
+    )
+)
+def every_test_gives_consistent_figures(ia, how):
+    found = document(f"-P {ia} -t all -b 1,70001 -n 20 -W 4 -w {how}")
+    assert (found["ia"], found["wait"], found["error"]) == (ia, how.split()[0], None)
+    assert found["link"] == {"dapl-shm": "shm", "dapl-tcp": "tcp"}.get(ia, "verbs")
+
+    expected = []
+    for name in TESTS:
+        for measure in ("latency", "bandwidth"):
+            impossible = (found["wait"] == "passive" and name in ("send", "write-imm")) or (
+                (found["wait"], name, measure) == ("block", "write", "latency")
+            )
+            sizes = [None] if impossible else [8] if name in TESTS[4:] else [1, 70001]
+            expected += [(name, measure, size) for size in sizes]
+    assert [(r["test"], r["measure"], r.get("bytes")) for r in found["results"]] == expected
+
+    for r in found["results"]:
+        if "skipped" in r:
+            continue
+        assert r["iterations"] == 20
+        if r["measure"] == "latency":
+            assert 0 < r["median_us"] <= r["p99_us"] <= r["p99_9_us"], r
+            # Of 20 samples, half are at least the median, and p99.9 is the largest.
+            assert r["median_us"] / 2 <= r["mean_us"] <= r["p99_9_us"] * 1.001, r
+        else:
+            assert math.isclose(
+                r["bytes_per_second"], r["messages_per_second"] * r["bytes"], rel_tol=1e-4
+            )
+
+
+@test(*on_each_ia())
+def a_long_stream_is_paced(ia):
+    results = document(f"-P {ia} -t send,write-imm -m bandwidth -b 8 -n 3001 -W 20 -w block")[
+        "results"
+    ]
+    assert [r["iterations"] for r in results] == [3001, 3001]
+
+
+@test()
+def a_sweep_doubles_and_finds_its_own_counts():
+    results = document(f"-P {IAS[0]} -t write -m bandwidth -b 3:50,1K -T 2")["results"]
+    assert [r["bytes"] for r in results] == [3, 6, 12, 24, 48, 1024]
+    assert all(r["iterations"] >= 4 for r in results)
+
+
+@test(*on_each_ia())
+def costs_are_reported(ia):
+    results = document(f"-P {ia} -c 130 --regions 3000 --depth 4000 --idle 20")["results"]
+    counts = [("connections", 130), ("regions", 3000), ("depth", 4000), ("idle", None)]
+    assert [(r["test"], r.get("count")) for r in results] == counts
+    assert all(r["us_each"] > 0 for r in results[:3])
+    assert results[0]["resident_bytes_each"] > 0
+    assert results[3]["ms"] == 20 and 0 <= results[3]["wakeups"] < 1000
+
+
+@test()
+def the_table_has_latency_and_bandwidth():
+    Program("datperf", "-n", 5).ends(
+        0,
+        "IA dapl-soft, link shm",
+        r"send +latency +8 +5( +\d+\.\d+){3}\n",
+        r"write +bandwidth +1048576 +5( +\d+\.\d+){2}\n",
+    )
+
+
+@test(*on_each_ia())
+def a_server_follows_its_client(ia):
+    cpu = max(os.sched_getaffinity(0))
+    server = Program("datperf", "-s", "-P", ia, "-p", 15900, "-C", cpu)
+    server.says(LISTENING)
+    assert os.sched_getaffinity(server.process.pid) == {cpu}
+    results = document(f"-P {ia} -p 15900 -t read -b 100 -n 10 -w block localhost")["results"]
+    assert [r["measure"] for r in results] == ["latency", "bandwidth"]
+    server.ends(0)
+
+
+@test(("send", "latency"), ("send", "bandwidth"), ("write", "latency"), ("write", "bandwidth"))
+def a_spoilt_payload_fails_and_earlier_results_are_kept(name, measure):
+    flags = f"--json -P {IAS[0]} -t {name} -m {measure} -b 8,4K -n 5"
+    run = Program("datperf", *flags.split(), spoil=name).ends(
+        1, f"{name}: byte 500 of 409. is 0x02"
+    )
+    found = json.loads(run.out)
+    assert found["error"] and [r["bytes"] for r in found["results"]] == [8]
+
+
+@test(*on_each_ia("send", "write -w passive", "read -w block"))
+def a_killed_server_is_a_failure(ia, flags):
+    client = Program("datperf", *f"-P {ia} -m latency -b 8 -n 10M -t {flags}".split())
+    client.says("link")
+    pid = client.process.pid
+    os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()), 9)
+    client.ends(1, "FAILED")
+
+
+@test()
+def a_missing_ia_stays_text_in_json():
+    name = 'no"such\\ia'
+    found = document(f"-P {name}", status=1)
+    assert found["ia"] == name and "DAT_PROVIDER_NOT_FOUND" in found["error"]
+
+
+@test()
+def a_strange_client_is_refused():
+    server = Program("datperf", "-s")
+    server.says(LISTENING)
+    with socket.create_connection(("127.0.0.1", 15829)) as peer:
+        peer.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        server.ends(1, "is it this version of datperf")
+
+
+@test(
+    ("-t sned", 'one of send, write, .*not "sned"'),
+    ("-t send,", 'not ""'),
+    ("-b 2G", "from 1 to 1073741824"),
+    ("-b 64:8", "from 64 to"),
+    ("-n 0", "--iterations takes"),
+    ("-w", "needs a value"),
+    ("-C 0", "two CPUs"),
+    ("-s host", "unexpected argument"),
+)
+def bad_usage_is_status_2(flags, message):
+    Program("datperf", *flags.split()).ends(2, message)
+
+
+@test()
+def an_absent_cpu_is_named():
+    Program("datperf", "-C", "1023,1023").ends(1, "cannot run on CPU 1023")
+
+
+main()
