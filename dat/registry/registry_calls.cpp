@@ -99,8 +99,16 @@ DAT_RETURN dat_ia_openv(const char* name, DAT_COUNT async_qlen, DAT_EVD_HANDLE* 
                         DAT_IA_HANDLE* ia, DAT_UINT32 major, DAT_UINT32 minor,
                         DAT_BOOLEAN thread_safe) {
     if (const DAT_RETURN code = check_open_arguments(name, ia)) return code;
+    if (async_evd == nullptr) {
+        set_failure_text("the pointer for the asynchronous EVD is null");
+        return bad_argument(3);
+    }
     const auto open = [&](const DAT_PROVIDER& table, char* own_name, DAT_HANDLE& object) {
-        return table.ia_open_func(own_name, async_qlen, async_evd, &object);
+        // A provider that fails may leave a dead handle, which the next try would take as input.
+        DAT_EVD_HANDLE evd = *async_evd;
+        const DAT_RETURN code = table.ia_open_func(own_name, async_qlen, &evd, &object);
+        if (code == DAT_SUCCESS) *async_evd = evd;
+        return code;
     };
     return guarded("dat_ia_open", [&] {
         return open_adapter({name, major, minor, thread_safe != DAT_FALSE}, open, *ia);

@@ -133,6 +133,18 @@ DAPPLE_TEST(bad_open_arguments_are_refused) {
     CHECK_CONTAINS(dapple_open_failure(), "the program needs 2.1");
 }
 
+DAPPLE_TEST(only_a_successful_open_sets_the_async_evd) {
+    const Site site(entry_line("bad", "fail-silently") + entry_line("good"));
+    DAT_EVD_HANDLE evd = DAT_HANDLE_NULL;
+    DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
+    CHECK_EQUAL(0x80060027, dat_ia_open("good", 8, nullptr, &ia));
+    CHECK_RETURNS(DAT_INTERNAL_ERROR, dat_ia_open("bad", 8, &evd, &ia));
+    CHECK(evd == DAT_HANDLE_NULL);
+    CHECK_EQUAL(0, dat_ia_open("good", 8, &evd, &ia));
+    CHECK(evd != DAT_HANDLE_NULL);
+    CHECK_EQUAL(0, close_abruptly(ia));
+}
+
 DAPPLE_TEST(a_failed_open_is_not_remembered) {
     const Site site;
     CHECK_EQUAL(not_registered, try_open("late"));

@@ -38,7 +38,8 @@ ProviderCounts counts;
 
 Ia& as_ia(DAT_HANDLE handle) { return *static_cast<Ia*>(handle); }
 
-DAT_RETURN open_ia(char* name, DAT_COUNT, DAT_EVD_HANDLE*, DAT_IA_HANDLE* handle) {
+DAT_RETURN open_ia(char* name, DAT_COUNT, DAT_EVD_HANDLE* async_evd, DAT_IA_HANDLE* handle) {
+    if (async_evd != nullptr) *async_evd = &counts;  // even if the open then fails
     const std::scoped_lock lock(services_lock);
     const auto& [table, parameters] = services.at(name);
     if (parameters == "short-of-memory")
