@@ -167,9 +167,15 @@ void run_both_sides(const Options& options, Report& report) {
         be_child_server(options, far);
     }
     far = Channel();
-    const dat::Ia ia = open_on(options.client_cpu, options.ia);
-    tell(near, 0);
-    drive(options, ia, near, report);
+    try {
+        const dat::Ia ia = open_on(options.client_cpu, options.ia);
+        tell(near, 0);
+        drive(options, ia, near, report);
+    } catch (const std::exception&) {
+        near = Channel();
+        waitpid(child, nullptr, 0);  // the fault may be the server's, which has yet to say so
+        throw;
+    }
     if (int status = 0; waitpid(child, &status, 0) != child || status != 0) {
         fail("the server did not end cleanly");
     }

@@ -122,8 +122,8 @@ DAPPLE_IA_TEST(handles_free_their_objects_once) {
         CHECK(pz);
         dat::Lmr second(pz, word);
         second = std::move(first);
-        std::vector<dat::Evd> dispatchers;
-        for (int i = 0; i < 5; ++i) dispatchers.emplace_back(ia, dat::Streams::software);
+        dat::Evd original(ia, dat::Streams::software);
+        const dat::Evd moved(std::move(original));
     }
     // A graceful close fails if anything is left.
     CHECK_EQUAL(DAT_RETURN{DAT_SUCCESS}, dat_ia_close(ia.release(), DAT_CLOSE_GRACEFUL_FLAG));
