@@ -64,22 +64,26 @@ void ServicePoint::receive(std::unique_ptr<Invitation>& invitation) {
     evd_->post(std::move(announcement));
 }
 
-Endpoint* Psp::endpoint_for_request() {
-    if (flags_ != DAT_PSP_PROVIDER_FLAG) return nullptr;
+Endpoint& ServicePoint::make_tentative_endpoint() const {
     EndpointConfig config;
     config.attributes = default_endpoint_attributes(ia().capabilities());
     if (evd().takes(DAT_EVD_CONNECTION_FLAG)) config.connect_evd = Use<Evd>(&evd());
     auto& endpoint = ia().create<Endpoint>(config);
     endpoint.set_idle_state(DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING);
-    return &endpoint;
+    return endpoint;
 }
 
-Rsp::Rsp(Ia& owner, Evd& events, Endpoint& endpoint)
+Endpoint* Psp::endpoint_for_request() {
+    return flags_ == DAT_PSP_PROVIDER_FLAG ? &make_tentative_endpoint() : nullptr;
+}
+
+Rsp::Rsp(Ia& owner, Evd& events, Endpoint* endpoint)
     : ServicePoint(owner, handle_type, events),
-      reserved_(&endpoint),
-      endpoint_handle_(endpoint.handle()) {
-    if (endpoint.state() != DAT_EP_STATE_UNCONNECTED) endpoint.fail_for_state();
-    endpoint.set_idle_state(DAT_EP_STATE_RESERVED);
+      reserved_(endpoint),
+      endpoint_handle_(endpoint != nullptr ? endpoint->handle() : nullptr) {
+    if (endpoint == nullptr) return;
+    if (endpoint->state() != DAT_EP_STATE_UNCONNECTED) endpoint->fail_for_state();
+    endpoint->set_idle_state(DAT_EP_STATE_RESERVED);
 }
 
 Rsp::~Rsp() {
@@ -87,8 +91,14 @@ Rsp::~Rsp() {
 }
 
 Endpoint* Rsp::endpoint_for_request() {
-    reserved_->set_idle_state(DAT_EP_STATE_PASSIVE_CONNECTION_PENDING);
-    return std::exchange(reserved_, nullptr);
+    Endpoint* endpoint = std::exchange(reserved_, nullptr);
+    if (endpoint != nullptr) {
+        endpoint->set_idle_state(DAT_EP_STATE_PASSIVE_CONNECTION_PENDING);
+    } else {
+        endpoint = &make_tentative_endpoint();
+    }
+    spent_ = true;
+    return endpoint;
 }
 
 namespace {
@@ -154,7 +164,7 @@ DAT_RETURN psp_create_any(DAT_IA_HANDLE handle, DAT_CONN_QUAL* qualifier, DAT_EV
 DAT_RETURN rsp_create(DAT_IA_HANDLE handle, DAT_CONN_QUAL qualifier, DAT_EP_HANDLE ep_handle,
                       DAT_EVD_HANDLE evd_handle, DAT_RSP_HANDLE* out) {
     return control_call<Ia>("dat_rsp_create", handle, [&](Ia& ia) {
-        auto& endpoint = ia.object<Endpoint>(ep_handle);
+        auto* const endpoint = ia.optional_object<Endpoint>(ep_handle);
         Evd& evd = request_evd_argument(ia, evd_handle);
         require(out != nullptr, bad_argument(5));
         Rsp& rsp = ia.create<Rsp>(evd, endpoint);

@@ -23,6 +23,8 @@ protected:
     // Null if the consumer is to bring its own.
     virtual Endpoint* endpoint_for_request() { return nullptr; }
 
+    // One for the consumer to furnish, which goes with its request unless that is accepted.
+    Endpoint& make_tentative_endpoint() const;
     Evd& evd() const noexcept { return *evd_; }
     DAT_CONN_QUAL qualifier() const noexcept { return qualifier_; }
 
@@ -55,16 +57,16 @@ private:
     DAT_PSP_FLAGS flags_;
 };
 
-// Takes one request, for the endpoint that it reserves.
+// Takes one request, for the endpoint that it reserves or, given none, makes.
 class Rsp final : public ServicePoint {
 public:
     static constexpr auto handle_type = DAT_HANDLE_TYPE_RSP;
     static constexpr auto handle_subtype = DAT_INVALID_HANDLE_RSP;
 
-    Rsp(Ia& owner, Evd& events, Endpoint& endpoint);
+    Rsp(Ia& owner, Evd& events, Endpoint* endpoint);
     ~Rsp() override;
 
-    bool has_room() const noexcept override { return reserved_ != nullptr; }
+    bool has_room() const noexcept override { return !spent_; }
     DAT_RSP_PARAM parameters() const noexcept {
         return {ia().consumer_handle(), qualifier(), evd().handle(), endpoint_handle_};
     }
@@ -74,6 +76,7 @@ private:
 
     Endpoint* reserved_;
     DAT_EP_HANDLE endpoint_handle_;
+    bool spent_ = false;
 };
 
 // Named as a socket is, by address and port.
