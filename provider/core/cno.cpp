@@ -126,11 +126,14 @@ void Cno::run_agents() noexcept {
             return shut_down_ ||
                    (agent_.proxy_agent_func != nullptr && !members(Standing::triggered).empty());
         });
-        if (shut_down_) return;
         const DAT_OS_WAIT_PROXY_AGENT agent = std::exchange(agent_, {});
-        Evd& evd = *members(Standing::triggered).front();
-        if (waiters_ == nullptr) move(evd, Standing::reported);
-        DAT_EVD_HANDLE triggering = evd.handle();
+        if (agent.proxy_agent_func == nullptr) return;
+        DAT_EVD_HANDLE triggering = nullptr;
+        if (!shut_down_) {
+            Evd& evd = *members(Standing::triggered).front();
+            if (waiters_ == nullptr) move(evd, Standing::reported);
+            triggering = evd.handle();
+        }
         guard.unlock();
         agent.proxy_agent_func(agent.instance_data, triggering);
         guard.lock();
@@ -210,6 +213,7 @@ DAT_RETURN cno_free(DAT_CNO_HANDLE handle) {
         ControlLock control(cno.ia().reactor);
         require(cno.idle(), error(DAT_INVALID_STATE, DAT_INVALID_STATE_CNO_IN_USE));
         cno.refuse_own_agent();
+        cno.set_agent({});
         if (std::thread agent = cno.shut_down(); agent.joinable()) {
             control.unlock();
             agent.join();

@@ -40,7 +40,8 @@ public:
     bool idle() noexcept;
     // Fails in the agent's own thread, which can neither join itself nor outlive the library.
     void refuse_own_agent() const;
-    // Returns when the waiters have left. The caller joins the thread, without the control lock.
+    // Returns when the waiters have left. An agent that is still set is a waiter too, and is called
+    // with no EVD. The caller joins its thread, without the control lock.
     [[nodiscard]] std::thread shut_down() noexcept;
     DAT_CNO_PARAM parameters() noexcept;
 

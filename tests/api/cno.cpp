@@ -330,7 +330,6 @@ DAPPLE_IA_TEST(an_agent_may_make_dat_calls_and_set_itself_again) {
     Pair pair;
     const DAT_CNO_HANDLE cno = make_cno(pair.b);
     agent.action = [&](DAT_EVD_HANDLE evd) {
-        if (evd == DAT_HANDLE_NULL) return;
         while (Evd{evd}.try_dequeue()) {
             CHECK_OK(dat_pz_free(make_pz(pair.b)));
             pair.server.receive({});
@@ -346,7 +345,10 @@ DAPPLE_IA_TEST(an_agent_may_make_dat_calls_and_set_itself_again) {
         pair.client.perform({});
         pair.client.receives.expect_completion(id);
     }
-    pair.b.close();
+    // Freeing the CNO would refuse an agent that is still at work its next turn.
+    CHECK_OK(dat_evd_modify_cno(pair.server.receives.handle, DAT_HANDLE_NULL));
+    sleep_until([&] { return query_cno(cno).proxy_type == DAT_PROXY_TYPE_AGENT; }, "the agent");
+    CHECK_OK(dat_cno_free(cno));
 }
 
 DAPPLE_IA_TEST(abrupt_close_calls_the_agent_with_no_evd) {
@@ -355,6 +357,9 @@ DAPPLE_IA_TEST(abrupt_close_calls_the_agent_with_no_evd) {
     DAT_CNO_HANDLE cno = DAT_HANDLE_NULL;
     CHECK_OK(dat_cno_create(adapter.ia, agent.proxy(), &cno));
     software_evd_on(adapter, cno);
+    CHECK_OK(dat_cno_create(adapter.ia, agent.proxy(), &cno));
+    CHECK_OK(dat_cno_free(cno));
+    CHECK_EQUAL(0, agent.calls.load());
     adapter.close();
     CHECK_EQUAL(1, agent.calls.load());
     CHECK(agent.last_evd == DAT_HANDLE_NULL);
