@@ -84,7 +84,11 @@ private:
             evd_.counters.add(DispatcherCounter::waits_woken);
             return outcome;
         }
-        if (how == Sleeper::Outcome::expired) return evd_.wait_code(DAT_TIMEOUT_EXPIRED);
+        if (how == Sleeper::Outcome::expired) {
+            // Events that woke nobody count once the time is up.
+            if (evd_.size() >= threshold_) return DAT_SUCCESS;
+            return evd_.wait_code(DAT_TIMEOUT_EXPIRED);
+        }
         if (how == Sleeper::Outcome::interrupted) return evd_.wait_code(DAT_INTERRUPTED_CALL);
         return std::nullopt;
     }

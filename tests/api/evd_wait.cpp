@@ -116,13 +116,16 @@ DAPPLE_IA_TEST(a_waiter_is_released_although_the_evd_is_waitable_again_at_once) 
     CHECK_RETURNS(DAT_INVALID_STATE, waiter.call.result());
 }
 
-DAPPLE_IA_TEST(freeing_an_evd_aborts_its_waiter) {
+DAPPLE_IA_TEST(an_evd_is_not_freed_under_its_waiter) {
     const Adapter adapter;
     for (const int kind : both_kinds_of_evd) {
         const Evd evd = adapter.evd(kind);
         EvdWaiter waiter(evd);
+        CHECK_CODE(error(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER),
+                   dat_evd_free(evd.handle));
+        CHECK_OK(dat_evd_set_unwaitable(evd.handle));
         CHECK_OK(dat_evd_free(evd.handle));
-        CHECK_RETURNS(DAT_ABORT, waiter.call.result());
+        CHECK_RETURNS(DAT_INVALID_STATE, waiter.call.result());
     }
 }
 
@@ -152,6 +155,21 @@ DAPPLE_IA_TEST(an_unsignalled_completion_is_queued_and_wakes_nobody) {
     CHECK_OK(waiter.call.result());
     CHECK_EQUAL(1, dto(waiter.event).user_cookie.as_64);
     pair.client.requests.expect_completion(2);
+}
+
+DAPPLE_IA_TEST(a_wait_that_runs_out_of_time_returns_an_unsignalled_completion) {
+    FlaggedPair pair(DAT_COMPLETION_UNSIGNALLED_FLAG, DAT_COMPLETION_DEFAULT_FLAG);
+    pair.server.receive({});
+    Thread sender([&] {
+        settle(std::chrono::milliseconds(5));
+        pair.client.send({}, 1, DAT_COMPLETION_UNSIGNALLED_FLAG);
+    });
+    DAT_EVENT event;
+    DAT_COUNT more = 0;
+    while (dat_evd_wait(pair.client.requests.handle, 50'000, 1, &event, &more) != DAT_SUCCESS) {
+        CHECK_EQUAL(0, more);
+    }
+    CHECK_EQUAL(1, dto(event).user_cookie.as_64);
 }
 
 DAPPLE_IA_TEST(unsignalled_means_nothing_unless_the_endpoint_asked_for_it) {
