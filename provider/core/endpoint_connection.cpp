@@ -142,6 +142,7 @@ void Endpoint::established(const Path& path, Bytes private_data) noexcept {
                path.link, qualifier_);
     // Programs tell the accepting side by its lack of private data.
     announce(DAT_CONNECTION_EVENT_ESTABLISHED, active_ ? private_data : Bytes());
+    if (!config_.srq && !within_watermarks(receives_held())) deadline_.start();
 }
 
 void Endpoint::closed(Ending ending, Bytes reject_data) noexcept {
@@ -195,7 +196,7 @@ void Endpoint::on_deadline() noexcept {
         case DAT_EP_STATE_ACTIVE_CONNECTION_PENDING: ending = Ending::timed_out; break;
         case DAT_EP_STATE_COMPLETION_PENDING: ending = Ending::accept_failed; break;
         case DAT_EP_STATE_CONNECTED:
-            // Set off by a post that passed the hard watermark, or just too late to be cancelled.
+            // Set off by receives beyond the hard watermark, or just too late to be cancelled.
             if (within_watermarks(receives_held())) return;
             ending = Ending::broken;
             break;

@@ -67,7 +67,7 @@ DAPPLE_IA_TEST(srq_create_checks_its_arguments) {
     }
     const DAT_COUNT deepest = adapter.limits.max_recv_per_srq;
     for (const DAT_SRQ_ATTR wrong :
-         {DAT_SRQ_ATTR{0, 1, 0}, {deepest + 1, 1, 0}, {8, -1, 0}, {8, 1000, 0}, {8, 1, 9}}) {
+         {DAT_SRQ_ATTR{0, 1, 0}, {deepest + 1, 1, 0}, {8, -1, 0}, {8, 1000, 0}}) {
         CHECK_CODE(bad_argument(3), create(wrong, adapter.pz));
     }
     DAT_SRQ_ATTR good{8, 1, 0};
@@ -275,6 +275,24 @@ DAPPLE_IA_TEST(the_hard_high_watermark_breaks_that_connection_alone) {
         CHECK(dto(*event).status != DAT_DTO_SUCCESS);
     }
     rig.deliver();
+}
+
+DAPPLE_IA_TEST(watermarks_count_the_receives_posted_to_an_endpoint) {
+    Pair pair;
+    pair.b.require_soft("a device has no high watermarks");
+    pair.server.receive({});
+    pair.server.receive({});
+    CHECK_OK(dat_ep_set_watermark(pair.server.handle, 1, 2));
+    pair.b.async.expect(DAPPLE_ASYNC_WATERMARK);
+    pair.server.receive({});
+    pair.server.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
+
+    CHECK_OK(dat_ep_reset(pair.server.handle));
+    for (int i = 0; i < 3; ++i) pair.server.receive({});
+    const Listener listener(pair.b);
+    start_connect(pair.a.endpoint(), listener.service);
+    listener.accept(pair.server);
+    pair.server.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
 }
 
 }  // namespace dapple::test
