@@ -83,7 +83,8 @@ DAT_PROVIDER_ATTR provider_attributes(const Capabilities& can) {
         DAT_COMPLETION_SUPPRESS_FLAG | DAT_COMPLETION_SOLICITED_WAIT_FLAG |
         DAT_COMPLETION_UNSIGNALLED_FLAG | DAT_COMPLETION_BARRIER_FENCE_FLAG |
         DAT_COMPLETION_EVD_THRESHOLD_FLAG);
-    out.max_private_data_size = count_of(std::min({can.connect_data, can.accept_data}));
+    out.max_private_data_size =
+        count_of(std::min({can.connect_data, can.accept_data, can.reject_data}));
     out.ep_creator = DAT_PSP_CREATES_EP_IFASKED;
     out.pz_support = DAT_PZ_UNIQUE;
     out.optimal_buffer_alignment = DAT_OPTIMAL_ALIGNMENT;

@@ -96,13 +96,14 @@ DAPPLE_IA_TEST(connect_checks_its_arguments) {
         return dat_ep_connect(client.handle, to, listener.qualifier.value(), timeout, size, bytes,
                               DAT_QOS_BEST_EFFORT, flags);
     };
+    // On an iWARP device a reject carries four bytes less than a connect.
+    const DAT_COUNT too_much = adapter.provider.max_private_data_size + (adapter.is_soft() ? 1 : 5);
     constexpr DAT_TIMEOUT for_ever = DAT_TIMEOUT_INFINITE;
     CHECK_CODE(bad_argument(2), attempt(nullptr, for_ever, 0, nullptr));
     CHECK_RETURNS(DAT_INVALID_ADDRESS, attempt(as_address(not_ip), for_ever, 0, nullptr));
     CHECK_CODE(bad_argument(4), attempt(as_address(address), 0, 0, nullptr));
     CHECK_CODE(bad_argument(5), attempt(as_address(address), for_ever, -1, data));
-    CHECK_CODE(bad_argument(5), attempt(as_address(address), for_ever,
-                                        adapter.provider.max_private_data_size + 1, data));
+    CHECK_CODE(bad_argument(5), attempt(as_address(address), for_ever, too_much, data));
     CHECK_CODE(bad_argument(6), attempt(as_address(address), for_ever, 8, nullptr));
     CHECK_EQUAL(DAT_FALSE, adapter.provider.supports_multipath);
     CHECK_RETURNS(DAT_MODEL_NOT_SUPPORTED, attempt(as_address(address), for_ever, 0, nullptr,

@@ -85,6 +85,8 @@ DAPPLE_IA_TEST(lmr_create_checks_its_arguments) {
     for (DAT_HANDLE wrong : {DAT_HANDLE_NULL, adapter.async.handle, adapter.ia, other.pz}) {
         CHECK_CODE(error(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_PZ), with(&LmrCall::pz, wrong));
     }
+    CHECK_CODE(bad_argument(6),
+               with(&LmrCall::privileges, static_cast<DAT_MEM_PRIV_FLAGS>(0x1000)));
     CHECK_CODE(bad_argument(7), with(&LmrCall::va_type, static_cast<DAT_VA_TYPE>(2)));
     CHECK_CODE(bad_argument(8), dat_lmr_create(good.ia, good.type, good.region, good.length,
                                                good.pz, good.privileges, good.va_type, nullptr,
@@ -181,9 +183,12 @@ DAPPLE_IA_TEST(memory_needs_no_synchronising) {
     CHECK_EQUAL(DAT_FALSE, adapter.provider.lmr_sync_req);
     const Buffer bytes = adapter.buffer(64).fill(1);
     const DAT_LMR_TRIPLET range = bytes.local();
+    const DAT_LMR_TRIPLET too_long{range.virtual_address, 65, range.lmr_context};
     for (const auto sync : {dat_lmr_sync_rdma_read, dat_lmr_sync_rdma_write}) {
         CHECK_OK(sync(adapter.ia, &range, 1));
         CHECK_OK(sync(adapter.ia, nullptr, 0));
+        CHECK_CODE(bad_argument(2), sync(adapter.ia, nullptr, 1));
+        CHECK_CODE(bad_argument(2), sync(adapter.ia, &too_long, 1));
     }
     bytes.expect_pattern(1);
 }

@@ -183,6 +183,16 @@ DAPPLE_IA_TEST(a_key_sent_behind_its_bind_works_on_arrival) {
     window.await_pattern(5);
 }
 
+// DAT 1.2 has no argument for the LMR.
+DAPPLE_IA_TEST(bind_finds_the_lmr_by_its_context) {
+    WindowRig rig;
+    Buffer unnamed = rig.memory;
+    unnamed.lmr = DAT_HANDLE_NULL;
+    rig.client.perform(rig.write_to(rig.bind(unnamed)));
+    rig.memory.await_pattern(5);
+    CHECK_RETURNS(DAT_INVALID_STATE, dat_lmr_free(rig.memory.lmr));
+}
+
 DAPPLE_IA_TEST(a_zero_based_rmr_is_addressed_by_offset) {
     WindowRig rig(DAT_RMR_SCOPE_EP);
     if (rig.b.limits.zb_supported == DAT_FALSE) skip("the device has no zero-based addressing");
