@@ -94,7 +94,7 @@ DAT_PROVIDER_ATTR provider_attributes(const Capabilities& can) {
         out.srq_ep_pz_difference_supported = DAT_TRUE;
         out.srq_watermarks_supported =
             (can.low_watermark ? low_watermark : 0) | (can.high_watermark ? high_watermarks : 0);
-        out.srq_info_supported = outstanding_count | (can.high_watermark ? available_count : 0);
+        out.srq_info_supported = outstanding_count | available_count;
     }
     out.ep_recv_info_supported = can.high_watermark ? allocated_and_span : 0;
     out.rdma_write_for_rdma_read_req = boolean(can.read_needs_remote_write);

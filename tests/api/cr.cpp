@@ -89,9 +89,11 @@ DAPPLE_IA_TEST(accepting_a_request_that_was_given_up_ends_in_one_event) {
     CHECK_OK(dat_ep_free(pending.client.handle));
     pending.server.receive({}, 1);
     CHECK_OK(dat_cr_accept(pending.request, pending.server.handle, 0, nullptr));
-    DAT_EVENT_NUMBER outcome = pending.server.connection.next().event_number;
+    const DAT_EVENT_NUMBER outcome = pending.server.connection.next().event_number;
     if (outcome == DAT_CONNECTION_EVENT_ESTABLISHED) {  // the news had not yet arrived
-        outcome = pending.server.connection.expect_end().event_number;
+        pending.server.connection.expect_end();
+    } else {
+        CHECK_EQUAL(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR, outcome);
     }
     pending.server.receives.expect_completion(1, DAT_DTO_ERR_FLUSHED);
     CHECK_EQUAL(DAT_EP_STATE_DISCONNECTED, pending.server.state());

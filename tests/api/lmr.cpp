@@ -147,7 +147,8 @@ DAPPLE_IA_TEST(shared_virtual_memory_is_registered_in_place) {
 
 DAPPLE_IA_TEST(a_zero_based_lmr_is_addressed_by_offset_where_advertised) {
     Pair pair;
-    const Buffer bytes = pair.b.buffer(300).slice(8, 256);
+    // On a device it must start on a page boundary.
+    const Buffer bytes = pair.b.buffer(300).slice(pair.b.is_soft() ? 8 : 0, 256);
     LmrCall call(pair.b, bytes);
     call.va_type = DAT_VA_TYPE_ZB;
     if (pair.b.limits.zb_supported == DAT_FALSE) {

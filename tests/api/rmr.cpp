@@ -83,7 +83,7 @@ DAPPLE_IA_TEST(an_rmr_of_each_scope_exists_where_advertised) {
     }
 }
 
-DAPPLE_IA_TEST(a_bound_rmr_exposes_its_range_and_no_more) {
+DAPPLE_IA_TEST(a_bound_rmr_exposes_its_range) {
     for (const DAT_RMR_SCOPE scope : both_scopes) {
         WindowRig rig(scope);
         const Buffer window = rig.bind(rig.memory.slice(100, 200));
@@ -98,11 +98,20 @@ DAPPLE_IA_TEST(a_bound_rmr_exposes_its_range_and_no_more) {
         const Buffer copy = rig.a.buffer(200);
         rig.client.perform({Op::read, copy, window.remote()});
         copy.expect_pattern(5);
+        rig.memory.first(100).expect_clear();
+    }
+}
 
+DAPPLE_IA_TEST(an_rmr_exposes_nothing_beyond_its_range) {
+    for (const DAT_RMR_SCOPE scope : both_scopes) {
+        WindowRig rig(scope);
+        if (std::string_view(rig.b.limits.adapter_name).starts_with("rxe")) {
+            skip("Soft-RoCE does not enforce a window's bounds");
+        }
+        rig.bind(rig.memory.slice(100, 200));
         Buffer beyond = rig.memory.slice(300, 1);
         beyond.rmr_context = rig.key;
         expect_access_refused(rig, rig.write_to(beyond));
-        rig.memory.first(100).expect_clear();
         beyond.expect_clear();
     }
 }

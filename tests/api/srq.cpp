@@ -120,7 +120,7 @@ DAPPLE_IA_TEST(srq_query_follows_a_receive_until_its_event_is_taken) {
     SrqRig rig(10);
     const auto expect_counts = [&](DAT_COUNT available, DAT_COUNT outstanding) {
         const DAT_SRQ_PARAM found = rig.parameters();
-        CHECK_EQUAL(rig.far.is_soft() ? available : DAT_VALUE_UNKNOWN, found.available_dto_count);
+        CHECK_EQUAL(available, found.available_dto_count);
         CHECK_EQUAL(outstanding, found.outstanding_dto_count);
     };
     const DAT_SRQ_PARAM found = rig.parameters();
@@ -137,8 +137,7 @@ DAPPLE_IA_TEST(srq_query_follows_a_receive_until_its_event_is_taken) {
     expect_counts(2, 2);
 
     DAT_COUNT held = -1;
-    const DAT_RETURN code = dat_ep_recv_query(rig.servers[0].handle, &held, nullptr);
-    CHECK_OK(code);
+    CHECK_OK(dat_ep_recv_query(rig.servers[0].handle, &held, nullptr));
     CHECK_EQUAL(rig.far.is_soft() ? 0 : DAT_VALUE_UNKNOWN, held);
 }
 
