@@ -43,6 +43,11 @@ Descriptor Descriptor::Nursery::adopt(int number) noexcept {
     return Descriptor(number);
 }
 
+void Descriptor::Nursery::disown(Descriptor& descriptor) noexcept {
+    const int number = std::exchange(descriptor.number_, -1);
+    if (number >= 0) owned[number / word_bits] &= ~bit_of(number);
+}
+
 void Descriptor::reset() noexcept {
     if (number_ < 0) return;
     const int saved_errno = errno;

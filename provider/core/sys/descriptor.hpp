@@ -27,6 +27,8 @@ public:
         Nursery() noexcept;
         // A negative number gives an empty Descriptor and leaves errno alone.
         Descriptor adopt(int number) noexcept;
+        // Empties `descriptor` without closing it, for one that another library is about to close.
+        void disown(Descriptor& descriptor) noexcept;
 
     private:
         std::unique_lock<std::mutex> lock_;
