@@ -1,0 +1,68 @@
+#include "provider/openib_cma/cm.hpp"
+
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <array>
+
+#include "dat/common/log.hpp"
+#include "dat/common/status.hpp"
+
+namespace dapple::verbs {
+
+CmChannel::CmChannel(Reactor& reactor, std::function<void()> on_device_removal)
+    : on_device_removal_(std::move(on_device_removal)),
+      watch_(reactor, [this](uint32_t) { dispatch_pending(); }) {
+    if (!channel_.open(rdma_create_event_channel)) {
+        if (errno == EMFILE) fail_errno("open rdma_cm");
+        const char* remedy = errno == EACCES
+                                 ? "give this user access to it"
+                                 : "run `modprobe rdma_ucm`, or pass that device to the container";
+        fail(bare(DAT_INTERNAL_ERROR), "cannot open /dev/infiniband/rdma_cm (%s); %s",
+             errno_text(errno).c_str(), remedy);
+    }
+    if (!watch_.set(channel_.events_descriptor(), EPOLLIN)) fail_errno("watch rdma_cm");
+}
+
+CmId CmChannel::create_id(CmTarget* target, rdma_port_space space) {
+    rdma_cm_id* id = nullptr;
+    if (rdma_create_id(channel_.get(), &id, target, space) != 0) {
+        fail_errno("create an rdma_cm identifier");
+    }
+    return CmId(id);
+}
+
+void CmChannel::dispatch_pending() {
+    // Bounded, so that a storm of requests leaves the control lock to those who answer them.
+    constexpr int most_events = 32;
+    rdma_cm_event* original = nullptr;
+    for (int i = 0; i < most_events && rdma_get_cm_event(channel_.get(), &original) == 0; ++i) {
+        // Destroying an identifier blocks until its events are acknowledged, so that comes first.
+        rdma_cm_event event = *original;
+        std::array<std::byte, UINT8_MAX> data;
+        if (event.param.conn.private_data == nullptr) event.param.conn.private_data_len = 0;
+        std::ranges::copy(private_data_of(event), data.begin());
+        event.param.conn.private_data = data.data();
+        rdma_ack_cm_event(original);
+
+        log::trace(log::Topic::connection, "%s id=%p status=%d", rdma_event_str(event.event),
+                   static_cast<void*>(event.id), event.status);
+        if (event.event == RDMA_CM_EVENT_DEVICE_REMOVAL) on_device_removal_();
+        const bool request = event.event == RDMA_CM_EVENT_CONNECT_REQUEST;
+        static_cast<CmTarget*>((request ? event.listen_id : event.id)->context)->on_cm_event(event);
+    }
+}
+
+bool bind_source(rdma_cm_id& id, const Address& address, bool iwarp) noexcept {
+    // A port that rdma_cm picks may be the one that a listener wants next. Outside iWARP a source
+    // port is only a label, so all connections share the one that no large qualifier folds to.
+    constexpr uint16_t shared_port = UINT16_MAX;
+    int reuse = 1;
+    if (!iwarp &&
+        rdma_set_option(&id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &reuse, sizeof reuse) == 0) {
+        if (rdma_bind_addr(&id, address.with_port(shared_port).get()) == 0) return true;
+    }
+    return rdma_bind_addr(&id, address.with_port(0).get()) == 0;
+}
+
+}  // namespace dapple::verbs

@@ -1,0 +1,183 @@
+// Polling, notification and waiting. Sizing is in completion_room.cpp.
+#include "provider/openib_cma/completions.hpp"
+
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <array>
+
+namespace dapple::verbs {
+namespace {
+
+constexpr int batch_size = 16;
+// The longest that a failure goes unnoticed under traffic that nobody polls.
+constexpr std::chrono::milliseconds rest_time(100);
+
+}  // namespace
+
+Completions::Completions(Reactor& reactor, const Device& device, AsyncEvents& async,
+                         EventQueue& events)
+    : events_(events),
+      device_(device),
+      async_(async),
+      rest_(reactor, [this] { on_rested(); }),
+      watch_(reactor, [this](uint32_t) { on_readable(); }) {}
+
+void Completions::Cq::fail() noexcept {
+    if (!failed.exchange(true)) async.report_failed_cq();
+}
+
+// ---- Polling
+
+inline void Completions::deliver(std::span<const ibv_wc> completions) noexcept {
+    for (const ibv_wc& completion : completions) {
+        Ticket::of(completion).sink->complete(completion, events_);
+    }
+}
+
+CompletionSource::Advice Completions::poll() noexcept {
+    std::array<ibv_wc, batch_size> batch;
+    for (ibv_cq* cq : polled_) {
+        const int count = ibv_poll_cq(cq, batch_size, batch.data());
+        if (count == 0) continue;
+        if (count > 0 && count < batch_size) [[likely]] {
+            deliver(std::span(batch.data(), count));
+        } else if (!empty_cq(cq, batch, count)) {
+            return poll();
+        }
+    }
+    return Advice::carry_on;
+}
+
+// Goes on from a poll that filled its batch or failed. What was in the CQ when it was armed raises
+// no notification, so all of that must go. False if the CQ has left polled_.
+[[gnu::noinline]] bool Completions::empty_cq(ibv_cq* cq, std::span<ibv_wc> batch,
+                                             int count) noexcept {
+    auto& record = static_cast<Cq&>(*static_cast<AsyncTarget*>(cq->cq_context));
+    for (int64_t left = cq->cqe; count >= 0; count = ibv_poll_cq(cq, batch_size, batch.data())) {
+        deliver(batch.first(count));
+        left -= count;
+        if (count < batch_size || left <= 0) return true;
+    }
+    // Whatever it still holds will outlive its cookie.
+    std::erase(polled_, cq);
+    record.fail();
+    return false;
+}
+
+void Completions::collect() noexcept {
+    events_.pump([this] { poll(); });
+}
+
+// ---- Notification
+
+void Completions::arm() noexcept {
+    for (ibv_cq* cq : polled_) {
+        auto& record = static_cast<Cq&>(*static_cast<AsyncTarget*>(cq->cq_context));
+        if (!record.armed) record.armed = ibv_req_notify_cq(cq, 0) == 0;
+    }
+}
+
+void Completions::take_notifications() noexcept {
+    // A CQ is armed again only once its event has been read, so each has at most one.
+    for (size_t left = std::max<size_t>(polled_.size(), 1); left != 0; --left) {
+        ibv_cq* cq = nullptr;
+        void* context = nullptr;
+        if (ibv_get_cq_event(channel_.get(), &cq, &context) != 0) {
+            if (errno == EAGAIN || errno == EINTR) return;
+            // The device is gone, and its descriptor will stay readable.
+            watch_.clear();
+            descriptor_ = -1;
+            return;
+        }
+        static_cast<Cq*>(static_cast<AsyncTarget*>(context))->armed = false;
+        ibv_ack_cq_events(cq, 1);
+    }
+}
+
+// ---- A waiter
+
+size_t Completions::prepare_sleep(std::span<pollfd> descriptors) noexcept {
+    if (descriptor_ < 0) {
+        waiter_ = Waiter::without_channel;
+        return 0;
+    }
+    waiter_ = Waiter::on_channel;
+    arm();
+    descriptors[0] = {.fd = descriptor_, .events = POLLIN, .revents = 0};
+    return 1;
+}
+
+void Completions::finish_sleep(std::span<const pollfd> descriptors) noexcept {
+    waiter_ = Waiter::none;
+    const bool notified = !descriptors.empty() && descriptors[0].revents != 0;
+    if (eager()) {
+        if (notified || resting_) attend();
+    } else if (notified) {
+        take_notifications();
+        rest();
+    }
+}
+
+// ---- The reactor
+
+bool Completions::eager() const noexcept {
+    return unattended_ || hastes_ != 0 || waiter_ == Waiter::without_channel;
+}
+
+// Leaves every CQ armed and empty, and the channel watched. Notifications are left to a sleeping
+// waiter, which would miss them otherwise.
+void Completions::attend() noexcept {
+    if (descriptor_ >= 0 && waiter_ != Waiter::on_channel) take_notifications();
+    arm();
+    poll();
+    watch();
+}
+
+void Completions::watch() noexcept {
+    resting_ = false;
+    if (descriptor_ >= 0 && !watch_.set(descriptor_, EPOLLIN)) rest();
+}
+
+void Completions::rest() noexcept {
+    if (std::exchange(resting_, true)) return;
+    watch_.clear();
+    rest_.start(rest_time);
+}
+
+void Completions::on_readable() noexcept {
+    events_.pump([this] {
+        const Clock::time_point now = Clock::now();
+        const bool busy = now - std::exchange(last_look_, now) < rest_time;
+        if (waiter_ == Waiter::on_channel || (busy && !eager())) return rest();
+        attend();
+    });
+}
+
+void Completions::on_rested() noexcept {
+    events_.pump([this] {
+        last_look_ = Clock::now();
+        attend();
+    });
+}
+
+void Completions::set_unattended(bool unattended) {
+    events_.pump([&] {
+        unattended_ = unattended;
+        if (unattended) attend();
+    });
+}
+
+Completions::Haste::Haste(Completions& completions) noexcept : completions_(completions) {
+    completions_.events_.pump([this] {
+        ++completions_.hastes_;
+        completions_.attend();
+    });
+}
+
+Completions::Haste::~Haste() {
+    const std::lock_guard guard(completions_.events_.lock());
+    --completions_.hastes_;
+}
+
+}  // namespace dapple::verbs

@@ -1,0 +1,118 @@
+// The completion queues behind one EVD, and who looks at them.
+//
+// A consumer that polls reads them itself, and one that waits sleeps on their completion channel.
+// The reactor watches the same channel, so that a failure is noticed although nobody polls; under
+// traffic it looks only now and then, unless a CNO or a closing connection depends on it.
+#pragma once
+
+#include <list>
+#include <vector>
+
+#include "provider/openib_cma/async_events.hpp"
+#include "provider/openib_cma/ticket.hpp"
+
+namespace dapple::verbs {
+
+class Completions final : public CompletionSource {
+    struct Cq;
+
+public:
+    // Room in one CQ for all the completions of one work queue, so that no CQ can overrun. Whoever
+    // gives it up has destroyed the queue pair and then called collect().
+    class Seat : dapple::Pinned {
+    public:
+        Seat(Completions& completions, uint32_t entries);
+        ~Seat();
+
+        void grow_to(uint32_t entries);
+        Completions& completions() const noexcept { return completions_; }
+        ibv_cq* cq() const noexcept;
+        bool failed() const noexcept;
+
+    private:
+        Completions& completions_;
+        Cq& cq_;
+        uint32_t entries_;
+    };
+
+    // While one exists, completions are collected as they arrive.
+    class Haste : dapple::Pinned {
+    public:
+        explicit Haste(Completions& completions) noexcept;
+        ~Haste();
+
+    private:
+        Completions& completions_;
+    };
+
+    Completions(Reactor& reactor, const Device& device, AsyncEvents& async, EventQueue& events);
+
+    static Completions& of(EventQueue& events) noexcept {
+        return static_cast<Completions&>(*events.source());
+    }
+
+    // Takes the EVD's lock and delivers everything that has completed.
+    void collect() noexcept;
+
+    void reserve(int64_t completions) override { expected_ += completions; }
+    void set_unattended(bool unattended) override;
+    Advice poll() noexcept override;
+    size_t prepare_sleep(std::span<pollfd> descriptors) noexcept override;
+    void finish_sleep(std::span<const pollfd> descriptors) noexcept override;
+
+private:
+    struct Cq final : AsyncTarget {
+        explicit Cq(AsyncEvents& events) : async(events) {}
+        void on_async_event(ibv_event_type) noexcept override { fail(); }
+        void fail() noexcept;
+
+        AsyncEvents& async;
+        CqHandle handle;
+        uint32_t size = 0;
+        uint32_t taken = 0;
+        std::atomic<bool> failed{false};
+        bool armed = false;  // or its event is unread; under the EVD's lock
+    };
+
+    enum class Waiter : uint8_t { none, on_channel, without_channel };
+
+    // Under the control lock.
+    Cq& find_room(uint32_t entries);
+    bool grow(Cq& cq, uint32_t more) noexcept;
+    Cq& add_cq(uint32_t entries);
+    void remove_if_spare(Cq& cq) noexcept;
+    uint32_t generous_size(uint64_t needed, uint64_t present) const noexcept;
+    void on_readable() noexcept;
+    void on_rested() noexcept;
+
+    // Under the EVD's lock.
+    void deliver(std::span<const ibv_wc> completions) noexcept;
+    bool empty_cq(ibv_cq* cq, std::span<ibv_wc> batch, int count) noexcept;
+    bool eager() const noexcept;
+    void take_notifications() noexcept;
+    void arm() noexcept;
+    void attend() noexcept;
+    void watch() noexcept;
+    void rest() noexcept;
+
+    EventQueue& events_;
+    std::vector<ibv_cq*> polled_;  // under the EVD's lock
+    const Device& device_;
+    AsyncEvents& async_;
+    int64_t expected_ = 0;                                        // sizes the CQs
+    Opened<ibv_comp_channel, ibv_destroy_comp_channel> channel_;  // opened with the first CQ
+    std::list<Cq> cqs_;
+
+    // Under the EVD's lock.
+    int descriptor_ = -1;  // the channel's, while it works
+    Waiter waiter_ = Waiter::none;
+    bool unattended_ = false;
+    uint32_t hastes_ = 0;
+    bool resting_ = false;
+    Clock::time_point last_look_;
+
+    Timer rest_;
+    Watch watch_;
+};
+
+}  // namespace dapple::verbs

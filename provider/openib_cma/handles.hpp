@@ -1,0 +1,32 @@
+// Owners for the objects of libibverbs and librdmacm.
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+
+#include <memory>
+
+#include "provider/core/sys/basics.hpp"
+
+namespace dapple::verbs {
+
+// Destruction fails only once the device is gone, when the kernel has freed the object already.
+template <auto destroy>
+struct Deleter {
+    template <typename Object>
+    void operator()(Object* object) const noexcept {
+        destroy(object);
+    }
+};
+
+inline void deallocate_window(ibv_mw* window) noexcept { ibv_dealloc_mw(window); }
+
+using PdHandle = std::unique_ptr<ibv_pd, Deleter<ibv_dealloc_pd>>;
+using MrHandle = std::unique_ptr<ibv_mr, Deleter<ibv_dereg_mr>>;
+using MwHandle = std::unique_ptr<ibv_mw, Deleter<deallocate_window>>;
+using CqHandle = std::unique_ptr<ibv_cq, Deleter<ibv_destroy_cq>>;
+using QpHandle = std::unique_ptr<ibv_qp, Deleter<ibv_destroy_qp>>;
+using SrqHandle = std::unique_ptr<ibv_srq, Deleter<ibv_destroy_srq>>;
+using CmId = std::unique_ptr<rdma_cm_id, Deleter<rdma_destroy_id>>;
+
+}  // namespace dapple::verbs

@@ -1,0 +1,135 @@
+#include "provider/openib_cma/locate.hpp"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+
+#include <algorithm>
+#include <charconv>
+#include <vector>
+
+#include "dat/common/status.hpp"
+
+namespace dapple::verbs {
+namespace {
+
+constexpr DAT_RETURN unusable = bare(DAT_INVALID_ADDRESS);
+
+std::vector<std::string> device_names() {
+    int count = 0;
+    const std::unique_ptr<ibv_device*, Deleter<ibv_free_device_list>> list(
+        ibv_get_device_list(&count));
+    std::vector<std::string> names;
+    for (int i = 0; list && i < count; ++i) names.emplace_back(ibv_get_device_name(list.get()[i]));
+    return names;
+}
+
+std::string joined(const std::vector<std::string>& names) {
+    std::string text;
+    for (const std::string& name : names) text += (text.empty() ? "" : ", ") + name;
+    return text;
+}
+
+// Null, with errno set, unless an RDMA device has the address.
+CmId bind_to_device(CmChannel& cm, const Address& address) {
+    CmId id = cm.create_id(nullptr);
+    const bool bound = bind_source(*id, address, false);
+    if (bound && id->verbs != nullptr) return id;
+    // Loopback and wildcard addresses bind, but to no device.
+    const int problem = bound ? ENODEV : errno;
+    id.reset();
+    errno = problem;
+    return nullptr;
+}
+
+// IPv4 first, since programs pass an IA's address around as 16 bytes, and link-local last.
+std::vector<Address> host_addresses() {
+    ifaddrs* first = nullptr;
+    if (getifaddrs(&first) != 0) fail_errno("list the network interfaces");
+    const std::unique_ptr<ifaddrs, Deleter<freeifaddrs>> list(first);
+    std::vector<Address> addresses;
+    for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+        if (const auto address = Address::from(entry->ifa_addr)) addresses.push_back(*address);
+    }
+    std::ranges::stable_sort(addresses, {}, [](const Address& address) {
+        if (address.family() == AF_INET) return 0;
+        const auto* v6 = reinterpret_cast<const sockaddr_in6*>(address.get());
+        return IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr) ? 2 : 1;
+    });
+    return addresses;
+}
+
+// Port 0 is any port.
+Location locate_port(CmChannel& cm, const std::string& device, const std::string& port_text) {
+    uint8_t port = 0;
+    const char* const end = port_text.data() + port_text.size();
+    if (const auto [stop, problem] = std::from_chars(port_text.data(), end, port);
+        problem != std::errc() || stop != end) {
+        fail(unusable, "\"%s\" is no port number; write \"%s 1\"", port_text.c_str(),
+             device.c_str());
+    }
+    for (const Address& address : host_addresses()) {
+        CmId id = bind_to_device(cm, address);
+        if (id && device == ibv_get_device_name(id->verbs->device) &&
+            (port == 0 || port == id->port_num)) {
+            return {address, std::move(id)};
+        }
+    }
+    fail(unusable,
+         "%s has no port %u with an IP address, which rdma_cm needs; `rdma link` lists the ports, "
+         "and on InfiniBand the address belongs on the port's IPoIB interface",
+         device.c_str(), port);
+}
+
+// An interface, an address or a host is followed by 0. Asking DNS about each absent device of a
+// shipped dat.conf would take minutes.
+bool is_meant_as_a_device(const std::string& name, const std::string& port) {
+    in6_addr literal{};
+    return port != "0" && name.find_first_of(".%") == std::string::npos &&
+           if_nametoindex(name.c_str()) == 0 && inet_pton(AF_INET6, name.c_str(), &literal) != 1;
+}
+
+}  // namespace
+
+void require_any_device() {
+    if (!device_names().empty()) return;
+    fail(bare(DAT_INTERNAL_ERROR),
+         "this host has no RDMA device; load its driver (ibv_devices lists those found), or use "
+         "the IA dapl-soft, which needs none");
+}
+
+Location locate(CmChannel& cm, const std::string& parameters) {
+    const std::vector<std::string> words = split_words(parameters);
+    const std::vector<std::string> devices = device_names();
+    if (words.empty()) {
+        fail(unusable,
+             "the IA parameters are empty; name an interface (\"ib0 0\") or a device and port "
+             "(this host has %s)",
+             joined(devices).c_str());
+    }
+    const std::string& name = words[0];
+    const std::string port = words.size() > 1 ? words[1] : "0";
+    // An interface may be named after its device.
+    const bool interface = port == "0" && if_nametoindex(name.c_str()) != 0;
+    if (!interface && std::ranges::count(devices, name) != 0) return locate_port(cm, name, port);
+    if (is_meant_as_a_device(name, port)) {
+        fail(unusable, "this host has no RDMA device %s; it has %s", name.c_str(),
+             joined(devices).c_str());
+    }
+
+    const Address address = resolve_ia_address(name).with_port(0);
+    if (CmId id = bind_to_device(cm, address)) return {address, std::move(id)};
+    const int problem = errno;
+    if (problem == EMFILE || problem == ENOMEM) fail_errno("bind an rdma_cm identifier");
+    if (!address.is_local()) {
+        fail(unusable, "%s (%s) is not an address of this host; `ip address` lists those it has",
+             name.c_str(), address.host().c_str());
+    }
+    fail(unusable,
+         "no usable RDMA device serves %s (%s: %s); `rdma link` shows the interfaces of %s, whose "
+         "files in /dev/infiniband this user must be able to open",
+         name.c_str(), address.host().c_str(), errno_text(problem).c_str(),
+         joined(devices).c_str());
+}
+
+}  // namespace dapple::verbs

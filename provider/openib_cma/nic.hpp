@@ -1,0 +1,51 @@
+// What all the objects of one IA share.
+#pragma once
+
+#include "dat/common/settings.hpp"
+#include "provider/openib_cma/async_events.hpp"
+#include "provider/openib_cma/cm.hpp"
+#include "provider/openib_cma/completions.hpp"
+#include "provider/openib_cma/keepalive.hpp"
+
+namespace dapple::verbs {
+
+// How long rdma_cm may take over one step, and how often the step is repeated after that.
+struct Persistence {
+    Persistence(const settings::Setting& timeout, const settings::Setting& count)
+        : timeout_ms(static_cast<int>(settings::read_number(timeout))),
+          retries(static_cast<uint32_t>(settings::read_number(count))) {}
+
+    int timeout_ms;
+    uint32_t retries;
+};
+
+class Nic : Pinned {
+public:
+    Nic(TransportOwner& adapter, const std::string& parameters);
+
+    // Where a work queue completes. One that has no EVD still needs a CQ.
+    Completions& completions_of(const WorkQueue& work) noexcept {
+        return Completions::of(work.events() != nullptr ? *work.events() : nobodys_);
+    }
+
+    TransportOwner& owner;
+    const Persistence address_resolution{settings::arp_timeout_ms, settings::arp_retry_count};
+    const Persistence route_resolution{settings::route_timeout_ms, settings::route_retry_count};
+    CmChannel cm;
+    const Device device;
+    AsyncEvents async;
+    Keepalive keepalive;
+
+private:
+    class NobodysEvents final : public EventQueue {
+    public:
+        using EventQueue::set_source;
+
+    private:
+        void announce() noexcept override {}
+    };
+
+    NobodysEvents nobodys_;
+};
+
+}  // namespace dapple::verbs

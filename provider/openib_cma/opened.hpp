@@ -1,0 +1,60 @@
+// An owner for a library object that holds descriptors. A forked child closes them, as it does our
+// own: otherwise it would keep its parent's connections open after the parent's death.
+#pragma once
+
+#include <fcntl.h>
+
+#include <array>
+#include <cerrno>
+
+#include "provider/core/sys/basics.hpp"
+#include "provider/core/sys/descriptor.hpp"
+#include "provider/openib_cma/handles.hpp"
+
+namespace dapple::verbs {
+
+// The first is the one that events are read from.
+inline std::array<int, 2> descriptors_of(const ibv_context& context) noexcept {
+    return {context.async_fd, context.cmd_fd};
+}
+inline std::array<int, 2> descriptors_of(const ibv_comp_channel& channel) noexcept {
+    return {channel.fd, -1};
+}
+inline std::array<int, 2> descriptors_of(const rdma_event_channel& channel) noexcept {
+    return {channel.fd, -1};
+}
+
+template <typename Object, auto close>
+class Opened : Pinned {
+public:
+    Opened() = default;
+    ~Opened() {
+        if (object_ == nullptr) return;
+        Descriptor::Nursery nursery;
+        for (Descriptor& descriptor : descriptors_) nursery.disown(descriptor);
+        close(object_);
+    }
+
+    // Takes what `create` returns, and makes reading its events non-blocking. False, with errno
+    // set, if that is null.
+    template <typename Create>
+    bool open(Create&& create) noexcept {
+        Descriptor::Nursery nursery;
+        object_ = create();
+        if (object_ == nullptr) return false;
+        const std::array<int, 2> numbers = descriptors_of(*object_);
+        for (size_t i = 0; i < numbers.size(); ++i) descriptors_[i] = nursery.adopt(numbers[i]);
+        fcntl(numbers[0], F_SETFL, fcntl(numbers[0], F_GETFL) | O_NONBLOCK);
+        return true;
+    }
+
+    Object* get() const noexcept { return object_; }
+    explicit operator bool() const noexcept { return object_ != nullptr; }
+    int events_descriptor() const noexcept { return descriptors_[0].get(); }
+
+private:
+    Object* object_ = nullptr;
+    std::array<Descriptor, 2> descriptors_;
+};
+
+}  // namespace dapple::verbs

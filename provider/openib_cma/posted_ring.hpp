@@ -1,0 +1,50 @@
+// The cookies of one work queue that have not completed, oldest first. With it a queue can be
+// flushed in order whatever state the device is in.
+#pragma once
+
+#include <bit>
+#include <memory>
+
+#include "provider/core/cookie.hpp"
+
+namespace dapple::verbs {
+
+// The tail moves under the endpoint's lock and the head under the EVD's. Neither looks at the
+// other: the cookie pool keeps the ring from overflowing, and a completion follows its post.
+class PostedRing {
+public:
+    explicit PostedRing(uint32_t depth)
+        : mask_(std::bit_ceil(depth) - 1),
+          cookies_(std::make_unique_for_overwrite<Cookie*[]>(mask_ + 1)) {}
+
+    // Positions count every post since the start.
+    uint64_t head() const noexcept { return head_; }
+    uint64_t tail() const noexcept { return tail_; }
+    bool empty() const noexcept { return head() == tail(); }
+
+    uint64_t push(Cookie& cookie) noexcept {
+        const uint64_t position = tail_;
+        cookies_[position & mask_] = &cookie;
+        tail_ = position + 1;
+        return position;
+    }
+    void undo_push() noexcept { tail_ -= 1; }
+
+    Cookie& front() const noexcept { return *cookies_[head_ & mask_]; }
+    Cookie& back() const noexcept { return *cookies_[(tail_ - 1) & mask_]; }
+    void drop_front() noexcept { head_ += 1; }
+    Cookie& pop() noexcept {
+        const uint64_t position = head_;
+        Cookie& cookie = *cookies_[position & mask_];
+        head_ = position + 1;
+        return cookie;
+    }
+
+private:
+    const uint64_t mask_;
+    const std::unique_ptr<Cookie*[]> cookies_;
+    Relaxed<uint64_t> tail_;
+    Relaxed<uint64_t> head_;
+};
+
+}  // namespace dapple::verbs

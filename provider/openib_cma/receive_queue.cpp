@@ -1,0 +1,52 @@
+#include "provider/openib_cma/receive_queue.hpp"
+
+namespace dapple::verbs {
+
+ReceiveQueue::ReceiveQueue(WorkQueue& work, Health& health, Domain& domain, uint32_t depth)
+    : work_(work), health_(health), domain_(domain), ring_(depth) {
+    ticket_.sink = this;
+    request_.wr_id = ticket_.id();
+}
+
+DAT_RETURN ReceiveQueue::refuse(int problem) noexcept {
+    if (const DAT_RETURN code = code_of_refusal(problem); code != DAT_SUCCESS) {
+        ring_.undo_push();
+        return code;
+    }
+    given_ = ring_.tail() - 1;
+    qp_ = nullptr;
+    health_.note_halt();
+    return DAT_SUCCESS;
+}
+
+void ReceiveQueue::stop() noexcept {
+    if (std::exchange(qp_, nullptr) != nullptr) given_ = ring_.tail();
+}
+
+void ReceiveQueue::flush() noexcept {
+    while (!ring_.empty()) work_.fail(ring_.pop(), DAT_DTO_ERR_FLUSHED, nullptr);
+}
+
+void ReceiveQueue::complete(const ibv_wc& completion, EventQueue& held) noexcept {
+    deliver(ring_.pop(), completion, held);
+}
+
+[[gnu::noinline]] void ReceiveQueue::deliver_other(Cookie& cookie, const ibv_wc& completion,
+                                                   EventQueue& held) noexcept {
+    if (completion.status != IBV_WC_SUCCESS) {
+        return work_.fail(cookie, health_.judge(completion.status), &held);
+    }
+    Arrival arrival{.length = completion.byte_len};
+    if ((completion.wc_flags & IBV_WC_WITH_IMM) != 0) {
+        const bool write = completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM;
+        arrival.opcode = write ? Opcode::receive_write_immediate : Opcode::receive_immediate;
+        arrival.immediate = completion.imm_data;  // as it was sent: not swapped
+    } else {
+        arrival.opcode = Opcode::receive_invalidate;
+        arrival.immediate = completion.invalidated_rkey;
+        domain_.note_invalidated(completion.invalidated_rkey);
+    }
+    work_.complete(cookie, arrival, &held);
+}
+
+}  // namespace dapple::verbs

@@ -1,0 +1,166 @@
+// The send queue of a connection: posts requests, and completes them in the order of posting.
+//
+// Posting runs under the endpoint's lock and completing under the EVD's, until stop(). Once the
+// queue pair is destroyed, flush() finishes what is left.
+#pragma once
+
+#include <array>
+
+#include "provider/openib_cma/health.hpp"
+#include "provider/openib_cma/memory.hpp"
+#include "provider/openib_cma/posted_ring.hpp"
+#include "provider/openib_cma/ticket.hpp"
+
+namespace dapple::verbs {
+
+class RequestQueue final : Sink, Pinned {
+public:
+    // Work that the consumer does not see needs slots too: two beacons, and an invalidation in
+    // front of each rebind of a type 2 window.
+    static constexpr uint32_t beacons = 2;
+    static constexpr uint32_t most_rebinds = 14;
+    static constexpr uint32_t most_hidden = beacons + most_rebinds;
+    static uint32_t slots_for(uint32_t depth, const Device& device) noexcept;
+
+    RequestQueue(WorkQueue& work, Health& health, const Domain& domain, uint32_t depth);
+    void attach(ibv_qp* qp) noexcept { qp_ = qp; }
+
+    // ---- Under the endpoint's lock
+
+    DAT_RETURN post(Cookie& cookie, Segments segments, const Operands* operands) noexcept {
+        request_.sg_list = as_gather_list(segments);
+        request_.num_sge = static_cast<int>(segments.size());
+        if (cookie.opcode != Opcode::send) return post_other(cookie, operands);
+        request_.opcode = IBV_WR_SEND;
+        return submit(cookie, flags_of(cookie) | inline_flag(cookie));
+    }
+
+    // For windows. `before` goes unseen in front of `request`.
+    DAT_RETURN post_local(Cookie& cookie, ibv_send_wr request,
+                          ibv_send_wr* before = nullptr) noexcept;
+    DAT_RETURN post_bind(Cookie& cookie, ibv_mw& window, const ibv_mw_bind_info& info) noexcept;
+    // A request that changes nothing at the peer, and whose key is not checked.
+    static ibv_send_wr empty_write() noexcept;
+
+    // Makes the device find out whether the peer still answers.
+    void post_probe() noexcept { post_beacon(probe_); }
+    // Asks for a review once all earlier requests have completed. No request may follow.
+    void post_fence() noexcept { post_beacon(fence_); }
+    // Later requests only wait for flush().
+    void stop() noexcept;
+    // With `silence_is_success`, unsignalled requests that the device has not flushed are done.
+    void flush(bool silence_is_success) noexcept;
+
+    // ---- Under any lock
+
+    uint64_t posted() const noexcept { return ring_.tail(); }
+    bool idle() const noexcept { return ring_.empty(); }
+    // After stop(): whether the device has answered for all that it was given.
+    bool settled() const noexcept { return ring_.head() >= given_; }
+    bool has_failed(uint64_t position) const noexcept { return position >= first_failure_; }
+    bool has_succeeded(uint64_t position) const noexcept {
+        return position < ring_.head() && !has_failed(position);
+    }
+    bool has_bound_windows() const noexcept { return has_bound_windows_; }
+
+private:
+    // A signalled empty Write of our own. Its completion vouches for the requests before it.
+    struct Beacon final : Sink {
+        explicit Beacon(RequestQueue& owner) noexcept : queue(owner) { ticket.sink = this; }
+        void complete(const ibv_wc& completion, EventQueue& held) noexcept override;
+
+        RequestQueue& queue;
+        Ticket ticket{};
+        std::atomic<bool> outstanding{false};
+    };
+
+    // Hears of the unseen invalidations.
+    struct Invalidations final : Sink {
+        explicit Invalidations(Health& owner) noexcept : health(owner) { ticket.sink = this; }
+        void complete(const ibv_wc& completion, EventQueue& held) noexcept override;
+
+        Health& health;
+        Ticket ticket{};
+        std::atomic<uint32_t> outstanding{0};
+    };
+
+    static constexpr unsigned flag_mask = 0xf;
+    static constexpr auto verbs_flags = [] {
+        std::array<uint8_t, flag_mask + 1> table{};
+        for (unsigned flags = 0; flags <= flag_mask; ++flags) {
+            if ((flags & DAT_COMPLETION_SUPPRESS_FLAG) == 0) table[flags] |= IBV_SEND_SIGNALED;
+            if ((flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0)
+                table[flags] |= IBV_SEND_SOLICITED;
+            if ((flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) != 0) table[flags] |= IBV_SEND_FENCE;
+        }
+        return table;
+    }();
+
+    // Every nth suppressed request is signalled, to free the slots of those before it.
+    unsigned flags_of(const Cookie& cookie) noexcept {
+        const unsigned flags = verbs_flags[cookie.flags & flag_mask];
+        if ((flags & IBV_SEND_SIGNALED) != 0 || --until_signal_ != 0) return flags;
+        until_signal_ = signal_interval_;
+        return flags | IBV_SEND_SIGNALED;
+    }
+    unsigned inline_flag(const Cookie& cookie) const noexcept {
+        // Zero wraps around, and so is never inline.
+        return cookie.length - 1 < domain_.inline_limit() ? unsigned{IBV_SEND_INLINE} : 0;
+    }
+
+    uint64_t enter(Cookie& cookie, unsigned flags) noexcept {
+        auto& ticket = cookie.scratch<Ticket>();
+        ticket.sink = this;
+        ticket.state = static_cast<Ticket::State>(flags & IBV_SEND_SIGNALED);
+        ticket.position = static_cast<uint32_t>(ring_.push(cookie));
+        return ticket.id();
+    }
+    DAT_RETURN submit(Cookie& cookie, unsigned flags) noexcept {
+        request_.send_flags = flags;
+        request_.wr_id = enter(cookie, flags);
+        if (qp_ == nullptr) [[unlikely]]
+            return hold();
+        const int problem = ibv_post_send(qp_, &request_, &refused_);
+        if (problem != 0) return refuse(problem);
+        return DAT_SUCCESS;
+    }
+
+    DAT_RETURN post_other(Cookie& cookie, const Operands* operands) noexcept;
+    void post_beacon(Beacon& beacon) noexcept;
+    [[gnu::cold]] DAT_RETURN hold() noexcept;
+    [[gnu::cold]] DAT_RETURN refuse(int problem) noexcept;
+
+    void complete(const ibv_wc& completion, EventQueue& held) noexcept override;
+    void complete_irregular(const ibv_wc& completion, EventQueue& held) noexcept;
+    void advance_to(uint32_t position, EventQueue& held) noexcept;
+    void retire_front(DAT_DTO_COMPLETION_STATUS status, EventQueue* held) noexcept;
+
+    WorkQueue& work_;
+    Health& health_;
+    const Domain& domain_;
+    PostedRing ring_;
+
+    // The posters'.
+    ibv_qp* qp_ = nullptr;  // null once stopped
+    ibv_send_wr request_{};
+    ibv_send_wr* refused_ = nullptr;
+    const uint32_t signal_interval_;
+    uint32_t until_signal_;
+    const uint32_t rebind_slots_;
+    const unsigned read_flags_;
+    Relaxed<uint64_t> given_{UINT64_MAX};
+    Relaxed<bool> has_bound_windows_;
+
+    // The pollers'.
+    uint64_t horizon_ = 0;   // the device has reported on something at or beyond this position
+    bool backlog_ = false;   // the head is short of the horizon
+    bool fenced_ = false;    // the fence has completed
+    bool flushing_ = false;  // something has failed, so silence no longer means success
+    Relaxed<uint64_t> first_failure_{UINT64_MAX};
+
+    Beacon probe_{*this};
+    Beacon fence_{*this};
+    Invalidations invalidations_{health_};
+};
+
+}  // namespace dapple::verbs

@@ -1,0 +1,22 @@
+// What verbs reports, in DAT's terms.
+#pragma once
+
+#include <dat2/udat.h>
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+
+namespace dapple::verbs {
+
+DAT_DTO_COMPLETION_STATUS to_dat(ibv_wc_status status) noexcept;
+
+// The code for a work request that the driver refused, or DAT_SUCCESS if `problem` blames the
+// connection instead, so that the request is to be flushed.
+DAT_RETURN code_of_refusal(int problem) noexcept;
+
+// Fails for `problem`, an errno from creating something that pins `bytes` of memory (zero if only
+// the driver knows how much). Names the memlock limit where that may be the cause.
+[[noreturn, gnu::cold]] void fail_to_create(const char* action, int problem,
+                                            DAT_RETURN_SUBTYPE resource, uint64_t bytes = 0);
+
+}  // namespace dapple::verbs

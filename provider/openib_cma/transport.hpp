@@ -1,0 +1,11 @@
+// The transport for InfiniBand, RoCE and iWARP devices, on libibverbs and librdmacm.
+#pragma once
+
+#include "provider/core/transport.hpp"
+
+namespace dapple::verbs {
+
+// A TransportFactory.
+std::unique_ptr<Transport> open_transport(TransportOwner& owner, const std::string& parameters);
+
+}  // namespace dapple::verbs
