@@ -60,15 +60,19 @@ void commit(Pair& bystanders, Victim& victim, Op op, const DAT_RMR_TRIPLET& targ
     client.perform({Op::read, here.first(8), victim.granted.first(8).remote()});
     here.fill(2);
 
-    client.post({op, here.first(target.segment_length), target, 0, 0, 1, 2});
+    const bool is_misaligned = is_atomic(op) && target.virtual_address % 8 != 0;
+    const DAT_RETURN code =
+        client.try_post({op, here.first(target.segment_length), target, 0, 0, 1, 2});
+    // A device's driver may notice this one by itself.
+    if (is_misaligned && !victim.adapter.is_soft() && code != DAT_SUCCESS) {
+        return CHECK_RETURNS(DAT_INVALID_PARAMETER, code);
+    }
+    CHECK_OK(code);
     const DAT_RETURN behind = client.try_post({Op::write, here.first(8), later.remote(), 1});
     const DAT_DTO_COMPLETION_STATUS status = client.requests.next_status(0);
     if (!is_iwarp_device(victim.adapter)) {
-        const bool is_misaligned = is_atomic(op) && target.virtual_address % 8 != 0;
-        CHECK_EQUAL(is_misaligned && status == DAT_DTO_ERR_REMOTE_RESPONDER
-                        ? status
-                        : DAT_DTO_ERR_REMOTE_ACCESS,
-                    status);
+        if (!is_misaligned || status != DAT_DTO_ERR_REMOTE_RESPONDER)
+            CHECK_EQUAL(DAT_DTO_ERR_REMOTE_ACCESS, status);
         CHECK_OK(behind);
         client.requests.expect_completion(1, DAT_DTO_ERR_FLUSHED);
     }
