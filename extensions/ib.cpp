@@ -4,6 +4,7 @@
 #include <dat2/dapple.h>
 #include <dat2/dat_ib_extensions.h>
 
+#include "extensions/counters.hpp"
 #include "extensions/dto.hpp"
 #include "provider/core/entry.hpp"
 
@@ -63,6 +64,12 @@ DAT_RETURN operate(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_list argumen
         case DAT_IB_FETCH_AND_ADD_OP: return post_fetch_add(handle, arguments);
         case DAT_IB_CMP_AND_SWAP_OP: return post_compare_swap(handle, arguments);
         case DAT_IB_RDMA_WRITE_IMMED_OP: return post_write_immediate(handle, arguments);
+        case DAT_IB_QUERY_COUNTERS_OP: return query_counters(handle, arguments);
+        case DAT_IB_PRINT_COUNTERS_OP: return print_counters(handle, arguments);
+        case DAT_IB_START_COUNTERS_OP: return start_counters(handle, arguments);
+        case DAT_IB_STOP_COUNTERS_OP: return stop_counters(handle, arguments);
+        case DAPPLE_OP_COUNTER_BY_NAME: return counter_by_name(handle, arguments);
+        case DAPPLE_OP_COUNTER_AT: return counter_at(handle, arguments);
         case DAT_IB_OPEN_QUERY_OP: return open_query(handle, arguments);
         case DAT_IB_CLOSE_QUERY_OP: return close_query(handle);
         case DAPPLE_OP_ALLOCATE: return allocate(handle, arguments);
@@ -82,6 +89,7 @@ void advertise(const Capabilities& can, DAT_IA_ATTR& adapter, NamedValues& named
     state(DAT_IB_ATTR_FETCH_AND_ADD, can.atomics);
     state(DAT_IB_ATTR_CMP_AND_SWAP, can.atomics);
     state(DAT_IB_ATTR_IMMED_DATA, can.immediate_data);
+    state(DAT_IB_ATTR_COUNTERS, true);
 }
 
 }  // namespace
@@ -90,7 +98,7 @@ const Extension extension = {
     .operate = operate,
     .describe = describe_completion,
     .advertise = advertise,
-    .closing = [](Ia&) {},
+    .closing = log_counters_at_close,
     .privileges = DAT_IB_MEM_PRIV_REMOTE_ATOMIC,
 };
 

@@ -29,17 +29,29 @@ namespace dapple {
     X(direct_placements, "one-sided requests copied with process_vm_writev or _readv")    \
     X(mapped_placements, "one-sided requests done on mapped memory of the peer")          \
     X(retransmissions, "packets sent again")                                              \
+    X(address_requests, "connects of datagram endpoints")                                 \
+    X(addresses_resolved, "address handles given to the consumer")                        \
+    X(duplicate_requests, "address requests that arrived again")                          \
+    X(datagrams_dropped, "datagrams that found no receive")                               \
+    X(socket_drops, "packets that the kernel dropped at the datagram socket")             \
+    X(stray_packets, "packets for an endpoint or a process that is no longer there")      \
     X(stray_connections, "connections to a listener that never became a request")         \
     X(malformed_frames, "frames, records and packets that broke the protocol")            \
     X(crc_errors, "frames that failed their CRC")                                         \
     X(access_violations, "remote accesses refused")
 
-// What happens on an IA, under the control lock.
-#define DAPPLE_ADAPTER_COUNTERS(X)                                           \
-    X(requests_received, "connection requests that reached a service point") \
-    X(requests_accepted, "connection requests accepted")                     \
-    X(requests_rejected, "connection requests that the consumer rejected")   \
-    X(requests_overflowed, "connection requests refused for lack of room")   \
+// What happens on an IA, under the control lock or, for async events, under their own.
+#define DAPPLE_ADAPTER_COUNTERS(X)                                                         \
+    X(requests_received, "connection requests that reached a service point")               \
+    X(requests_accepted, "connection requests accepted")                                   \
+    X(requests_rejected, "connection requests that the consumer rejected")                 \
+    X(requests_overflowed, "connection requests refused for lack of room")                 \
+    X(address_requests_received, "those of the requests received that ask for an address") \
+    X(records_made, "records made of peers and of their address requests")                 \
+    X(records_freed, "such records freed")                                                 \
+    X(async_events, "events for the async EVD")                                            \
+    X(async_endpoint_events, "those of them that report a broken endpoint")                \
+    X(async_overflow_events, "those of them that report an overflow")                      \
     X(qualifiers_chosen, "service points made by dat_psp_create_any")
 
 // What happens on an EVD, under its lock.

@@ -65,6 +65,7 @@ Endpoint::~Endpoint() {
     }
     if (config_.srq) config_.srq->account(receives.finished());
     ia().traffic.add(counters);
+    add_work_to(ia().retired_work);
     ia().retire(request_cookies_);
     ia().retire(receive_cookies_);
 }
@@ -150,6 +151,13 @@ Endpoint::Status Endpoint::status() noexcept {
         guard.lock();
     }
     return {state_, receives_held(), requests_posted_ - requests.finished()};
+}
+
+void Endpoint::add_work_to(WorkTally& tally) const noexcept {
+    requests.add_to(tally);
+    receives.add_to(tally);
+    tally.receives_posted.operations += receives_posted_.operations;
+    tally.receives_posted.bytes += receives_posted_.bytes;
 }
 
 bool Endpoint::holds_shared_receives(uint32_t count) noexcept { return within_watermarks(count); }

@@ -60,7 +60,7 @@ public:
         uint64_t requests_outstanding;
     };
     Status status() noexcept;
-    const WorkQueue::Totals& receives_posted() const noexcept { return receives_posted_; }
+    void add_work_to(WorkTally& tally) const noexcept;
 
     // -- Under the control lock
 

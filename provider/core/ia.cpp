@@ -24,6 +24,7 @@ Ia::Settings read_settings() {
         .close_timeout = settings::read_milliseconds(settings::close_timeout_ms),
         .peer_timeout = settings::read_milliseconds(settings::peer_timeout_ms),
         .type_of_service = static_cast<uint8_t>(settings::read_number(settings::cm_tos)),
+        .print_counters = settings::read_text(settings::print_counters) == "on",
     };
 }
 
@@ -147,6 +148,9 @@ void Ia::set_async_evd(Evd* evd) noexcept {
 void Ia::report(DAT_EVENT_NUMBER event, DAT_HANDLE subject, DAT_COUNT reason) noexcept {
     DAT_HANDLE named = subject != nullptr ? subject : consumer_handle();
     const std::lock_guard guard(async_lock_);
+    counters.add(AdapterCounter::async_events);
+    if (event == DAT_ASYNC_ERROR_EP_BROKEN) counters.add(AdapterCounter::async_endpoint_events);
+    if (event == DAT_ASYNC_ERROR_EVD_OVERFLOW) counters.add(AdapterCounter::async_overflow_events);
     if (async_evd_ != nullptr) async_evd_->post_async(event, named, reason);
 }
 

@@ -37,6 +37,7 @@ public:
         Clock::duration close_timeout;
         Clock::duration peer_timeout;
         uint8_t type_of_service;
+        bool print_counters;
     };
 
     // `async_evd` is null for a new one, or names one to share; it returns the one in use.
@@ -84,12 +85,19 @@ public:
     }
     void destroy(Object& object) noexcept;
     const Objects& objects(DAT_HANDLE_TYPE kind) const noexcept { return objects_[kind]; }
-    uint64_t created(DAT_HANDLE_TYPE kind) const noexcept { return created_[kind]; }
+    // Neither counts the IA's own async EVD.
+    uint64_t created(DAT_HANDLE_TYPE kind) const noexcept {
+        return created_[kind] - (kind == DAT_HANDLE_TYPE_EVD && own_async_evd_ != nullptr ? 1 : 0);
+    }
+    uint64_t freed(DAT_HANDLE_TYPE kind) const noexcept {
+        return created_[kind] - objects_[kind].size();
+    }
 
     // Keeps a pool until the last event that lives in it has been dequeued.
     void retire(std::list<CookiePool>& pool) noexcept;
 
     Counters<AdapterCounter> counters;
+    WorkTally retired_work;  // of the endpoints that have been freed
     Allocations allocations;
     std::unordered_multimap<DAT_LMR_CONTEXT, Lmr*> lmrs_by_local_key;
     // What a read into an RMR context writes to.

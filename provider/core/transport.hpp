@@ -309,6 +309,11 @@ public:
     // The process is exiting with this IA open: tell peers what they are owed.
     virtual void process_exiting() noexcept {}
 
+    // A counter that the device keeps for the IA's port, by its name in sysfs, if it has it.
+    virtual std::optional<uint64_t> device_counter(std::string_view /*name*/) const {
+        return std::nullopt;
+    }
+
     virtual std::unique_ptr<Zone> create_zone() = 0;
     // Without the control lock, as it may take long.
     virtual std::unique_ptr<Region> create_region(Zone& zone, const RegionSpec& spec) = 0;

@@ -20,6 +20,16 @@ uint64_t WorkQueue::finished() const noexcept {
     return total;
 }
 
+void WorkQueue::add_to(WorkTally& tally) const noexcept {
+    for (size_t i = 0; i < completed_.size(); ++i) {
+        tally.completed[i].operations += completed_[i].operations;
+        tally.completed[i].bytes += completed_[i].bytes;
+    }
+    tally.suppressed += suppressed_;
+    tally.flushed += flushed_;
+    tally.failed += failed_;
+}
+
 void WorkQueue::trace(const Cookie& cookie) const noexcept {
     const auto status = static_cast<DAT_DTO_COMPLETION_STATUS>(cookie.status);
     const bool as_error = status != DAT_DTO_SUCCESS && !log::enabled(log::Topic::completion);

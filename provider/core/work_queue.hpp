@@ -16,6 +16,20 @@ struct Arrival {
     bool solicited = true;
 };
 
+// The work of any number of queues, added up.
+struct WorkTally {
+    struct Sum {
+        uint64_t operations = 0;
+        uint64_t bytes = 0;
+    };
+
+    std::array<Sum, static_cast<size_t>(Opcode::count)> completed{};
+    Sum receives_posted;
+    uint64_t suppressed = 0;
+    uint64_t flushed = 0;
+    uint64_t failed = 0;
+};
+
 // `held` is the EventQueue whose lock the caller holds, or null. A transport completes all the
 // work of one queue under the same lock: either the endpoint's, or that queue's own EVD's.
 class WorkQueue : Pinned {
@@ -70,6 +84,7 @@ public:
     uint64_t failed() const noexcept { return failed_; }
     // Everything that has completed, in any way.
     uint64_t finished() const noexcept;
+    void add_to(WorkTally& tally) const noexcept;
 
     // Only while no transport has the queue.
     void configure(DAT_HANDLE endpoint, EventQueue* events, bool solicited_only) noexcept {
