@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "provider/core/datagram.hpp"
 #include "provider/core/endpoint_post.hpp"
 
 namespace dapple::ib {
@@ -91,6 +92,9 @@ void describe_completion(const Cookie& cookie, DAT_EVENT& event) noexcept {
     const Typing typing = typing_of(cookie.opcode);
     event.event_number = static_cast<DAT_EVENT_NUMBER>(DAT_IB_DTO_EVENT);
     event.event_data.dto_completion_event_data.operation = static_cast<DAT_DTOS>(typing.operation);
+    if (cookie.opcode == Opcode::receive_datagram) {
+        event.event_data.dto_completion_event_data.transfered_length += routing_header_size;
+    }
 
     DAT_IB_EXTENSION_EVENT_DATA data;
     std::memset(&data, 0, sizeof data);

@@ -6,6 +6,7 @@
 
 #include "extensions/counters.hpp"
 #include "extensions/dto.hpp"
+#include "extensions/ud.hpp"
 #include "provider/core/entry.hpp"
 
 namespace dapple::ib {
@@ -64,6 +65,9 @@ DAT_RETURN operate(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_list argumen
         case DAT_IB_FETCH_AND_ADD_OP: return post_fetch_add(handle, arguments);
         case DAT_IB_CMP_AND_SWAP_OP: return post_compare_swap(handle, arguments);
         case DAT_IB_RDMA_WRITE_IMMED_OP: return post_write_immediate(handle, arguments);
+        case DAT_IB_UD_SEND_OP: return ud::post_send(handle, arguments);
+        case DAT_IB_UD_CM_FREE_OP: return ud::free_context(handle, arguments);
+        case DAT_IB_UD_AH_FREE_OP: return ud::free_address(handle, arguments);
         case DAT_IB_QUERY_COUNTERS_OP: return query_counters(handle, arguments);
         case DAT_IB_PRINT_COUNTERS_OP: return print_counters(handle, arguments);
         case DAT_IB_START_COUNTERS_OP: return start_counters(handle, arguments);
@@ -89,6 +93,7 @@ void advertise(const Capabilities& can, DAT_IA_ATTR& adapter, NamedValues& named
     state(DAT_IB_ATTR_FETCH_AND_ADD, can.atomics);
     state(DAT_IB_ATTR_CMP_AND_SWAP, can.atomics);
     state(DAT_IB_ATTR_IMMED_DATA, can.immediate_data);
+    state(DAT_IB_ATTR_UD, can.datagrams);
     state(DAT_IB_ATTR_COUNTERS, true);
 }
 
@@ -98,6 +103,7 @@ const Extension extension = {
     .operate = operate,
     .describe = describe_completion,
     .advertise = advertise,
+    .open_service = ud::open_service,
     .closing = log_counters_at_close,
     .privileges = DAT_IB_MEM_PRIV_REMOTE_ATOMIC,
 };

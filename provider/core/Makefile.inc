@@ -6,6 +6,7 @@ provider_libcore_la_SOURCES = \
 	provider/core/cookie.cpp provider/core/cookie.hpp \
 	provider/core/counters.hpp \
 	provider/core/cr.cpp provider/core/cr.hpp \
+	provider/core/datagram.hpp \
 	provider/core/endpoint.cpp provider/core/endpoint.hpp \
 	provider/core/endpoint_calls.cpp \
 	provider/core/endpoint_connection.cpp \
@@ -43,6 +44,7 @@ provider_libcore_la_SOURCES = \
 	provider/core/sys/relaxed.hpp \
 	provider/core/sys/spin_lock.cpp provider/core/sys/spin_lock.hpp \
 	provider/core/sys/thread.cpp provider/core/sys/thread.hpp \
+	provider/core/sys/wire_fields.hpp \
 	provider/core/transport.cpp provider/core/transport.hpp \
 	provider/core/work_queue.cpp provider/core/work_queue.hpp
 EXTRA_DIST += provider/provider.map

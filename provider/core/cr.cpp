@@ -43,8 +43,7 @@ void Cr::accept(Endpoint* given, Bytes private_data) {
     Endpoint* const endpoint = endpoint_ != nullptr ? endpoint_ : given;
     require(endpoint != nullptr && (given == nullptr || given == endpoint),
             invalid_handle<Endpoint>());
-    require(endpoint == endpoint_ || endpoint->state() == DAT_EP_STATE_UNCONNECTED,
-            bare(DAT_INVALID_STATE));
+    require(endpoint == endpoint_ || endpoint->available(), bare(DAT_INVALID_STATE));
     endpoint->accept(*invitation_, qualifier_, private_data);
     endpoint_ = nullptr;
     ia().counters.add(AdapterCounter::requests_accepted);

@@ -72,6 +72,10 @@ Endpoint::~Endpoint() {
 
 // Also gives the endpoint its whole depth again, whatever events are still queued.
 void Endpoint::reconfigure(const EndpointConfig& config) {
+    const Service* const service = ia().service();
+    require(!config.connectionless() || (service != nullptr && !config.srq &&
+                                         service->type() == config.attributes.service_type),
+            error(DAT_MODEL_NOT_SUPPORTED));
     const Capabilities& can = ia().capabilities();
     Reservation request_room(config.request_evd.get(), config.request_depth());
     std::shared_ptr<Reservation> receive_room =

@@ -22,6 +22,8 @@ struct EndpointConfig {
     Use<Srq> srq;
     DAT_EP_ATTR attributes{};
 
+    // Whether it is of the extension's Service.
+    bool connectionless() const noexcept { return attributes.service_type != DAT_SERVICE_TYPE_RC; }
     uint32_t receive_depth() const noexcept;
     uint32_t request_depth() const noexcept;
     uint32_t receive_segments() const noexcept;
@@ -85,6 +87,18 @@ public:
     // Where this endpoint connected to. Fails unless it did, and still is connected.
     ConnectSpec destination();
 
+    // For a Service: what a channel is made from, and the one that the endpoint then keeps.
+    ChannelSpec prepare_attempt();
+    void open(std::unique_ptr<Channel> channel) noexcept {
+        begin_attempt(std::move(channel), DAT_EP_STATE_CONNECTED);
+    }
+    Channel* channel() const noexcept { return channel_.get(); }
+    // Whether it may connect, or accept a request that brings no endpoint of its own.
+    bool available() const noexcept {
+        return state_ == DAT_EP_STATE_UNCONNECTED ||
+               (state_ == DAT_EP_STATE_CONNECTED && config_.connectionless());
+    }
+
 private:
     using Pool = std::list<CookiePool>;  // of one, so that the IA can take it over
 
@@ -95,7 +109,6 @@ private:
     [[gnu::cold]] DAT_RETURN post_slowly(Request request) noexcept;
     [[gnu::cold]] DAT_RETURN post_receive_slowly(SegmentList segments, DAT_DTO_COOKIE context,
                                                  DAT_COMPLETION_FLAGS flags) noexcept;
-    ChannelSpec prepare_attempt();
     void begin_attempt(std::unique_ptr<Channel> channel, DAT_EP_STATE state) noexcept;
     void on_deadline() noexcept;
     void abort(Ending ending) noexcept;

@@ -40,7 +40,6 @@ DAT_EP_ATTR checked_attributes(const Capabilities& can, DAT_EP_ATTR asked, int p
     check("max_rdma_read_out", asked.max_rdma_read_out, can.reads_out);
     require((asked.recv_completion_flags & DAT_COMPLETION_SUPPRESS_FLAG) == 0,
             bad_argument(position));
-    require(asked.service_type == DAT_SERVICE_TYPE_RC, error(DAT_MODEL_NOT_SUPPORTED));
 
     // uDAPL 2.1.10 reads none of these, so programs leave anything in them.
     const auto most_segments = static_cast<DAT_COUNT>(can.segments);

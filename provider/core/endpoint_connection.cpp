@@ -103,7 +103,8 @@ void Endpoint::begin_attempt(std::unique_ptr<Channel> channel, DAT_EP_STATE stat
 }
 
 void Endpoint::connect(const ConnectSpec& to, DAT_TIMEOUT timeout) {
-    if (state_ != DAT_EP_STATE_UNCONNECTED) fail_for_state();
+    if (!available()) fail_for_state();
+    if (config_.connectionless()) return ia().service()->connect(*this, to, timeout);
     std::unique_ptr<Channel> channel = ia().transport().connect(prepare_attempt(), to);
     active_ = true;
     qualifier_ = to.qualifier;
@@ -113,6 +114,11 @@ void Endpoint::connect(const ConnectSpec& to, DAT_TIMEOUT timeout) {
 }
 
 void Endpoint::accept(Invitation& invitation, DAT_CONN_QUAL qualifier, Bytes private_data) {
+    if (invitation.service_type() != config_.attributes.service_type) {
+        fail(bad_argument(2), "the request is for service type %d, and the endpoint has %d",
+             invitation.service_type(), config_.attributes.service_type);
+    }
+    if (config_.connectionless()) return ia().service()->accept(*this, invitation, private_data);
     const Address remote = invitation.remote();
     std::unique_ptr<Channel> channel = invitation.accept(prepare_attempt(), private_data);
     active_ = false;
@@ -151,6 +157,7 @@ void Endpoint::closed(Ending ending, Bytes reject_data) noexcept {
     deadline_.cancel();
     set_state(DAT_EP_STATE_DISCONNECTED);
     flush_parked();
+    if (config_.connectionless() && ending == Ending::disconnected) return;
 
     const Outcome outcome = outcome_of(ending);
     counters.add(outcome.counter);
@@ -171,6 +178,7 @@ void Endpoint::abort(Ending ending) noexcept {
 
 void Endpoint::disconnect(DAT_CLOSE_FLAGS flags) {
     require(flags == DAT_CLOSE_ABRUPT_FLAG || flags == DAT_CLOSE_GRACEFUL_FLAG, bad_argument(2));
+    if (config_.connectionless()) return;  // as in uDAPL 2.1.10
     if (!channel_ && state_ != DAT_EP_STATE_DISCONNECTED) fail_for_state();
     const bool graceful = flags == DAT_CLOSE_GRACEFUL_FLAG;
     std::unique_lock guard(lock);
@@ -228,6 +236,7 @@ void Endpoint::reset() {
     reconfigure(EndpointConfig(config_));
     const std::lock_guard guard(lock);
     path_ = {};
+    active_ = false;
     qualifier_ = 0;
     set_state(DAT_EP_STATE_UNCONNECTED);
 }

@@ -80,6 +80,7 @@ bool Endpoint::post_bind(DAT_RMR_HANDLE rmr, Window& window, const Binding& bind
                          DAT_RMR_COOKIE context, DAT_COMPLETION_FLAGS flags) {
     require(static_cast<bool>(config_.request_evd),
             error(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_EVD_REQUEST));
+    require(!config_.connectionless(), invalid_handle<Endpoint>());
     config_.request_evd->collect();
 
     // The slot is taken first, so that a bind that is refused changes nothing.

@@ -139,7 +139,9 @@ void Evd::refuse_unseen_requests() noexcept {
             if (size() == 0) return;
             take(event);
         }
-        if (event.event_number == DAT_CONNECTION_REQUEST_EVENT) {
+        const Service* const service = ia().service();
+        if (event.event_number == DAT_CONNECTION_REQUEST_EVENT ||
+            (service != nullptr && event.event_number == service->request_event())) {
             ia().destroy(*called_as<Cr>(event.event_data.cr_arrival_event_data.cr_handle));
         }
     }

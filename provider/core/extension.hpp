@@ -9,10 +9,28 @@
 
 namespace dapple {
 
+class Endpoint;
 class Ia;
+class Invitation;
 struct Capabilities;
+struct ConnectSpec;
 
 using NamedValues = std::vector<std::pair<std::string, std::string>>;
+
+// A service type besides DAT's own, for one IA. Its endpoints have no connection: each may connect
+// and accept any number of times, and the first of these gives it a channel for good. Under the
+// control lock.
+class Service : public Interface {
+public:
+    virtual DAT_SERVICE_TYPE type() const noexcept = 0;
+    virtual DAT_EVENT_NUMBER request_event() const noexcept = 0;
+    // Finishes the event for a request of this type. Its arrival data is filled in.
+    virtual void describe_request(DAT_EVENT& event) const noexcept = 0;
+
+    // After a Failure, nothing has changed.
+    virtual void connect(Endpoint& endpoint, const ConnectSpec& to, DAT_TIMEOUT timeout) = 0;
+    virtual void accept(Endpoint& endpoint, Invitation& invitation, Bytes private_data) = 0;
+};
 
 struct Extension {
     // The provider table's entry for dat_extension_op.
@@ -21,6 +39,8 @@ struct Extension {
     void (*describe)(const Cookie& cookie, DAT_EVENT& event) noexcept;
     // Says what a transport's capabilities allow.
     void (*advertise)(const Capabilities& capabilities, DAT_IA_ATTR& adapter, NamedValues& named);
+    // Null if the IA's transport cannot carry it.
+    std::unique_ptr<Service> (*open_service)(Ia& ia);
     // An IA is about to close, under its control lock.
     void (*closing)(Ia& ia);
     // Bits of DAT_MEM_PRIV_FLAGS beyond DAT's own.

@@ -67,6 +67,7 @@ Ia& Ia::open(const Registration& registration, DAT_COUNT async_length, DAT_EVD_H
         const ControlLock control(ia->reactor);
         ia->transport_ = registration.spec.open_transport(*ia, registration.parameters);
         ia->address_ = ia->transport_->address().with_port(0);
+        ia->service_ = ia->extension_.open_service(*ia);
         ia->describe();
         if (async_evd == nullptr) {
             require(async_length >= 0, bad_argument(2));
@@ -91,6 +92,7 @@ Ia::~Ia() {
     }
     reactor.stop();
     const ControlLock control(reactor);
+    service_.reset();
     transport_.reset();
 }
 

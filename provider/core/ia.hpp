@@ -55,6 +55,7 @@ public:
     const Capabilities& capabilities() const noexcept { return transport_->capabilities(); }
     DAT_IA_ADDRESS_PTR address() noexcept { return address_.get(); }
     const Extension& extension() const noexcept { return extension_; }
+    Service* service() const noexcept { return service_.get(); }
     const Settings& settings() const noexcept { return settings_; }
     WakePool& wake_pool() noexcept { return wake_pool_; }
 
@@ -120,6 +121,7 @@ private:
     const Settings settings_;
     WakePool wake_pool_;
     std::unique_ptr<Transport> transport_;
+    std::unique_ptr<Service> service_;  // or null
     Address address_;
 
     std::array<Objects, object_types> objects_;

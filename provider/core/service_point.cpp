@@ -48,9 +48,10 @@ void ServicePoint::on_invitation(std::unique_ptr<Invitation> invitation) noexcep
 
 void ServicePoint::receive(std::unique_ptr<Invitation>& invitation) {
     auto announcement = std::make_unique<Announcement>();
+    const DAT_SERVICE_TYPE service_type = invitation->service_type();
     Cr& request = ia().create<Cr>(qualifier_, ticket_);
     try {
-        request.take(endpoint_for_request(), invitation);
+        request.take(endpoint_for_request(service_type), invitation);
     } catch (...) {
         ia().destroy(request);
         throw;
@@ -61,19 +62,21 @@ void ServicePoint::receive(std::unique_ptr<Invitation>& invitation) {
     arrival.local_ia_address_ptr = ia().address();
     arrival.conn_qual = qualifier_;
     arrival.cr_handle = request.handle();
+    if (service_type != DAT_SERVICE_TYPE_RC) ia().service()->describe_request(announcement->event);
     evd_->post(std::move(announcement));
 }
 
 Endpoint& ServicePoint::make_tentative_endpoint() const {
     EndpointConfig config;
     config.attributes = default_endpoint_attributes(ia().capabilities());
+    config.attributes.service_type = service_type;
     if (evd().takes(DAT_EVD_CONNECTION_FLAG)) config.connect_evd = Use<Evd>(&evd());
     auto& endpoint = ia().create<Endpoint>(config);
     endpoint.set_idle_state(DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING);
     return endpoint;
 }
 
-Endpoint* Psp::endpoint_for_request() {
+Endpoint* Psp::endpoint_for_request(DAT_SERVICE_TYPE service_type) {
     return flags_ == DAT_PSP_PROVIDER_FLAG ? &make_tentative_endpoint() : nullptr;
 }
 
@@ -90,7 +93,7 @@ Rsp::~Rsp() {
     if (reserved_ != nullptr) reserved_->set_idle_state(DAT_EP_STATE_UNCONNECTED);
 }
 
-Endpoint* Rsp::endpoint_for_request() {
+Endpoint* Rsp::endpoint_for_request(DAT_SERVICE_TYPE /*service_type*/) {
     Endpoint* endpoint = std::exchange(reserved_, nullptr);
     if (endpoint != nullptr) {
         endpoint->set_idle_state(DAT_EP_STATE_PASSIVE_CONNECTION_PENDING);

@@ -14,6 +14,8 @@ public:
     // False if the qualifier is in use.
     bool listen(DAT_CONN_QUAL qualifier);
     virtual bool has_room() const noexcept;
+    // Receives it if it can, and otherwise refuses it.
+    void on_invitation(std::unique_ptr<Invitation> invitation) noexcept;
     // Makes a request of it and announces that. After a Failure, `invitation` is untouched.
     void receive(std::unique_ptr<Invitation>& invitation);
 
@@ -21,7 +23,7 @@ protected:
     ServicePoint(Ia& owner, DAT_HANDLE_TYPE kind, Evd& evd);
 
     // Null if the consumer is to bring its own.
-    virtual Endpoint* endpoint_for_request() { return nullptr; }
+    virtual Endpoint* endpoint_for_request(DAT_SERVICE_TYPE /*service_type*/) { return nullptr; }
 
     // One for the consumer to furnish, which goes with its request unless that is accepted.
     Endpoint& make_tentative_endpoint() const;
@@ -29,8 +31,6 @@ protected:
     DAT_CONN_QUAL qualifier() const noexcept { return qualifier_; }
 
 private:
-    void on_invitation(std::unique_ptr<Invitation> invitation) noexcept;
-
     Use<Evd> evd_;
     DAT_CONN_QUAL qualifier_ = 0;
     // Each undecided request holds a copy, and may outlive the service point.
@@ -52,7 +52,7 @@ public:
     }
 
 private:
-    Endpoint* endpoint_for_request() override;
+    Endpoint* endpoint_for_request(DAT_SERVICE_TYPE service_type) override;
 
     DAT_PSP_FLAGS flags_;
 };
@@ -72,7 +72,7 @@ public:
     }
 
 private:
-    Endpoint* endpoint_for_request() override;
+    Endpoint* endpoint_for_request(DAT_SERVICE_TYPE service_type) override;
 
     Endpoint* reserved_;
     DAT_EP_HANDLE endpoint_handle_;

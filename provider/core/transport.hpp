@@ -62,6 +62,7 @@ struct Capabilities {
 
     bool immediate_data = false;
     bool atomics = false;
+    bool datagrams = false;
     bool zero_based = false;
     bool zone_windows = false;
     bool endpoint_windows = false;
@@ -269,6 +270,7 @@ public:
 // A request to connect. Destroying it undecided refuses it.
 class Invitation : public Interface {
 public:
+    virtual DAT_SERVICE_TYPE service_type() const noexcept { return DAT_SERVICE_TYPE_RC; }
     virtual const Address& remote() const noexcept = 0;  // with its port
     virtual Bytes private_data() const noexcept = 0;
     // After either, only destruction follows. After a Failure, it is still undecided.
@@ -283,6 +285,8 @@ class Listener : public Interface {};
 using InvitationHandler = std::function<void(std::unique_ptr<Invitation>)>;
 
 // ---- The transport
+
+class DatagramPort;
 
 // An IA, as its transport sees it.
 class TransportOwner {
@@ -329,6 +333,9 @@ public:
     // Null if the qualifier is in use.
     virtual std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier,
                                              InvitationHandler handler) = 0;
+
+    // Null unless Capabilities::datagrams.
+    virtual DatagramPort* datagrams() noexcept { return nullptr; }
 };
 
 // Opens a transport for a dat.conf line's IA parameters, under the control lock. A Failure's reason
