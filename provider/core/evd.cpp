@@ -125,7 +125,7 @@ void Evd::update_cno() noexcept {
 
 void Evd::announce() noexcept {
     // If the waiter leaves without this event, its update_cno() sees it.
-    if (waiting_) return wake_waiter();
+    if (waiting_) return interrupt_sleep();
     const std::lock_guard guard(signal_lock_);
     if (cno_ != nullptr && enabled_) cno_->trigger(*this);
 }

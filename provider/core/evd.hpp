@@ -63,7 +63,7 @@ private:
     class Waiting;
 
     void announce() noexcept override;
-    void wake_waiter() noexcept;
+    void interrupt_sleep() noexcept override;
     void evict_waiter() noexcept;
 
     // These need lock().

@@ -151,7 +151,7 @@ DAT_RETURN Evd::wait_code(DAT_RETURN_TYPE code) const noexcept {
     return takes(DAT_EVD_DTO_FLAG) && cno_ == nullptr ? bare(code) : error(code);
 }
 
-void Evd::wake_waiter() noexcept { Sleeper::wake(sleeper_.exchange(-1)); }
+void Evd::interrupt_sleep() noexcept { Sleeper::wake(sleeper_.exchange(-1)); }
 
 bool Evd::has_waiter() noexcept {
     // Under the lock, whose release is a waiter's last touch of this object.
@@ -177,7 +177,7 @@ void Evd::shut_down() noexcept {
 
 // Returns only when the waiter has seen its obstacle, which may be lifted straight afterwards.
 void Evd::evict_waiter() noexcept {
-    wake_waiter();
+    interrupt_sleep();
     for (Backoff backoff; has_waiter();) backoff.pause();
 }
 

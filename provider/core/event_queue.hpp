@@ -43,6 +43,9 @@ public:
         if (notifications_ != before && attention_.load()) announce();
     }
 
+    // Makes a sleeping waiter choose its descriptors again. Under any lock.
+    virtual void interrupt_sleep() noexcept = 0;
+
     // Null for an EVD that takes no completions.
     CompletionSource* source() const noexcept { return source_.get(); }
 

@@ -1,0 +1,44 @@
+include provider/soft/iwarp/Makefile.inc
+
+noinst_LTLIBRARIES += provider/libsoft.la
+provider_libsoft_la_SOURCES = \
+	provider/soft/arena.cpp provider/soft/arena.hpp \
+	provider/soft/close_machine.hpp \
+	provider/soft/connection.cpp provider/soft/connection.hpp \
+	provider/soft/connection_progress.cpp \
+	provider/soft/connection_traffic.cpp \
+	provider/soft/context.hpp \
+	provider/soft/copy.cpp provider/soft/copy.hpp \
+	provider/soft/dialer.cpp provider/soft/dialer.hpp \
+	provider/soft/keys.cpp provider/soft/keys.hpp \
+	provider/soft/lease.hpp \
+	provider/soft/link.hpp \
+	provider/soft/listener.cpp provider/soft/listener.hpp \
+	provider/soft/memory.cpp provider/soft/memory.hpp \
+	provider/soft/memory_file.cpp provider/soft/memory_file.hpp \
+	provider/soft/memory_map.cpp provider/soft/memory_map.hpp \
+	provider/soft/requester.cpp provider/soft/requester.hpp \
+	provider/soft/responder.cpp provider/soft/responder.hpp \
+	provider/soft/roster.hpp \
+	provider/soft/shared_queue.cpp provider/soft/shared_queue.hpp \
+	provider/soft/shm/control_socket.cpp provider/soft/shm/control_socket.hpp \
+	provider/soft/shm/direct.cpp provider/soft/shm/direct.hpp \
+	provider/soft/shm/peer.cpp provider/soft/shm/peer.hpp \
+	provider/soft/shm/ring.hpp \
+	provider/soft/shm/segment.hpp \
+	provider/soft/shm/shm_kind.cpp provider/soft/shm/shm_kind.hpp \
+	provider/soft/shm/shm_link.cpp provider/soft/shm/shm_link.hpp \
+	provider/soft/soft_transport.cpp provider/soft/soft_transport.hpp \
+	provider/soft/source.cpp provider/soft/source.hpp \
+	provider/soft/stash.hpp \
+	provider/soft/stragglers.hpp \
+	provider/soft/warden.cpp provider/soft/warden.hpp
+
+lib_LTLIBRARIES += provider/libdaplsoft.la
+provider_libdaplsoft_la_SOURCES = provider/soft/provider.cpp
+provider_libdaplsoft_la_LIBADD = provider/libsoft.la provider/libiwarp.la \
+	provider/libextensions.la provider/libcore.la dat/libcommon.la
+# Never unloaded: a waiter that dat_ia_close has released may still be returning through it.
+provider_libdaplsoft_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,nodelete \
+	-Wl,--version-script=$(top_srcdir)/provider/provider.map
+EXTRA_provider_libdaplsoft_la_DEPENDENCIES = provider/provider.map

@@ -25,6 +25,9 @@ inline constexpr uint32_t most_connection_data = 248;
 // leaves at least this much for the last one.
 inline constexpr uint32_t tail_size = 8;
 
+// No region has this key.
+inline constexpr uint32_t every_key = 0;
+
 // Local memory, already checked against its keys.
 using Spans = std::span<const iovec>;
 
@@ -123,7 +126,7 @@ struct Grant {
     uint64_t file_offset;
 };
 
-// A connection, as its link sees it. After a call that returns false, and after the last three,
+// A connection, as its link sees it. After a call that returns false, and after the last four,
 // the link has been closed and should return at once.
 class LinkOwner {
 public:
@@ -143,6 +146,8 @@ public:
     virtual bool on_flow(Flow flow) noexcept = 0;
     virtual bool on_signal(Signal signal) noexcept = 0;
 
+    // The peer has sent nonsense. A link that can tell it more exactly may instead do so itself.
+    virtual void on_malformed() noexcept { on_ended(Ending::broken, {}); }
     // Nobody listens at the address dialled, or this kind of link cannot be set up to it.
     virtual void on_absent() noexcept = 0;
     // The peer has ended the connection for `fault`, which its next unexecuted request caused.
@@ -208,7 +213,8 @@ public:
         return Placed::no;
     }
     virtual void grant(const Grant& /*grant*/) noexcept {}
-    // Withdraws a grant. False while the peer may still be using it: ask again.
+    // Withdraws a grant, or with every_key all, even after close(). False while the peer may still
+    // be using it: ask again.
     virtual bool revoke(uint32_t /*key*/) noexcept { return true; }
 };
 

@@ -14,6 +14,16 @@ inline void cpu_relax() noexcept {
 #endif
 }
 
+// Orders this thread's earlier stores before its later loads.
+inline void full_fence() noexcept {
+#if defined(__x86_64__)
+    // Cheaper than the mfence that some compilers choose, and no less strong for ordinary memory.
+    asm volatile("lock orl $0, -64(%%rsp)" ::: "memory", "cc");
+#else
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+}
+
 // Waits for another thread that may not be running: spins, then yields, then sleeps.
 class Backoff {
 public:

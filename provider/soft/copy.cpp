@@ -1,0 +1,78 @@
+#include "provider/soft/copy.hpp"
+
+namespace dapple::soft {
+namespace {
+
+#if defined(__x86_64__)
+using Vector = uint8_t __attribute__((vector_size(32), aligned(1), may_alias));
+
+// The stores are aligned, and the ragged ends overlap them. `size` is at least one step.
+[[gnu::target("avx2")]] void copy_avx2(std::byte* to, const std::byte* from, size_t size) noexcept {
+    constexpr size_t step = 4 * sizeof(Vector);
+    const auto move = [&](size_t offset) __attribute__((target("avx2"), always_inline)) {
+        const auto* const source = reinterpret_cast<const Vector*>(from + offset);
+        const Vector a = source[0];
+        const Vector b = source[1];
+        const Vector c = source[2];
+        const Vector d = source[3];
+        auto* const target = reinterpret_cast<Vector*>(to + offset);
+        target[0] = a;
+        target[1] = b;
+        target[2] = c;
+        target[3] = d;
+    };
+    size_t offset = -reinterpret_cast<uintptr_t>(to) % cache_line;
+    if (offset != 0) move(0);
+    for (; offset + step <= size; offset += step) move(offset);
+    if (offset != size) move(size - step);
+}
+#endif
+
+template <typename Word>
+bool store_if_fits(std::byte*& to, const std::byte*& from, size_t& size) noexcept {
+    if (size < sizeof(Word) || reinterpret_cast<uintptr_t>(to) % sizeof(Word) != 0) return false;
+    Word word = 0;
+    std::memcpy(&word, from, sizeof word);
+    __atomic_store_n(reinterpret_cast<Word*>(to), word, __ATOMIC_RELEASE);
+    to += sizeof word;
+    from += sizeof word;
+    size -= sizeof word;
+    return true;
+}
+
+}  // namespace
+
+void copy_bulk(std::byte* to, const std::byte* from, size_t size) noexcept {
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx2")) return copy_avx2(to, from, size);
+#endif
+    std::memcpy(to, from, size);
+}
+
+void store_unaligned_tail(std::byte* to, const std::byte* from, size_t size) noexcept {
+    while (store_if_fits<uint32_t>(to, from, size) || store_if_fits<uint16_t>(to, from, size) ||
+           store_if_fits<uint8_t>(to, from, size)) {
+    }
+}
+
+Spans slice(Spans spans, size_t offset, size_t length, std::span<iovec> out) noexcept {
+    size_t count = 0;
+    for_each_piece(spans, offset, length, [&](std::byte* start, size_t size) {
+        out[count++] = {start, size};
+    });
+    return out.first(count);
+}
+
+void scatter_pieces(Spans to, size_t offset, Bytes from, bool last) noexcept {
+    const size_t tail = last ? std::min<size_t>(from.size(), tail_size) : 0;
+    const size_t body = from.size() - tail;
+    const std::byte* next = from.data();
+    for_each_piece(to, offset, body, [&](std::byte* piece, size_t size) {
+        copy_bytes(piece, std::exchange(next, next + size), size);
+    });
+    for_each_piece(to, offset + body, tail, [&](std::byte* piece, size_t size) {
+        store_tail(piece, std::exchange(next, next + size), size);
+    });
+}
+
+}  // namespace dapple::soft

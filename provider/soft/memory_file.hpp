@@ -1,0 +1,18 @@
+// Unnamed files in memory, which the kernel reclaims with their last user. They are sealed against
+// shrinking, so that a mapping of one can never fault.
+#pragma once
+
+#include <cstdint>
+
+#include "provider/core/sys/descriptor.hpp"
+
+namespace dapple::soft {
+
+// Both give false or an empty descriptor, with errno set, on failure.
+Descriptor create_memory_file(const char* name, uint64_t size) noexcept;
+bool grow_memory_file(int file, uint64_t size) noexcept;
+
+// Whether a file from a peer is such a one, of at least this size.
+bool is_sound_memory_file(int file, uint64_t size) noexcept;
+
+}  // namespace dapple::soft

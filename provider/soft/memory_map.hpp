@@ -1,0 +1,13 @@
+// Asks the kernel how this process's memory is mapped. Nothing is pinned or touched.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace dapple::soft {
+
+// Throws Failure, naming the first bad address, unless the whole range is readable and, if asked,
+// writable.
+void require_mapped(const std::byte* start, uint64_t length, bool writable);
+
+}  // namespace dapple::soft

@@ -1,0 +1,144 @@
+#include "provider/soft/shm/control_socket.hpp"
+
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cinttypes>
+#include <cstdio>
+
+#include "provider/soft/shm/segment.hpp"
+
+namespace dapple::soft::shm {
+namespace {
+
+constexpr std::array<char, 7> magic = {'d', 'a', 'p', 'l', 's', 'h', 'm'};
+constexpr size_t most_files = 2;
+
+struct alignas(cmsghdr) FileSpace {
+    std::array<std::byte, CMSG_SPACE(most_files * sizeof(int))> bytes;
+};
+
+// An abstract name, which vanishes with its socket.
+class Name {
+public:
+    explicit Name(const Rendezvous& at) noexcept {
+        address_.sun_family = AF_UNIX;
+        const int length = std::snprintf(&address_.sun_path[1], sizeof address_.sun_path - 1,
+                                         "dapple/%u/%s/%" PRIu64, geteuid(),
+                                         at.address.numeric().data(), at.qualifier);
+        size_ = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
+    }
+
+    const sockaddr* get() const noexcept { return reinterpret_cast<const sockaddr*>(&address_); }
+    socklen_t size() const noexcept { return size_; }
+
+private:
+    sockaddr_un address_{};
+    socklen_t size_;
+};
+
+}  // namespace
+
+Greeting Greeting::make(Message type, const Identity& identity, const Address& address,
+                        Bytes data) noexcept {
+    Greeting greeting{};
+    greeting.type = type;
+    greeting.magic = shm::magic;
+    greeting.version = protocol_version;
+    greeting.pointer_size = sizeof(void*);
+    greeting.identity = identity;
+    std::memcpy(&greeting.address, address.get(), address.size());
+    greeting.data_size = static_cast<uint32_t>(std::min(data.size(), greeting.data.size()));
+    std::copy_n(data.begin(), greeting.data_size, greeting.data.begin());
+    return greeting;
+}
+
+bool Greeting::is_compatible() const noexcept {
+    return magic == shm::magic && version == protocol_version && pointer_size == sizeof(void*) &&
+           data_size <= data.size();
+}
+
+// Raw calls, here and below: the callers hold locks, and the library's are cancellation points.
+bool send_bytes(int socket, Bytes message, std::array<int, 2> files) noexcept {
+    iovec payload{const_cast<std::byte*>(message.data()), message.size()};
+    msghdr header{};
+    header.msg_iov = &payload;
+    header.msg_iovlen = 1;
+    FileSpace space{};
+    const size_t size = (std::remove(files.begin(), files.end(), -1) - files.begin()) * sizeof(int);
+    if (size != 0) {
+        header.msg_control = &space;
+        header.msg_controllen = CMSG_SPACE(size);
+        cmsghdr* const rights = CMSG_FIRSTHDR(&header);
+        rights->cmsg_level = SOL_SOCKET;
+        rights->cmsg_type = SCM_RIGHTS;
+        rights->cmsg_len = CMSG_LEN(size);
+        std::memcpy(CMSG_DATA(rights), files.data(), size);
+    }
+    return syscall(SYS_sendmsg, socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
+}
+
+Received receive_message(int socket) noexcept {
+    Received received;
+    iovec payload{received.bytes.data(), received.bytes.size()};
+    FileSpace space{};
+    msghdr header{};
+    header.msg_iov = &payload;
+    header.msg_iovlen = 1;
+    header.msg_control = &space;
+    header.msg_controllen = sizeof space;
+
+    Descriptor::Nursery nursery;
+    const auto receive = [&] {
+        return syscall(SYS_recvmsg, socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    };
+    long size = receive();
+    // A peer that closed with wake-ups unread is reported once, ahead of what it had sent.
+    if (size < 0 && errno == ECONNRESET) size = receive();
+    if (size <= 0) {
+        if (size == 0 || errno != EAGAIN) received.outcome = Received::Outcome::end;
+        return received;
+    }
+    received.outcome = Received::Outcome::message;
+    received.size = static_cast<size_t>(size);
+    const cmsghdr* const rights = CMSG_FIRSTHDR(&header);
+    if (rights != nullptr && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
+        std::array<int, most_files> files = {-1, -1};
+        std::memcpy(files.data(), CMSG_DATA(rights),
+                    std::min<size_t>(rights->cmsg_len - CMSG_LEN(0), sizeof files));
+        for (size_t i = 0; i < most_files; ++i) received.files[i] = nursery.adopt(files[i]);
+    }
+    return received;
+}
+
+Descriptor open_control_socket() {
+    return checked(Descriptor::open([] {
+                       return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+                   }),
+                   "create a Unix socket");
+}
+
+bool bind_to(int socket, const Rendezvous& at) noexcept {
+    const Name name(at);
+    return bind(socket, name.get(), name.size()) == 0;
+}
+
+bool connect_to(int socket, const Rendezvous& at) noexcept {
+    const Name name(at);
+    return connect(socket, name.get(), name.size()) == 0;
+}
+
+std::optional<pid_t> trusted_process(int socket) noexcept {
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != geteuid()) {
+        return std::nullopt;
+    }
+    return peer.pid;
+}
+
+}  // namespace dapple::soft::shm

@@ -1,0 +1,68 @@
+// One-sided operations that need no help from their target.
+//
+// The target checks a key once, when a request for it comes through the ring, and publishes a
+// grant. The initiator then copies by process_vm_writev and _readv or, for the allocator's memory,
+// through a mapping of its own. It marks the key as in use and then checks the grant; a revoker
+// withdraws the grant and then looks for the mark. One of them sees the other.
+#pragma once
+
+#include <memory>
+
+#include "provider/soft/shm/control_socket.hpp"
+#include "provider/soft/shm/segment.hpp"
+
+namespace dapple::soft::shm {
+
+// The target's half.
+class Granter {
+public:
+    Granter(Side& own, Side& peers) noexcept : own_(own), peers_(peers) {}
+
+    void grant(const Grant& grant, int socket) noexcept;
+    // False while the peer may still be using it.
+    bool revoke(uint32_t key, const Peer& peer) noexcept;
+
+private:
+    Side& own_;
+    Side& peers_;
+    std::array<uint32_t, grant_count> keys_{};
+    uint32_t misses_ = 0;
+};
+
+// The initiator's half.
+class Placer {
+public:
+    Placer(Side& own, Side& peers) noexcept : own_(own), peers_(peers) {}
+
+    Link::Reach reach(const Frame& request, Peer& peer, bool may_copy) const noexcept;
+    // Whether the file for this request's grant is still to be read from the socket.
+    bool awaits_file(const Frame& request) const noexcept;
+    // With no file, the region is noted as one that cannot be mapped.
+    void map(const RegionNotice& notice, int file) noexcept;
+    Link::Placed place(const Frame& request, Spans local, uint32_t& offset, Peer& peer) noexcept;
+
+private:
+    struct View {
+        uint32_t key = 0;
+        std::byte* memory = nullptr;  // null if it could not be mapped
+        uint64_t length = 0;
+        Mapping mapping;
+    };
+    // Where a request's bytes lie within its grant.
+    struct Target {
+        uint64_t offset;
+        uint64_t memory;
+    };
+
+    int index_of(uint32_t key) const noexcept;
+    const View* view_of(int index, uint32_t key) const noexcept;
+    std::optional<Target> locate(int index, const Frame& request) const noexcept;
+    bool copy(const Frame& request, Spans local, uint32_t offset, uint32_t size, int index,
+              uint64_t address, Peer& peer) noexcept;
+
+    Side& own_;
+    Side& peers_;
+    std::unique_ptr<std::array<View, grant_count>> views_;
+};
+
+}  // namespace dapple::soft::shm

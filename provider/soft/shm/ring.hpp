@@ -1,0 +1,148 @@
+// The two ends of a single-producer ring: fixed slots, and a bulk area for payloads that do not fit
+// in one. Slots are never cleared, since each lap has new sequence numbers.
+#pragma once
+
+#include <optional>
+
+#include "provider/soft/context.hpp"
+#include "provider/soft/copy.hpp"
+#include "provider/soft/shm/segment.hpp"
+
+namespace dapple::soft::shm {
+
+class RingWriter {
+public:
+    RingWriter(Segment& segment, size_t side) noexcept
+        : slots_(segment.slots[side].data()),
+          bulk_(segment.bulk[side].data()),
+          reader_(segment.sides[1 - side]) {}
+
+    // Whether a slot and `size` bytes of the bulk area are free. The reader's own line is looked at
+    // only when what its records have said is not enough.
+    bool has_room(uint32_t size) noexcept {
+        if (fits(size)) [[likely]]
+            return true;
+        note_consumed(reader_.consumed.load());
+        return fits(size);
+    }
+
+    // A stale or impossible count is ignored.
+    void note_consumed(uint32_t consumed) noexcept {
+        if (consumed - consumed_ - 1 >= written_ - consumed_) return;
+        consumed_ = consumed;
+        bulk_freed_ = bulk_marks_[(consumed - 1) % slot_count];
+    }
+
+    // -- After has_room()
+
+    Slot& slot() noexcept { return slots_[written_ % slot_count]; }
+
+    std::byte* claim_bulk(uint32_t size, uint32_t& offset) noexcept {
+        // Light traffic stays in the first pages, so that an idle connection holds little memory.
+        if (consumed_ == written_) bulk_used_ = bulk_freed_ = 0;
+        bulk_used_ += gap_before(size);
+        offset = bulk_used_ % bulk_size;
+        bulk_used_ += round_up(size, separation);
+        return bulk_ + offset;
+    }
+
+    void publish() noexcept {
+        Slot& filled = slot();
+        bulk_marks_[written_ % slot_count] = bulk_used_;
+        // Pairs with the acquire in RingReader::peek().
+        filled.sequence.store(++written_, std::memory_order_release);
+        // In a stream, owning a line ahead of time hides the wait for it. In a ping-pong it would
+        // only take the line that the reader is about to watch.
+        constexpr uint32_t ahead = 6;
+        const uint32_t backlog = written_ - consumed_;
+        if (backlog > 2 && backlog + ahead < slot_count)
+            prefetch_for_write(&slots_[(written_ + ahead) % slot_count]);
+    }
+
+private:
+    static void prefetch_for_write(const void* line) noexcept {
+#if defined(__x86_64__)
+        // Without -mprfchw the builtin only reads. Every x86-64 runs this, at worst as a no-op.
+        asm("prefetchw %0" : : "m"(*static_cast<const char*>(line)));
+#else
+        __builtin_prefetch(line, 1);
+#endif
+    }
+
+    // A payload does not wrap.
+    uint32_t gap_before(uint32_t size) const noexcept {
+        const uint32_t to_end = bulk_size - bulk_used_ % bulk_size;
+        return size > to_end ? to_end : 0;
+    }
+
+    bool fits(uint32_t size) const noexcept {
+        if (written_ - consumed_ == slot_count) return false;
+        return size == 0 ||
+               bulk_used_ - bulk_freed_ + gap_before(size) + round_up(size, separation) <=
+                   bulk_size;
+    }
+
+    Slot* slots_;
+    std::byte* bulk_;
+    const Side& reader_;
+    uint32_t written_ = 0;
+    uint32_t consumed_ = 0;
+    uint32_t bulk_used_ = 0;
+    uint32_t bulk_freed_ = 0;
+    std::array<uint32_t, slot_count> bulk_marks_{};  // bulk_used_ after each slot
+};
+
+class RingReader {
+public:
+    RingReader(Segment& segment, size_t side) noexcept
+        : slots_(segment.slots[1 - side].data()),
+          bulk_(segment.bulk[1 - side].data()),
+          own_(segment.sides[side]) {}
+
+    // The next slot, if it has been published. Safe without the lock.
+    const Slot* peek() const noexcept {
+        const uint32_t read = read_;
+        const Slot& slot = slots_[read % slot_count];
+        return slot.sequence.load(std::memory_order_acquire) == read + 1 ? &slot : nullptr;
+    }
+
+    // Nothing if it does not lie within the bulk area.
+    std::optional<Bytes> payload(const Slot& slot, uint32_t length) const noexcept {
+        if (length <= inline_capacity) return Bytes(slot.body.data(), length);
+        uint32_t offset = 0;
+        std::memcpy(&offset, slot.body.data(), sizeof offset);
+        if (offset > bulk_size || length > bulk_size - offset) return std::nullopt;
+        return Bytes(bulk_ + offset, length);
+    }
+
+    // The reader has a backlog, and will want these lines soon.
+    void read_ahead() const noexcept {
+        constexpr uint32_t ahead = 4;
+        __builtin_prefetch(&slots_[(read_ + ahead) % slot_count]);
+    }
+
+    // Done with the slot and its payload. True if that has been published, which happens often
+    // enough for a writer that has run out of room to get some.
+    bool consume(uint32_t payload_size) noexcept {
+        constexpr uint32_t batch = bulk_size / 16;
+        constexpr uint32_t per_slot = batch / (slot_count / 4);
+        read_ += 1;
+        unpublished_ += per_slot + payload_size;
+        if (unpublished_ < batch) return false;
+        unpublished_ = 0;
+        // Sequentially consistent, as is the writer's "ask for a wake-up, then look for room".
+        own_.consumed.store(read_);
+        return true;
+    }
+
+    uint32_t consumed() const noexcept { return read_; }
+
+private:
+    const Slot* slots_;
+    const std::byte* bulk_;
+    Side& own_;
+    Relaxed<uint32_t> read_{0};
+    uint32_t unpublished_ = 0;
+};
+
+}  // namespace dapple::soft::shm

@@ -1,0 +1,273 @@
+#include "provider/soft/shm/shm_link.hpp"
+
+#include <sys/epoll.h>
+
+namespace dapple::soft::shm {
+namespace {
+
+constexpr bool has_payload(Verb verb) {
+    return verb == Verb::send || verb == Verb::write || verb == Verb::read_response;
+}
+
+constexpr uint8_t flags_of(const Frame& message, bool last) {
+    return (last ? flag::last : 0) | (message.solicited ? flag::solicited : 0) |
+           (message.invalidates ? flag::invalidates : 0) |
+           (message.with_immediate ? flag::with_immediate : 0);
+}
+
+// Both cores copy at once if a message goes in several pieces, and each piece costs a slot's
+// round between them. The last piece is never shorter than the tail.
+constexpr uint32_t piece_size(uint32_t total, uint32_t remaining) {
+    constexpr uint32_t smallest = 4 * 1024;
+    constexpr uint32_t largest = 32 * 1024;
+    const uint32_t piece = std::clamp(total / 4 / smallest * smallest, smallest, largest);
+    return remaining < piece + piece / 2 ? remaining : piece;
+}
+
+}  // namespace
+
+ShmLink::ShmLink(LinkOwner& owner, Descriptor& socket, Mapping& shared, End end) noexcept
+    : owner_(owner),
+      mapping_(std::move(shared)),
+      own_(segment().sides[static_cast<size_t>(end)]),
+      peers_(segment().sides[1 - static_cast<size_t>(end)]),
+      reader_(segment(), static_cast<size_t>(end)),
+      writer_(segment(), static_cast<size_t>(end)),
+      socket_(std::move(socket)),
+      placer_(own_, peers_),
+      granter_(own_, peers_) {}
+
+void ShmLink::open(std::shared_ptr<Peer> peer, bool may_copy, const Path& path,
+                   Bytes private_data) noexcept {
+    peer_ = std::move(peer);
+    may_copy_ = may_copy;
+    owner_.on_established(path, LinkTraits{}, private_data);
+}
+
+void ShmLink::close(const Farewell& farewell) noexcept {
+    revoke(every_key);
+    own_.farewell_fault = static_cast<uint32_t>(farewell.fault);
+    own_.farewell_executed = farewell.flow.executed;
+    own_.farewell_credits = farewell.flow.credits;
+    own_.farewell_said = 1;
+    socket_.reset();
+}
+
+// ---- Output
+
+inline Slot& ShmLink::begin_record(uint8_t kind, uint8_t flags, Flow flow) noexcept {
+    Slot& slot = writer_.slot();
+    slot.record.consumed = reader_.consumed();
+    slot.record.executed = flow.executed;
+    slot.record.credits = flow.credits;
+    slot.record.kind = kind;
+    slot.record.flags = flags;
+    return slot;
+}
+
+inline void ShmLink::wake_if_asked(uint32_t reason, std::memory_order order) noexcept {
+    if ((peers_.attention.load(order) & reason) != 0) [[unlikely]]
+        wake(reason);
+}
+
+void ShmLink::wake(uint32_t reason) noexcept {
+    if ((peers_.attention.fetch_and(~reason) & reason) == 0) return;
+    // If the socket is full, the peer has wake-ups enough; if it is broken, that shows as input.
+    send_message(socket_.get(), Message::wake_up);
+    owner_.endpoint().counters.add(TrafficCounter::wakeups_sent);
+}
+
+bool ShmLink::push(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept {
+    const bool carries = has_payload(message.verb);
+    if (carries && message.length > inline_capacity)
+        return push_bulk(message, payload, offset, flow);
+    if (!writer_.has_room(room_wanted_ = 0)) [[unlikely]]
+        return false;
+
+    // Gathered first: the reader takes the line away between our stores if they are spread out.
+    alignas(uint64_t) std::array<std::byte, inline_capacity> body{};
+    if (carries) {
+        gather(body.data(), payload, 0, message.length);
+        offset = message.length;
+    } else {
+        const std::array operands = {message.operand, message.swap};
+        std::memcpy(body.data(), operands.data(), sizeof operands);
+    }
+    Slot& slot = begin_record(static_cast<uint8_t>(message.verb), flags_of(message, true), flow);
+    slot.record.length = message.length;
+    slot.record.key = message.key;
+    slot.record.immediate = message.immediate;
+    slot.address = message.address;
+    slot.body = body;
+    writer_.publish();
+    // Without a fence this may miss a peer that is just falling asleep; flush() does not.
+    wake_if_asked(attention::wake_for_input, std::memory_order_relaxed);
+    return true;
+}
+
+bool ShmLink::push_bulk(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept {
+    for (const uint32_t start = offset; offset - start < bulk_size;) {
+        const uint32_t size = piece_size(message.length, message.length - offset);
+        if (!writer_.has_room(room_wanted_ = size)) return false;
+        uint32_t place = 0;
+        gather(writer_.claim_bulk(size, place), payload, offset, size);
+
+        const bool last = offset + size == message.length;
+        Slot& slot =
+            begin_record(static_cast<uint8_t>(message.verb), flags_of(message, last), flow);
+        slot.record.length = size;
+        slot.record.key = message.key;
+        slot.record.immediate = message.immediate;
+        slot.address = message.address + offset;
+        std::memcpy(slot.body.data(), &place, sizeof place);
+        writer_.publish();
+        wake_if_asked(attention::wake_for_input, std::memory_order_relaxed);
+        offset += size;
+        if (last) return true;
+    }
+    return false;
+}
+
+bool ShmLink::push_status(Flow flow, Signal signal) noexcept {
+    if (!writer_.has_room(0)) return false;
+    const uint8_t flags =
+        (signal.closing ? flag::closing : 0) | (signal.drained ? flag::drained : 0);
+    begin_record(status_kind, flags, flow).record.length = signal.wanted;
+    writer_.publish();
+    return true;
+}
+
+bool ShmLink::flush() noexcept {
+    full_fence();
+    wake_if_asked(attention::wake_for_input, std::memory_order_relaxed);
+    return true;
+}
+
+// ---- Input
+
+bool ShmLink::receive() noexcept {
+    constexpr uint32_t most_records = 32;
+    constexpr uint32_t most_bytes = bulk_size / 4;
+    uint32_t records = 0;
+    for (uint32_t bytes = 0; records < most_records && bytes < most_bytes; ++records) {
+        const Slot* const slot = reader_.peek();
+        if (slot == nullptr) {
+            if (hung_up_) [[unlikely]]
+                report_end();
+            break;
+        }
+        if (records != 0) reader_.read_ahead();
+        uint32_t payload_size = 0;
+        if (!deliver(*slot, payload_size)) [[unlikely]]
+            return true;
+        bytes += payload_size;
+        if (reader_.consume(payload_size)) {
+            wake_if_asked(attention::wake_for_room, std::memory_order_seq_cst);
+        }
+    }
+    return records != 0;
+}
+
+inline bool ShmLink::deliver(const Slot& slot, uint32_t& payload_size) noexcept {
+    const Record record = slot.record;
+    Frame frame{.verb = static_cast<Verb>(record.kind),
+                .last = (record.flags & flag::last) != 0,
+                .solicited = (record.flags & flag::solicited) != 0,
+                .invalidates = (record.flags & flag::invalidates) != 0,
+                .with_immediate = (record.flags & flag::with_immediate) != 0,
+                .length = record.length,
+                .key = record.key,
+                .immediate = record.immediate,
+                .address = slot.address};
+    // Keeps the compiler from reading the shared fields a second time.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+
+    writer_.note_consumed(record.consumed);
+    const Flow flow{record.executed, record.credits};
+    if (flow != peer_flow_ && !owner_.on_flow(peer_flow_ = flow)) [[unlikely]]
+        return false;
+
+    if (has_payload(frame.verb)) [[likely]] {
+        const std::optional<Bytes> payload = reader_.payload(slot, frame.length);
+        if (!payload) [[unlikely]]
+            return reject_record();
+        payload_size = frame.length;
+        return owner_.on_frame(frame, 0, *payload);
+    }
+    if (record.kind == status_kind) {
+        return owner_.on_signal({record.length, (record.flags & flag::closing) != 0,
+                                 (record.flags & flag::drained) != 0});
+    }
+    if (frame.verb > Verb::atomic_response || frame.verb == Verb::immediate) return reject_record();
+    std::memcpy(&frame.operand, slot.body.data(), sizeof frame.operand);
+    std::memcpy(&frame.swap, slot.body.data() + sizeof frame.operand, sizeof frame.swap);
+    return owner_.on_frame(frame, 0, {});
+}
+
+bool ShmLink::reject_record() noexcept {
+    owner_.on_malformed();
+    return false;
+}
+
+// The ring is empty, and the peer has closed its socket or died.
+void ShmLink::report_end() noexcept {
+    if (peers_.farewell_said == 0) return owner_.on_ended(Ending::disconnected, {});
+    if (!owner_.on_flow({peers_.farewell_executed, peers_.farewell_credits})) return;
+    const uint32_t fault = peers_.farewell_fault;
+    if (fault == static_cast<uint32_t>(Fault::none))
+        return owner_.on_ended(Ending::disconnected, {});
+    owner_.on_terminated(static_cast<Fault>(std::min(fault, static_cast<uint32_t>(Fault::local))));
+}
+
+// ---- Sleeping
+
+uint32_t ShmLink::events(bool /*blocked*/) const noexcept { return EPOLLIN; }
+
+void ShmLink::on_ready(uint32_t /*epoll_events*/) noexcept { drain_socket(1); }
+
+// The descriptor stays ready while messages are left, so a wake-up need cost only one call.
+void ShmLink::drain_socket(int most_messages) noexcept {
+    for (int count = 0; count < most_messages; ++count) {
+        const Received received = receive_message(socket_.get());
+        hung_up_ |= received.outcome == Received::Outcome::end;
+        if (received.outcome != Received::Outcome::message) return;
+        const auto notice = received.as<RegionNotice>();
+        if (notice && notice->type == Message::region)
+            placer_.map(*notice, received.files[0].get());
+    }
+}
+
+bool ShmLink::arm(bool blocked) noexcept {
+    own_.attention = attention::wake_for_input | (blocked ? attention::wake_for_room : 0);
+    full_fence();
+    return reader_.peek() == nullptr && !(blocked && writer_.has_room(room_wanted_));
+}
+
+void ShmLink::disarm() noexcept {
+    own_.attention.store(attention::polling, std::memory_order_relaxed);
+}
+
+// ---- Direct placement
+
+Link::Reach ShmLink::reach(const Frame& request) const noexcept {
+    return placer_.reach(request, *peer_, may_copy_);
+}
+
+Link::Placed ShmLink::place(const Frame& request, Spans local, uint32_t& offset) noexcept {
+    room_wanted_ = 0;
+    if (placer_.awaits_file(request)) [[unlikely]] {
+        constexpr int most_messages = 1024;
+        drain_socket(most_messages);
+        // That may have swallowed a wake-up. So we ask for another, and send this request by the
+        // ring, whose acknowledgement brings it.
+        if ((own_.attention & attention::polling) == 0) arm(false);
+        return Placed::no;
+    }
+    return placer_.place(request, local, offset, *peer_);
+}
+
+void ShmLink::grant(const Grant& grant) noexcept { granter_.grant(grant, socket_.get()); }
+
+bool ShmLink::revoke(uint32_t key) noexcept { return !peer_ || granter_.revoke(key, *peer_); }
+
+}  // namespace dapple::soft::shm

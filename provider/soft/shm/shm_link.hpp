@@ -1,0 +1,74 @@
+// A link over shared memory: a ring each way, and a socket for wake-ups.
+//
+// Wake-ups follow one rule. A sleeper sets its wake bit and then looks at the ring; a writer
+// publishes and then looks at the bit. A full fence lies between the two steps on each side, so at
+// least one of them sees the other.
+#pragma once
+
+#include "provider/soft/shm/direct.hpp"
+#include "provider/soft/shm/ring.hpp"
+
+namespace dapple::soft::shm {
+
+// The open link. Its subclasses make the handshake.
+class ShmLink : public Link {
+public:
+    void close(const Farewell& farewell) noexcept override;
+
+    bool push(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept override;
+    bool push_status(Flow flow, Signal signal) noexcept override;
+    bool flush() noexcept override;
+
+    bool may_have_input() const noexcept override { return reader_.peek() != nullptr; }
+    bool receive() noexcept override;
+
+    int descriptor() const noexcept override { return socket_.get(); }
+    uint32_t events(bool blocked) const noexcept override;
+    void on_ready(uint32_t epoll_events) noexcept override;
+    bool arm(bool blocked) noexcept override;
+    void disarm() noexcept override;
+
+    Reach reach(const Frame& request) const noexcept override;
+    Placed place(const Frame& request, Spans local, uint32_t& offset) noexcept override;
+    void grant(const Grant& grant) noexcept override;
+    bool revoke(uint32_t key) noexcept override;
+
+protected:
+    enum class End : uint8_t { connecting, accepting };
+
+    // Takes over the socket and the segment.
+    ShmLink(LinkOwner& owner, Descriptor& socket, Mapping& segment, End end) noexcept;
+
+    LinkOwner& owner() const noexcept { return owner_; }
+    bool is_open() const noexcept { return peer_ != nullptr; }
+    void open(std::shared_ptr<Peer> peer, bool may_copy, const Path& path,
+              Bytes private_data) noexcept;
+
+private:
+    Segment& segment() const noexcept { return *reinterpret_cast<Segment*>(mapping_.data()); }
+    Slot& begin_record(uint8_t kind, uint8_t flags, Flow flow) noexcept;
+    bool push_bulk(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept;
+    void wake_if_asked(uint32_t reason, std::memory_order order) noexcept;
+    [[gnu::cold]] void wake(uint32_t reason) noexcept;
+    bool deliver(const Slot& slot, uint32_t& payload_size) noexcept;
+    [[gnu::cold]] bool reject_record() noexcept;
+    void drain_socket(int most_messages) noexcept;
+    [[gnu::cold]] void report_end() noexcept;
+
+    LinkOwner& owner_;
+    Mapping mapping_;  // outlives close(), for may_have_input() and revoke()
+    Side& own_;
+    Side& peers_;
+    RingReader reader_;
+    Flow peer_flow_;
+    uint32_t room_wanted_ = 0;
+    bool hung_up_ = false;
+    bool may_copy_ = false;
+    RingWriter writer_;
+    Descriptor socket_;
+    std::shared_ptr<Peer> peer_;
+    Placer placer_;
+    Granter granter_;
+};
+
+}  // namespace dapple::soft::shm

@@ -1,0 +1,39 @@
+// The software transport: a NIC in software, over shared memory and TCP.
+#pragma once
+
+#include "provider/soft/listener.hpp"
+
+namespace dapple::soft {
+
+class SoftTransport final : public Transport {
+public:
+    // `parameters` are "ADDRESS [PORT [shm|tcp]]"; the port is ignored, and none means 127.0.0.1.
+    SoftTransport(TransportOwner& owner, const std::string& parameters);
+
+    const Capabilities& capabilities() const noexcept override { return capabilities_; }
+    const Address& address() const noexcept override { return address_; }
+
+    void thread_started() noexcept override;
+    void thread_stopping() noexcept override;
+    void process_exiting() noexcept override { commons_.warden.settle_debts(); }
+
+    std::unique_ptr<Zone> create_zone() override;
+    std::unique_ptr<Region> create_region(Zone& zone, const RegionSpec& spec) override;
+    std::unique_ptr<Window> create_window(Zone& zone, WindowScope scope) override;
+    std::shared_ptr<std::byte> allocate(size_t size) override;
+    std::unique_ptr<CompletionSource> create_source(EventQueue& queue) override;
+    std::unique_ptr<SharedQueue> create_shared_queue(const SharedQueueSpec& spec) override;
+    std::unique_ptr<Channel> connect(const ChannelSpec& spec, const ConnectSpec& to) override;
+    std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, InvitationHandler handler) override;
+
+private:
+    Address address_;
+    Capabilities capabilities_;
+    Clock::duration connect_grace_;
+    std::unique_ptr<LinkKind> shm_;
+    std::unique_ptr<LinkKind> tcp_;
+    Commons commons_;
+    Lobby lobby_;
+};
+
+}  // namespace dapple::soft

@@ -1,0 +1,158 @@
+#include "provider/soft/source.hpp"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "provider/soft/connection.hpp"
+
+namespace dapple::soft {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Reading the clock costs as much as two idle polls of a ring, and little beside a system call.
+constexpr int32_t housekeeping_interval = 32;
+constexpr int32_t system_call_weight = 8;
+// So few connections are polled one by one, and stay in the round however idle they are.
+constexpr size_t few = 2;
+
+}  // namespace
+
+CompletionSource::Advice Source::poll() noexcept {
+    // Before the poll, so that it never delays an event that has arrived.
+    const Advice advice = --polls_until_housekeeping_ < 0 ? keep_house() : Advice::carry_on;
+    ++polls_;
+    round_.absorb();
+    bool productive = false;
+    if (round_.size() > few) [[unlikely]] {
+        productive = poll_many();
+    } else {
+        round_.for_each([&](const Place& place) {
+            Connection& connection = *place.connection;
+            const bool input = connection.may_have_input();
+            if (input || connection.has_output()) productive |= connection.poll(queue_, input);
+            if (connection.socket() >= 0) polls_until_housekeeping_ -= system_call_weight;
+        });
+    }
+    if (!productive) return advice;
+    productive_ = true;
+    polls_until_housekeeping_ = 0;
+    return Advice::carry_on;
+}
+
+// One system call asks about many sockets.
+bool Source::poll_many() noexcept {
+    constexpr size_t batch = 64;
+    std::array<pollfd, batch> sockets;
+    std::array<Connection*, batch> owners;
+    size_t count = 0;
+    bool productive = false;
+
+    const auto visit = [&](Connection& connection, bool input) {
+        if (input || connection.has_output()) productive |= connection.poll(queue_, input);
+    };
+    const auto ask = [&] {
+        timespec at_once{};
+        syscall(SYS_ppoll, sockets.data(), count, &at_once, nullptr, 0);
+        for (size_t i = 0; i < count; ++i) visit(*owners[i], sockets[i].revents != 0);
+        count = 0;
+        polls_until_housekeeping_ -= system_call_weight;
+    };
+    round_.for_each([&](const Place& place) {
+        Connection& connection = *place.connection;
+        if (connection.socket() < 0) return visit(connection, connection.may_have_input());
+        if (!connection.is_open()) return;
+        sockets[count] = {connection.socket(), POLLIN, 0};
+        owners[count] = &connection;
+        if (++count == batch) ask();
+    });
+    if (count != 0) ask();
+    polls_until_housekeeping_ -= static_cast<int32_t>(round_.size() / few);
+    return productive;
+}
+
+CompletionSource::Advice Source::keep_house() noexcept {
+    constexpr auto sweep_interval = 1ms;
+    const Clock::time_point now = Clock::now();
+    const Clock::duration since_last = now - last_seen_.get();
+    last_seen_ = now;
+    polls_until_housekeeping_ = housekeeping_interval;
+
+    if (polls_ >= housekeeping_interval) {
+        round_.for_each([&](const Place& place) { place.connection->credit_polls(polls_); });
+        polls_ = 0;
+    }
+    if (now - last_sweep_ > sweep_interval) {
+        last_sweep_ = now;
+        sweep();
+    }
+    return advise(now, since_last);
+}
+
+// With more pollers than processors, the one that could answer may be waiting for ours. A yield
+// that comes back soon ran such a one, so we then yield early. One that comes back at once ran
+// nobody, and one that takes long ran a program that never gives way: then we hardly yield at all.
+CompletionSource::Advice Source::advise(Clock::time_point now,
+                                        Clock::duration since_last) noexcept {
+    constexpr auto shortest_switch = 3us;
+    constexpr auto longest_polite_turn = 1ms;
+    constexpr auto longest_polling_gap = 50us;
+    const bool yielded = std::exchange(yielded_, false);
+    if (yielded) {
+        const bool helped = since_last > shortest_switch && since_last < longest_polite_turn;
+        yield_after_ = helped ? 0us : std::min(yield_after_ * 2 + 1us, longest_yield_wait);
+    }
+    if (std::exchange(productive_, false) || yielded || since_last > longest_polling_gap) {
+        idle_since_ = now;
+    }
+    if (now - idle_since_ <= yield_after_) return Advice::carry_on;
+    yielded_ = true;
+    polls_until_housekeeping_ = 0;
+    return Advice::yield;
+}
+
+void Source::sweep() noexcept {
+    // One busy connection among idle ones should be polled as if it were alone.
+    const bool crowded = round_.size() > few;
+    round_.for_each([&](Place& place) {
+        Connection& connection = *place.connection;
+        const uint32_t traffic = connection.traffic();
+        const bool idle = std::exchange(place.traffic_at_sweep, traffic) == traffic;
+        if (!connection.is_open() || (idle && crowded)) connection.dismiss(place);
+    });
+}
+
+bool Source::is_attended(Clock::time_point now, bool sleeping) const noexcept {
+    // A long sleeper gives up its leases, so that an idle process has no timer running.
+    return now - last_seen_.get() < (sleeping ? Clock::duration(4ms) : Clock::duration(200us));
+}
+
+size_t Source::prepare_sleep(std::span<pollfd> descriptors) noexcept {
+    last_seen_ = Clock::now();
+    size_t count = 0;
+    round_.absorb();
+    round_.for_each([&](Place& place) {
+        pollfd* const free = count < descriptors.size() ? &descriptors[count] : nullptr;
+        if (place.connection->begin_sleep(queue_, place, free)) {
+            place.watch_index = static_cast<uint8_t>(count++);
+        }
+    });
+    return count;
+}
+
+void Source::finish_sleep(std::span<const pollfd> descriptors) noexcept {
+    last_seen_ = idle_since_ = Clock::now();
+    yielded_ = false;
+    round_.for_each([&](Place& place) {
+        if (!place.watched) return;
+        place.connection->end_sleep(place,
+                                    static_cast<uint16_t>(descriptors[place.watch_index].revents));
+    });
+}
+
+void Source::remove(Place& place) noexcept {
+    const std::lock_guard guard(queue_.lock());
+    round_.leave(place);
+}
+
+}  // namespace dapple::soft

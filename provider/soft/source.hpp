@@ -1,0 +1,66 @@
+// What feeds one EVD: its consumer polls the connections that have lately been busy. The others
+// are left to the progress thread, so polling costs nothing for idle connections.
+#pragma once
+
+#include "provider/core/transport.hpp"
+#include "provider/soft/roster.hpp"
+
+namespace dapple::soft {
+
+class Connection;
+
+class Source final : public CompletionSource {
+public:
+    // A connection's place in the polling round.
+    struct Place : Seat {
+        Connection* connection = nullptr;
+        Source* source = nullptr;
+        bool watched = false;  // by a sleeper; written under the EVD's and the endpoint's locks
+        uint8_t watch_index = 0;
+        uint32_t traffic_at_sweep = 0;
+    };
+
+    explicit Source(EventQueue& queue) noexcept : queue_(queue) {}
+
+    // Cookies are their own events, so there is nothing to make room for.
+    void reserve(int64_t /*completions*/) override {}
+    void set_unattended(bool unattended) override { has_cno_ = unattended; }
+    Advice poll() noexcept override;
+    size_t prepare_sleep(std::span<pollfd> descriptors) noexcept override;
+    void finish_sleep(std::span<const pollfd> descriptors) noexcept override;
+
+    EventQueue& queue() const noexcept { return queue_; }
+    bool has_cno() const noexcept { return has_cno_; }
+    // Whether its consumer has only just polled, or has only just gone to sleep.
+    bool is_attended(Clock::time_point now, bool sleeping) const noexcept;
+
+    // Under the endpoint's lock.
+    void add(Place& place) noexcept { round_.join(place); }
+    // Under the EVD's lock too.
+    void remove_locked(Place& place) noexcept { round_.leave(place); }
+    // For a connection that is being destroyed.
+    void remove(Place& place) noexcept;
+
+private:
+    bool poll_many() noexcept;
+    Advice keep_house() noexcept;
+    Advice advise(Clock::time_point now, Clock::duration since_last) noexcept;
+    void sweep() noexcept;
+
+    EventQueue& queue_;
+    Roster<Place> round_;
+    int32_t polls_until_housekeeping_ = 0;
+    uint32_t polls_ = 0;
+    bool productive_ = false;  // since the last housekeeping
+    Relaxed<bool> has_cno_{false};
+    Relaxed<Clock::time_point> last_seen_;
+    Clock::time_point last_sweep_;
+
+    Clock::time_point idle_since_;
+    Clock::duration yield_after_ = longest_yield_wait;
+    bool yielded_ = false;
+
+    static constexpr Clock::duration longest_yield_wait = std::chrono::microseconds(200);
+};
+
+}  // namespace dapple::soft
