@@ -66,7 +66,7 @@ void ServicePoint::receive(std::unique_ptr<Invitation>& invitation) {
     evd_->post(std::move(announcement));
 }
 
-Endpoint& ServicePoint::make_tentative_endpoint() const {
+Endpoint& ServicePoint::make_tentative_endpoint(DAT_SERVICE_TYPE service_type) const {
     EndpointConfig config;
     config.attributes = default_endpoint_attributes(ia().capabilities());
     config.attributes.service_type = service_type;
@@ -77,7 +77,7 @@ Endpoint& ServicePoint::make_tentative_endpoint() const {
 }
 
 Endpoint* Psp::endpoint_for_request(DAT_SERVICE_TYPE service_type) {
-    return flags_ == DAT_PSP_PROVIDER_FLAG ? &make_tentative_endpoint() : nullptr;
+    return flags_ == DAT_PSP_PROVIDER_FLAG ? &make_tentative_endpoint(service_type) : nullptr;
 }
 
 Rsp::Rsp(Ia& owner, Evd& events, Endpoint* endpoint)
@@ -93,12 +93,12 @@ Rsp::~Rsp() {
     if (reserved_ != nullptr) reserved_->set_idle_state(DAT_EP_STATE_UNCONNECTED);
 }
 
-Endpoint* Rsp::endpoint_for_request(DAT_SERVICE_TYPE /*service_type*/) {
+Endpoint* Rsp::endpoint_for_request(DAT_SERVICE_TYPE service_type) {
     Endpoint* endpoint = std::exchange(reserved_, nullptr);
     if (endpoint != nullptr) {
         endpoint->set_idle_state(DAT_EP_STATE_PASSIVE_CONNECTION_PENDING);
     } else {
-        endpoint = &make_tentative_endpoint();
+        endpoint = &make_tentative_endpoint(service_type);
     }
     spent_ = true;
     return endpoint;

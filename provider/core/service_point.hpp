@@ -26,7 +26,7 @@ protected:
     virtual Endpoint* endpoint_for_request(DAT_SERVICE_TYPE /*service_type*/) { return nullptr; }
 
     // One for the consumer to furnish, which goes with its request unless that is accepted.
-    Endpoint& make_tentative_endpoint() const;
+    Endpoint& make_tentative_endpoint(DAT_SERVICE_TYPE service_type) const;
     Evd& evd() const noexcept { return *evd_; }
     DAT_CONN_QUAL qualifier() const noexcept { return qualifier_; }
 
