@@ -94,7 +94,7 @@ void Connection::on_cm_event(const rdma_cm_event& event) {
         if (event.event == RDMA_CM_EVENT_DISCONNECTED || event.event == RDMA_CM_EVENT_REJECTED) {
             on_peer_disconnected();
         }
-    } else if (state_ != State::closed && !failure_) {
+    } else if (state_ != State::closed && !verdict_) {
         on_handshake_event(event);
     }
 }
@@ -193,7 +193,7 @@ void Connection::establish(Bytes private_data) noexcept {
     state_ = State::established;
     private_data_ = std::vector<std::byte>();
     try {
-        patient_.emplace(nic_.keepalive, owner_.lock, queue_pair_.requests);
+        patient_.emplace(nic_.keepalive, owner_.lock, queue_pair_);
     } catch (const std::bad_alloc&) {
         queue_pair_.health.note_fault("out of memory");
     }
@@ -214,7 +214,7 @@ void Connection::give_up(Ending ending, const char* step, int problem) noexcept 
                      nic_.device.address().host().c_str(), nic_.device.name(),
                      remote_.text().c_str(), step, errno_text(problem).c_str());
     });
-    failure_ = ending;
+    verdict_ = ending;
     review_.start();
 }
 

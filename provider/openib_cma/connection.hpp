@@ -57,6 +57,7 @@ private:
     // The end.
     void review() noexcept;
     void on_peer_disconnected() noexcept;
+    void linger() noexcept;
     void disconnect() noexcept;
     void conclude() noexcept;
     void finish(Ending ending, Bytes reject_data = {}) noexcept;
@@ -74,10 +75,12 @@ private:
     rdma_conn_param parameters_{};
     std::vector<std::byte> private_data_;  // until it is sent
     uint32_t retries_left_ = 0;
-    std::optional<Ending> failure_;  // of a call, for the next review to report
+    std::optional<Ending> verdict_;  // for the next review to report
     Timer review_;
     CmId id_;
     QueuePair queue_pair_;
+    uint64_t completed_at_linger_ = UINT64_MAX;
+    Timer linger_{nic_.owner.reactor, [this] { linger(); }};
     std::optional<Keepalive::Patient> patient_;
     std::optional<Completions::Haste> haste_;
 };

@@ -6,7 +6,7 @@ namespace dapple::verbs {
 
 void Connection::review() noexcept {
     if (state_ == State::closed) return;
-    if (failure_) return finish(*failure_);
+    if (verdict_) return finish(*verdict_);
     queue_pair_.examine();
     const Health& health = queue_pair_.health;
     if (!is_connected()) {
@@ -41,7 +41,7 @@ void Connection::disconnect() noexcept {
     state_ = State::disconnecting;
     haste_.reset();
     if (rdma_disconnect(id_.get()) != 0 || queue_pair_.health.peer_left()) {
-        failure_ = Ending::disconnected;
+        verdict_ = Ending::disconnected;
         review_.start();
     }
 }
@@ -56,14 +56,26 @@ void Connection::on_peer_disconnected() noexcept {
             queue_pair_.collect();
             health.note_fault("the queue pair has failed");
         } else if (state_ == State::draining) {
+            linger();
             return review();
         }
     }
     conclude();
 }
 
+// A peer that closed gracefully too still takes our requests, and one that closed abruptly never
+// answers. Its disconnect request does not say which it is.
+void Connection::linger() noexcept {
+    constexpr std::chrono::seconds patience(1);
+    if (state_ != State::draining) return;
+    const uint64_t completed = queue_pair_.requests.completed();
+    if (std::exchange(completed_at_linger_, completed) == completed) return conclude();
+    linger_.start(patience);
+}
+
 // The end of a connection that was established. What the device had to say decides which it is.
 void Connection::conclude() noexcept {
+    queue_pair_.examine();
     release();
     const char* const fault = queue_pair_.health.fault();
     if (fault != nullptr && !nic_.async.device_lost()) {
@@ -96,6 +108,7 @@ void Connection::release() noexcept {
     // disconnect request.
     if (!connected) id_.reset();
     review_.cancel();
+    linger_.cancel();
 }
 
 void Connection::report_closed(Ending ending, Bytes reject_data) noexcept {

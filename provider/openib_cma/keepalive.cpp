@@ -1,15 +1,17 @@
 #include "provider/openib_cma/keepalive.hpp"
 
+#include "provider/openib_cma/queue_pair.hpp"
+
 namespace dapple::verbs {
 
 Keepalive::Keepalive(Reactor& reactor, std::chrono::milliseconds peer_timeout)
     : interval_(peer_timeout / 3), round_(reactor, [this] {
-          for (Patient* patient : patients_) patient->probe_if_idle();
+          for (Patient* patient : patients_) patient->attend();
           round_.start(interval_);
       }) {}
 
-Keepalive::Patient::Patient(Keepalive& keepalive, SpinLock& endpoint_lock, RequestQueue& requests)
-    : keepalive_(keepalive), endpoint_lock_(endpoint_lock), requests_(requests) {
+Keepalive::Patient::Patient(Keepalive& keepalive, SpinLock& endpoint_lock, QueuePair& queue_pair)
+    : keepalive_(keepalive), endpoint_lock_(endpoint_lock), queue_pair_(queue_pair) {
     keepalive_.patients_.insert(this);
     if (keepalive_.patients_.size() == 1) keepalive_.round_.start(keepalive_.interval_);
 }
@@ -19,11 +21,19 @@ Keepalive::Patient::~Patient() {
     if (keepalive_.patients_.empty()) keepalive_.round_.cancel();
 }
 
-void Keepalive::Patient::probe_if_idle() noexcept {
-    const uint64_t posted = requests_.posted();
+void Keepalive::Patient::attend() noexcept {
+    RequestQueue& requests = queue_pair_.requests;
+    // A device gives up by itself, but not Soft-RoCE, for which a retry count of 7 has no end.
+    if (requests.probe_is_ignored()) queue_pair_.request_completions().collect();
+    silent_rounds_ = requests.probe_is_ignored() ? silent_rounds_ + 1 : 0;
+    if (silent_rounds_ == 2) {
+        queue_pair_.health.note_fault("the peer was silent for DAPL_PEER_TIMEOUT_MS");
+    }
+
+    const uint64_t posted = requests.posted();
     if (std::exchange(posted_at_last_round_, posted) != posted) return;
     const std::lock_guard guard(endpoint_lock_);
-    requests_.post_probe();
+    requests.post_probe();
 }
 
 }  // namespace dapple::verbs

@@ -4,32 +4,34 @@
 
 #include <unordered_set>
 
-#include "provider/openib_cma/request_queue.hpp"
+#include "provider/core/sys/reactor.hpp"
 
 namespace dapple::verbs {
+
+class QueuePair;
 
 class Keepalive : Pinned {
 public:
     // An established connection.
     class Patient : Pinned {
     public:
-        Patient(Keepalive& keepalive, SpinLock& endpoint_lock, RequestQueue& requests);
+        Patient(Keepalive& keepalive, SpinLock& endpoint_lock, QueuePair& queue_pair);
         ~Patient();
 
-        void probe_if_idle() noexcept;
+        void attend() noexcept;
 
     private:
         Keepalive& keepalive_;
         SpinLock& endpoint_lock_;
-        RequestQueue& requests_;
+        QueuePair& queue_pair_;
         uint64_t posted_at_last_round_ = UINT64_MAX;
+        uint32_t silent_rounds_ = 0;
     };
 
     Keepalive(Reactor& reactor, std::chrono::milliseconds peer_timeout);
 
 private:
-    // A connection is probed within two intervals of its last request, which leaves a third for
-    // the device's retries.
+    // A third of the peer timeout: one until the next probe, and two for its answer.
     const Clock::duration interval_;
     std::unordered_set<Patient*> patients_;
     Timer round_;

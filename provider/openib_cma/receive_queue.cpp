@@ -9,6 +9,10 @@ ReceiveQueue::ReceiveQueue(WorkQueue& work, Health& health, Domain& domain, uint
 }
 
 DAT_RETURN ReceiveQueue::refuse(int problem) noexcept {
+    if (pad_empty_list(request_, problem)) {
+        problem = ibv_post_recv(qp_, &request_, &refused_);
+        if (problem == 0) return DAT_SUCCESS;
+    }
     if (const DAT_RETURN code = code_of_refusal(problem); code != DAT_SUCCESS) {
         ring_.undo_push();
         return code;

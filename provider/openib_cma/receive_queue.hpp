@@ -35,7 +35,7 @@ public:
     // Completes a receive that this connection has used, its own or a shared queue's.
     void deliver(Cookie& cookie, const ibv_wc& completion, EventQueue& held) noexcept {
         if (completion.status != IBV_WC_SUCCESS ||
-            (completion.wc_flags & (IBV_WC_WITH_IMM | IBV_WC_WITH_INV)) != 0) [[unlikely]] {
+            (completion.wc_flags & (IBV_WC_WITH_IMM | with_invalidate)) != 0) [[unlikely]] {
             return deliver_other(cookie, completion, held);
         }
         work_.complete(cookie, Arrival{.length = completion.byte_len}, &held);
@@ -49,6 +49,10 @@ public:
     void abandon() noexcept { ticket_.sink = &deaf_; }
 
 private:
+    // Soft-RoCE passes on the kernel's bit for an invalidation. To libibverbs that one means a
+    // verified IP checksum, which a reliable connection never has.
+    static constexpr unsigned with_invalidate = IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK;
+
     struct Deaf final : Sink {
         void complete(const ibv_wc&, EventQueue&) noexcept override {}
     };

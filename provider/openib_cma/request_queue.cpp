@@ -36,6 +36,7 @@ RequestQueue::RequestQueue(WorkQueue& work, Health& health, const Domain& domain
 DAT_RETURN RequestQueue::post_other(Cookie& cookie, const Operands* operands) noexcept {
     // Verbs allows the solicited bit only where a receive is used up.
     constexpr unsigned one_sided = ~unsigned{IBV_SEND_SOLICITED};
+    constexpr unsigned fetching = one_sided & ~unsigned{IBV_SEND_INLINE};
     const auto aim = [&](ibv_wr_opcode opcode) {
         request_.opcode = opcode;
         request_.wr.rdma.remote_addr = operands->remote_address;
@@ -44,19 +45,19 @@ DAT_RETURN RequestQueue::post_other(Cookie& cookie, const Operands* operands) no
     switch (cookie.opcode) {
         case Opcode::write:
             aim(IBV_WR_RDMA_WRITE);
-            return submit(cookie, (flags_of(cookie) & one_sided) | inline_flag(cookie));
+            return submit(cookie, outbound_flags_of(cookie) & one_sided);
         case Opcode::write_immediate:
             aim(IBV_WR_RDMA_WRITE_WITH_IMM);
             // Not swapped to network order, since uDAPL 2.1.10 does not swap it back.
             request_.imm_data = cookie.immediate;
-            return submit(cookie, flags_of(cookie) | inline_flag(cookie));
+            return submit(cookie, outbound_flags_of(cookie));
         case Opcode::read:
             aim(IBV_WR_RDMA_READ);
-            return submit(cookie, (flags_of(cookie) & one_sided) | read_flags_);
+            return submit(cookie, (flags_of(cookie) & fetching) | read_flags_);
         case Opcode::send_invalidate:
             request_.opcode = IBV_WR_SEND_WITH_INV;
             request_.invalidate_rkey = cookie.immediate;
-            return submit(cookie, flags_of(cookie) | inline_flag(cookie));
+            return submit(cookie, outbound_flags_of(cookie));
         case Opcode::fetch_add:
         case Opcode::compare_swap:
             request_.opcode = cookie.opcode == Opcode::fetch_add ? IBV_WR_ATOMIC_FETCH_AND_ADD
@@ -65,7 +66,7 @@ DAT_RETURN RequestQueue::post_other(Cookie& cookie, const Operands* operands) no
                                   .compare_add = operands->operand,
                                   .swap = operands->swap,
                                   .rkey = operands->remote_key};
-            return submit(cookie, flags_of(cookie) & one_sided);
+            return submit(cookie, flags_of(cookie) & fetching);
         case Opcode::bind:
             has_bound_windows_ = true;
             return MemoryWindow::of(*operands->window).post(cookie, *this);
@@ -116,12 +117,20 @@ void RequestQueue::post_beacon(Beacon& beacon) noexcept {
     ibv_send_wr request = empty_write();
     request.wr_id = beacon.ticket.id();
     request.send_flags = IBV_SEND_SIGNALED;
-    if (ibv_post_send(qp_, &request, &refused_) != 0) health_.note_halt();
+    int problem = ibv_post_send(qp_, &request, &refused_);
+    if (pad_empty_list(request, problem)) problem = ibv_post_send(qp_, &request, &refused_);
+    if (problem != 0) health_.note_halt();
 }
 
 // The newest request never reached the device, so its silence says nothing.
 DAT_RETURN RequestQueue::hold() noexcept {
     ring_.back().scratch<Ticket>().state = Ticket::State::signalled;
+    return DAT_SUCCESS;
+}
+
+DAT_RETURN RequestQueue::repost_or_refuse(int problem) noexcept {
+    if (pad_empty_list(request_, problem)) problem = ibv_post_send(qp_, &request_, &refused_);
+    if (problem != 0) return refuse(problem);
     return DAT_SUCCESS;
 }
 

@@ -32,7 +32,7 @@ public:
         request_.num_sge = static_cast<int>(segments.size());
         if (cookie.opcode != Opcode::send) return post_other(cookie, operands);
         request_.opcode = IBV_WR_SEND;
-        return submit(cookie, flags_of(cookie) | inline_flag(cookie));
+        return submit(cookie, outbound_flags_of(cookie));
     }
 
     // For windows. `before` goes unseen in front of `request`.
@@ -44,6 +44,11 @@ public:
 
     // Makes the device find out whether the peer still answers.
     void post_probe() noexcept { post_beacon(probe_); }
+    // Whether a probe is unanswered although no request, such as a Send that waits for a receive,
+    // holds it up.
+    bool probe_is_ignored() const noexcept {
+        return probe_.outstanding && probe_.ticket.position == static_cast<uint32_t>(ring_.head());
+    }
     // Asks for a review once all earlier requests have completed. No request may follow.
     void post_fence() noexcept { post_beacon(fence_); }
     // Later requests only wait for flush().
@@ -54,6 +59,7 @@ public:
     // ---- Under any lock
 
     uint64_t posted() const noexcept { return ring_.tail(); }
+    uint64_t completed() const noexcept { return ring_.head(); }
     bool idle() const noexcept { return ring_.empty(); }
     // After stop(): whether the device has answered for all that it was given.
     bool settled() const noexcept { return ring_.head() >= given_; }
@@ -91,7 +97,9 @@ private:
             if ((flags & DAT_COMPLETION_SUPPRESS_FLAG) == 0) table[flags] |= IBV_SEND_SIGNALED;
             if ((flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0)
                 table[flags] |= IBV_SEND_SOLICITED;
-            if ((flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) != 0) table[flags] |= IBV_SEND_FENCE;
+            // Inline data is copied at the post, before the Read that a fence waits for.
+            const bool fence = (flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) != 0;
+            table[flags] |= fence ? IBV_SEND_FENCE : IBV_SEND_INLINE;
         }
         return table;
     }();
@@ -103,9 +111,12 @@ private:
         until_signal_ = signal_interval_;
         return flags | IBV_SEND_SIGNALED;
     }
-    unsigned inline_flag(const Cookie& cookie) const noexcept {
+    // For a request that carries data to the peer.
+    unsigned outbound_flags_of(const Cookie& cookie) noexcept {
+        const unsigned flags = flags_of(cookie);
         // Zero wraps around, and so is never inline.
-        return cookie.length - 1 < domain_.inline_limit() ? unsigned{IBV_SEND_INLINE} : 0;
+        if (cookie.length - 1 < domain_.inline_limit()) return flags;
+        return flags & ~unsigned{IBV_SEND_INLINE};
     }
 
     uint64_t enter(Cookie& cookie, unsigned flags) noexcept {
@@ -121,13 +132,14 @@ private:
         if (qp_ == nullptr) [[unlikely]]
             return hold();
         const int problem = ibv_post_send(qp_, &request_, &refused_);
-        if (problem != 0) return refuse(problem);
+        if (problem != 0) return repost_or_refuse(problem);
         return DAT_SUCCESS;
     }
 
     DAT_RETURN post_other(Cookie& cookie, const Operands* operands) noexcept;
     void post_beacon(Beacon& beacon) noexcept;
     [[gnu::cold]] DAT_RETURN hold() noexcept;
+    [[gnu::cold]] DAT_RETURN repost_or_refuse(int problem) noexcept;
     [[gnu::cold]] DAT_RETURN refuse(int problem) noexcept;
 
     void complete(const ibv_wc& completion, EventQueue& held) noexcept override;

@@ -57,7 +57,10 @@ DAT_RETURN SharedReceives::post_and_unlock(Cookie& cookie, Segments segments) no
                         .sg_list = as_gather_list(segments),
                         .num_sge = static_cast<int>(segments.size())};
     ibv_recv_wr* refused = nullptr;
-    if (const int problem = ibv_post_srq_recv(srq_.get(), &request, &refused); problem != 0) {
+    int problem = ibv_post_srq_recv(srq_.get(), &request, &refused);
+    if (pad_empty_list(request, problem))
+        problem = ibv_post_srq_recv(srq_.get(), &request, &refused);
+    if (problem != 0) {
         const DAT_RETURN code = code_of_refusal(problem);
         return code != DAT_SUCCESS ? code : error(DAT_INTERNAL_ERROR);
     }

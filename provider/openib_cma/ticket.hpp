@@ -4,6 +4,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <cerrno>
 #include <cstddef>
 
 #include "provider/core/event_queue.hpp"
@@ -50,6 +51,17 @@ inline ibv_sge* as_gather_list(Segments segments) noexcept {
                   offsetof(ibv_sge, length) == offsetof(DAT_LMR_TRIPLET, segment_length) &&
                   offsetof(ibv_sge, lkey) == offsetof(DAT_LMR_TRIPLET, lmr_context));
     return reinterpret_cast<ibv_sge*>(const_cast<DAT_LMR_TRIPLET*>(segments.data()));
+}
+
+// siw refuses a request without segments, but takes one whose only segment is empty. True if
+// `request` was refused for that and is now worth posting again.
+template <typename Request>
+bool pad_empty_list(Request& request, int problem) noexcept {
+    static constexpr DAT_LMR_TRIPLET nothing{};
+    if (request.num_sge != 0 || (problem != EINVAL && problem != -EINVAL)) return false;
+    request.sg_list = as_gather_list({&nothing, 1});
+    request.num_sge = 1;
+    return true;
 }
 
 }  // namespace dapple::verbs
