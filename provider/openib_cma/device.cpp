@@ -126,7 +126,8 @@ Capabilities Device::describe() const {
 
     can.immediate_data = !is_iwarp();
     can.atomics = !is_iwarp() && limits_.atomic_cap != IBV_ATOMIC_NONE;
-    can.zero_based = true;
+    constexpr uint32_t siw_vendor = 0x626d74;  // which ignores the address that a region is given
+    can.zero_based = limits_.vendor_id != siw_vendor;
     can.zone_windows = limits_.max_mw != 0 && has(IBV_DEVICE_MEM_WINDOW);
     can.endpoint_windows = limits_.max_mw != 0 && (has(IBV_DEVICE_MEM_WINDOW_TYPE_2A) ||
                                                    has(IBV_DEVICE_MEM_WINDOW_TYPE_2B));
