@@ -1,0 +1,107 @@
+// openib_cma on an iWARP device.
+#include <cstring>
+
+#include "tests/verbs/lab.hpp"
+
+namespace dapple::test::lab {
+namespace {
+
+std::string private_data_in(const DAT_EVENT& event) {
+    const auto& data = event.event_data.connect_event_data;
+    return {static_cast<const char*>(data.private_data),
+            static_cast<size_t>(data.private_data_size)};
+}
+
+DAPPLE_TEST(iwarp_advertises_only_what_it_has) {
+    Link link(iwarp);
+    CHECK_EQUAL(DAT_EXTENSION_NONE, link.a.limits.extension_supported);
+    for (const char* name : {"DAT_EXTENSION_INTERFACE", "DAT_IB_FETCH_AND_ADD",
+                             "DAT_IB_CMP_AND_SWAP", "DAT_IB_IMMED_DATA"}) {
+        CHECK_EQUAL("FALSE", link.a.attribute(name));
+    }
+    CHECK_EQUAL(0, link.a.limits.max_rmrs);
+    CHECK_EQUAL(1, link.a.limits.max_iov_segments_per_rdma_read);
+    CHECK_EQUAL(DAT_TRUE, link.a.provider.rdma_write_for_rdma_read_req);
+
+    DAT_RMR_HANDLE rmr = DAT_HANDLE_NULL;
+    CHECK_RETURNS(DAT_MODEL_NOT_SUPPORTED, dat_rmr_create(link.a.pz, &rmr));
+    for (const Op op : {Op::fetch_add, Op::write_immediate}) {
+        CHECK_RETURNS(DAT_MODEL_NOT_SUPPORTED,
+                      link.client.try_post({op, link.a.buffer(8), link.b.buffer(8).remote()}));
+    }
+    expect_delivery(link.a, link.client, link.b, link.server);
+}
+
+DAPPLE_TEST(iwarp_private_data_arrives_at_its_true_length) {
+    const Adapter adapter(ia(iwarp));
+    Listener listener(adapter);
+    const Endpoint client = adapter.endpoint();
+    std::string hello(adapter.provider.max_private_data_size, 'h');
+    std::string welcome = "welcome";
+    CHECK_OK(dat_ep_connect(client.handle, reinterpret_cast<sockaddr*>(&listener.service.address),
+                            listener.service.qualifier, DAT_TIMEOUT_INFINITE,
+                            static_cast<DAT_COUNT>(hello.size()), hello.data(), DAT_QOS_BEST_EFFORT,
+                            DAT_CONNECT_DEFAULT_FLAG));
+    DAT_CR_HANDLE request = listener.next_request();
+    DAT_CR_PARAM seen{};
+    CHECK_OK(dat_cr_query(request, DAT_CR_FIELD_ALL, &seen));
+    CHECK_EQUAL(hello, std::string(static_cast<char*>(seen.private_data), seen.private_data_size));
+    CHECK_OK(dat_cr_accept(request, adapter.endpoint().handle,
+                           static_cast<DAT_COUNT>(welcome.size()), welcome.data()));
+    CHECK_EQUAL(welcome,
+                private_data_in(client.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED)));
+}
+
+DAPPLE_TEST(iwarp_tells_a_consumers_rejection_from_a_refusal) {
+    const Adapter adapter(ia(iwarp));
+    Listener listener(adapter);
+    for (std::string reason : {"no room", ""}) {
+        const Endpoint client = adapter.endpoint();
+        start_connect(client, listener.service);
+        CHECK_OK(dat_cr_reject(listener.next_request(), static_cast<DAT_COUNT>(reason.size()),
+                               reason.data()));
+        CHECK_EQUAL(reason,
+                    private_data_in(client.connection.expect(DAT_CONNECTION_EVENT_PEER_REJECTED)));
+    }
+    listener.close();
+    const Endpoint late = adapter.endpoint();
+    start_connect(late, listener.service);
+    late.connection.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+}
+
+// siw itself completes a Write ahead of the Read before it.
+DAPPLE_TEST(iwarp_requests_complete_in_the_order_of_posting) {
+    Link link(iwarp);
+    const Buffer source = link.b.buffer(256 * kib).fill(1);
+    const Buffer sink = link.a.buffer(source.size);
+    const Buffer note = link.a.buffer(8).fill(2);
+    const Buffer board = link.b.buffer(8);
+    for (const int flags : {DAT_COMPLETION_DEFAULT_FLAG, DAT_COMPLETION_SUPPRESS_FLAG}) {
+        sink.clear();
+        link.client.read(sink, source, 1, flags);
+        link.client.write(note, board, 2);
+        if (flags == DAT_COMPLETION_DEFAULT_FLAG) link.client.requests.expect_completion(1);
+        link.client.requests.expect_completion(2);
+        sink.expect_pattern(1);
+    }
+    board.await_pattern(2);
+}
+
+DAPPLE_TEST(iwarp_disconnects_either_way_and_flushes) {
+    for (const DAT_CLOSE_FLAGS how : {DAT_CLOSE_GRACEFUL_FLAG, DAT_CLOSE_ABRUPT_FLAG}) {
+        Link link(iwarp);
+        const Buffer in = link.b.buffer(8);
+        link.server.receive(in, 1);
+        link.server.receive(in, 2);
+        link.client.perform({.local = link.a.buffer(8).fill(4)});
+        link.client.disconnect(how);
+        link.client.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+        link.server.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+        link.server.receives.expect_completion(1);
+        link.server.receives.expect_completion(2, DAT_DTO_ERR_FLUSHED);
+        in.expect_pattern(4);
+    }
+}
+
+}  // namespace
+}  // namespace dapple::test::lab
