@@ -31,3 +31,5 @@ provider_libiwarp_la_SOURCES = \
 	provider/soft/iwarp/transmitter.hpp \
 	provider/soft/iwarp/wire.cpp \
 	provider/soft/iwarp/wire.hpp
+
+dist_man_MANS += man/dapple-iwarp.7

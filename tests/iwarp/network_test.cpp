@@ -1,0 +1,195 @@
+// Dapple to Dapple where the network matters: addresses, ports, and peers that say nothing. Each
+// test has network namespaces of its own.
+#include <netinet/in.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "tests/support/dat.hpp"
+#include "tests/support/sandbox.hpp"
+
+namespace dapple::test::iwarp {
+namespace {
+
+constexpr std::chrono::milliseconds peer_timeout{2000};
+constexpr size_t beyond_any_window = 48 * mib;
+
+void enter_own_network() {
+    enter_namespaces(CLONE_NEWNET);
+    run_command("ip link set lo up");
+}
+
+// Runs `body` on another host, 192.0.2.2 on its interface "far". This one is 192.0.2.1 on "near".
+class OtherHost : public Peer {
+public:
+    explicit OtherHost(const std::function<void(Channel&)>& body)
+        : Peer((prepare(), [&](Channel& parent) {
+              enter_own_network();
+              parent.meet();
+              parent.await();
+              run_command("ip address add 192.0.2.2/24 dev far && ip link set far up");
+              body(parent);
+          })) {
+        meet();
+        run_command(text("ip link add near type veth peer name far netns ", pid(),
+                         " && ip address add 192.0.2.1/24 dev near && ip link set near up"));
+        notify();
+    }
+
+private:
+    static void prepare() {
+        setenv("DAPL_PEER_TIMEOUT_MS", text(peer_timeout.count()).c_str(), 1);
+        enter_own_network();
+    }
+};
+
+enum class Traffic { none, unacknowledged };
+
+void expect_silence_to_break(Traffic traffic, const std::string& silencer) {
+    OtherHost other([&](Channel& parent) {
+        const Adapter adapter("dapl-tcp:far");
+        accept_from(parent, adapter, adapter.endpoint());
+        parent.await();
+        run_command(silencer);
+        parent.meet();
+        parent.await();
+    });
+    // It listens on loopback, and can still connect anywhere.
+    Adapter adapter("dapl-tcp");
+    const Endpoint endpoint = connect_to(other, adapter.endpoint());
+    endpoint.receive({}, 1);
+    settle(std::chrono::milliseconds(300));
+    other.notify();
+    other.meet();
+
+    const auto start = std::chrono::steady_clock::now();
+    if (traffic == Traffic::unacknowledged) endpoint.send(adapter.buffer(64), 2);
+    endpoint.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    note(text("broken after ", taken.count(), " s, with a limit of 2 s"));
+    endpoint.receives.expect_completion(1, DAT_DTO_ERR_FLUSHED);
+    if (traffic == Traffic::unacknowledged)
+        CHECK(endpoint.requests.next_status(2) != DAT_DTO_SUCCESS);
+    other.notify();
+}
+
+void exchange_data(Adapter& a, const Endpoint& from, Adapter& b, size_t size) {
+    const Buffer source = a.buffer(size).fill(size);
+    const Buffer target = b.buffer(size);
+    const Buffer back = a.buffer(size);
+    from.perform({.op = Op::write, .local = source, .remote = target.remote()});
+    from.perform({.op = Op::read, .local = back, .remote = target.remote()});
+    back.expect_pattern(size);
+}
+
+}  // namespace
+
+DAPPLE_TEST(works_over_ipv6) {
+    if (access("/proc/net/if_inet6", F_OK) != 0) skip("the kernel has no IPv6");
+    enter_own_network();
+    Adapter server("dapl-tcp:::1");
+    CHECK_EQUAL(AF_INET6, server.address().ss_family);
+    for (const char* const name : {"dapl-tcp:::1", "dapl-tcp"}) {
+        Adapter client(name);
+        const Endpoint endpoint = client.endpoint();
+        connect(endpoint, server, server.endpoint());
+        exchange_data(client, endpoint, server, mib);
+    }
+}
+
+DAPPLE_TEST(every_size_near_a_boundary_passes_its_crc) {
+    setenv("DAPL_TCP_CRC", "on", 1);
+    Adapter a("dapl-tcp");
+    Adapter b("dapl-tcp");
+    const Endpoint endpoint = a.endpoint();
+    connect(endpoint, b, b.endpoint());
+    for (const size_t boundary : {10, 128, 8192, 16384, 65472, 4 * 65472, 17 * 65472}) {
+        for (size_t size = boundary - 9; size <= boundary + 9; ++size) {
+            const Context context("size ", size);
+            exchange_data(a, endpoint, b, size);
+        }
+    }
+}
+
+DAPPLE_TEST(an_outgoing_socket_does_not_take_a_listeners_port) {
+    enter_own_network();
+    run_command("echo 40000 40000 >/proc/sys/net/ipv4/ip_local_port_range");
+    const Adapter adapter("dapl-tcp");
+    connect(adapter.endpoint(), adapter, adapter.endpoint());
+    DAT_PSP_HANDLE point = DAT_HANDLE_NULL;
+    const Evd requests = adapter.evd(DAT_EVD_CR_FLAG);
+    CHECK_OK(dat_psp_create(adapter.ia, 40000, requests.handle, DAT_PSP_CONSUMER_FLAG, &point));
+}
+
+// With one ephemeral port, every attempt to reach that port is a socket dialling itself.
+DAPPLE_TEST(a_socket_that_reaches_itself_has_found_no_listener) {
+    enter_own_network();
+    run_command("echo 40000 40000 >/proc/sys/net/ipv4/ip_local_port_range");
+    const Adapter adapter("dapl-tcp");
+    const Endpoint endpoint = adapter.endpoint();
+    start_connect(endpoint, {adapter.address(), 40000});
+    endpoint.connection.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+    CHECK_EQUAL(0, counter(adapter.ia, "malformed_frames"));
+}
+
+DAPPLE_TEST(an_idle_connection_to_a_silent_peer_breaks) {
+    expect_silence_to_break(Traffic::none, "ip address flush dev far");
+}
+
+DAPPLE_TEST(a_busy_connection_to_a_silent_peer_breaks) {
+    expect_silence_to_break(Traffic::unacknowledged, "ip address flush dev far");
+}
+
+DAPPLE_TEST(an_idle_connection_breaks_when_the_cable_is_pulled) {
+    expect_silence_to_break(Traffic::none, "ip link set far down");
+}
+
+DAPPLE_TEST(a_busy_connection_breaks_when_the_cable_is_pulled) {
+    expect_silence_to_break(Traffic::unacknowledged, "ip link set far down");
+}
+
+DAPPLE_TEST(a_stopped_peer_with_a_full_window_is_kept) {
+    OtherHost other([](Channel& parent) {
+        Adapter adapter("dapl-tcp:far");
+        const Buffer target = adapter.buffer(beyond_any_window);
+        accept_from(parent, adapter, adapter.endpoint());
+        parent.put(target);
+        parent.await();
+        target.expect_pattern(5);
+    });
+    Adapter adapter("dapl-tcp:near");
+    const Buffer source = adapter.buffer(beyond_any_window).fill(5);
+    const Endpoint endpoint = connect_to(other, adapter.endpoint());
+    const auto target = other.get<Buffer>();
+    other.stop();
+    endpoint.write(source, target, 1);
+    settle(3 * peer_timeout);
+    other.resume();
+    endpoint.requests.expect_completion(1);
+    endpoint.connection.expect_empty();
+    other.notify();
+    other.join();
+}
+
+DAPPLE_TEST(a_stopped_peer_that_then_falls_silent_is_dropped) {
+    OtherHost other([](Channel& parent) {
+        Adapter adapter("dapl-tcp:far");
+        const Buffer target = adapter.buffer(beyond_any_window);
+        accept_from(parent, adapter, adapter.endpoint());
+        parent.put(target);
+        parent.await();
+    });
+    Adapter adapter("dapl-tcp:near");
+    const Endpoint endpoint = connect_to(other, adapter.endpoint());
+    const auto target = other.get<Buffer>();
+    other.stop();
+    endpoint.write(adapter.buffer(beyond_any_window), target, 1);
+    settle(std::chrono::milliseconds(500));
+    run_command(text("nsenter --net --target ", other.pid(), " ip address flush dev far"));
+    endpoint.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
+    CHECK(endpoint.requests.next_status(1) != DAT_DTO_SUCCESS);
+    other.kill();
+}
+
+}  // namespace dapple::test::iwarp

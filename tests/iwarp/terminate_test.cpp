@@ -1,0 +1,163 @@
+// A peer that does wrong is told why, and loses its own connection and nothing else.
+#include <random>
+
+#include "tests/iwarp/raw_peer.hpp"
+#include "tests/support/usage.hpp"
+
+namespace dapple::test::iwarp {
+namespace {
+
+// An IA with a second, healthy connection, which must outlive every offence.
+class Victim {
+public:
+    Victim() { connect(client_, adapter, server_); }
+
+    // Sends the FPDU on a new connection. Returns what the Terminate quotes.
+    Octets suffer(const Octets& frame, uint16_t code, Where where = {}) {
+        const ForeignConnection link(adapter, 8, where);
+        link.endpoint.receive(inbox, 1, where);
+        link.peer.put(frame, where);
+        const Octets payload = link.peer.expect_terminate(code, where);
+        check(link.endpoint.receives.next_status(1, where) != DAT_DTO_SUCCESS,
+              "the receive does not succeed", where);
+        link.endpoint.connection.expect(DAT_CONNECTION_EVENT_BROKEN, where);
+        expect_healthy(where);
+        return payload.slice(2, payload.size() - 2);
+    }
+
+    void expect_healthy(Where where = {}) const {
+        server_.receive({}, 1, where);
+        client_.perform({}, where);
+        server_.receives.expect_completion(1, DAT_DTO_SUCCESS, where);
+    }
+
+    Adapter adapter{"dapl-tcp"};
+    Buffer inbox = adapter.buffer(20'000);
+
+private:
+    Endpoint client_ = adapter.endpoint();
+    Endpoint server_ = adapter.endpoint();
+};
+
+}  // namespace
+
+DAPPLE_TEST(each_refused_access_has_its_code) {
+    Victim victim;
+    const Buffer open = victim.adapter.buffer(64);
+    const uint64_t at = address_of(open);
+    DAT_PZ_HANDLE other_zone = DAT_HANDLE_NULL;
+    CHECK_OK(dat_pz_create(victim.adapter.ia, &other_zone));
+    const uint32_t foreign =
+        victim.adapter.register_memory(open, all_privileges, other_zone).rmr_context;
+    const uint32_t read_only =
+        victim.adapter.register_memory(open, DAT_MEM_PRIV_READ_FLAG).rmr_context;
+    const uint32_t write_only =
+        victim.adapter.register_memory(open, DAT_MEM_PRIV_WRITE_FLAG).rmr_context;
+    const Octets data = ascii("12345678");
+
+    const Octets write = fpdu(tagged(op::write, 0, at, data));
+    CHECK_EQUAL(hex("c000") + write.slice(0, 16), victim.suffer(write, 0x1100));
+    victim.suffer(fpdu(tagged(op::write, open.rmr_context, at + 57, data)), 0x1101);
+    victim.suffer(fpdu(tagged(op::write, open.rmr_context, UINT64_MAX - 3, data)), 0x1101);
+    victim.suffer(fpdu(tagged(op::write, foreign, at, data)), 0x1102);
+    victim.suffer(fpdu(tagged(op::write, read_only, at, data)), 0x0102);
+
+    const Octets read = fpdu(read_request(1, 8, 0, at));
+    CHECK_EQUAL(hex("e000") + read.slice(0, 48), victim.suffer(read, 0x0100));
+    victim.suffer(fpdu(read_request(1, 65, open.rmr_context, at)), 0x0101);
+    victim.suffer(fpdu(read_request(1, 8, write_only, at)), 0x0102);
+    victim.suffer(fpdu(read_request(1, 8, foreign, at)), 0x0103);
+    victim.suffer(fpdu(fetch_add(1, 1, open.rmr_context, at + 4, 1)), 0x0207);
+
+    open.expect_clear();
+    CHECK_EQUAL(10, counter(victim.adapter.ia, "access_violations"));
+}
+
+DAPPLE_TEST(each_refused_send_has_its_code) {
+    Victim victim;
+    victim.suffer(fpdu(untagged(op::send, 0, 1, Octets(victim.inbox.size + 1))), 0x1205);
+    victim.suffer(fpdu(untagged(op::send_invalidate, 0, 1, {}, 0, true, victim.inbox.rmr_context)),
+                  0x0109);
+}
+
+DAPPLE_TEST(each_malformed_frame_has_its_code_and_is_counted) {
+    Victim victim;
+    const Capture log(2);
+    victim.suffer(fpdu(hex("4243") + Octets(16)), 0x1206);
+    victim.suffer(fpdu(hex("c240") + Octets(12)), 0x1104);
+    victim.suffer(fpdu(hex("4183") + Octets(16)), 0x0205);
+    victim.suffer(fpdu(untagged(15, 0, 1)), 0x0206);
+    victim.suffer(fpdu(tagged(op::read_response, 1, 0)), 0x0206);
+    victim.suffer(fpdu(untagged(op::send, 2, 1)), 0x1201);
+    victim.suffer(fpdu(untagged(op::send, 0, 7)), 0x1203);
+    victim.suffer(fpdu(untagged(op::send, 0, 1, {}, 4)), 0x1204);
+    CHECK_EQUAL(8, counter(victim.adapter.ia, "malformed_frames"));
+    CHECK_EQUAL(0, counter(victim.adapter.ia, "crc_errors"));
+    CHECK_CONTAINS(log.text(), "wrong message sequence number");
+}
+
+DAPPLE_TEST(a_bad_crc_keeps_the_end_from_landing) {
+    Victim victim;
+    const Buffer target = victim.adapter.buffer(victim.inbox.size);
+    const Octets data(target.size, 0x77);
+    for (const Octets& segment :
+         {untagged(op::send, 0, 1, data),
+          tagged(op::write, target.rmr_context, address_of(target), data)}) {
+        Octets frame = fpdu(segment);
+        frame[100] ^= 1;
+        victim.suffer(frame, 0x2002);
+    }
+    victim.inbox.slice(victim.inbox.size - 8, 8).expect_clear();
+    target.expect_clear();
+    CHECK_EQUAL(2, counter(victim.adapter.ia, "crc_errors"));
+}
+
+DAPPLE_TEST(noise_breaks_only_its_own_connection) {
+    Victim victim;
+    std::mt19937 random(1);  // NOLINT(cert-msc51-cpp)
+    for (int round = 0; round < 30; ++round) {
+        const ForeignConnection link(victim.adapter);
+        Octets noise(4000);
+        for (uint8_t& octet : noise) octet = random();
+        noise[0] = 0;  // so that the first FPDU is complete, whatever it is
+        link.peer.put(noise);
+        link.endpoint.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
+        victim.expect_healthy();
+    }
+}
+
+// A plain close() with input unread would reset the connection and drop all that was waiting.
+DAPPLE_TEST(a_terminate_follows_output_that_the_peer_had_not_read) {
+    setenv("DAPL_CLOSE_TIMEOUT_MS", "3600000", 1);
+    Adapter adapter("dapl-tcp");
+    const int descriptors = count_descriptors();
+    ForeignConnection link(adapter);
+    const Buffer source = adapter.buffer(32 * mib);
+    link.peer.put_segment(read_request(1, source.size, source.rmr_context, address_of(source)));
+    sleep_until([&] { return link.peer.has_input(); }, "the response to begin");
+    link.peer.put(fpdu(untagged(op::send, 0, 7)) + Octets(mib));
+    link.endpoint.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
+
+    Octets segment;
+    do {
+        segment = link.peer.get_segment();
+    } while (segment.at(1) == (0x40 | op::read_response));
+    CHECK_EQUAL(terminate(0x1203).slice(0, 20), segment.slice(0, 20));
+    link.peer.expect_end();
+    link.peer = RawPeer();
+    sleep_until([&] { return count_descriptors() == descriptors; }, "the socket to close");
+}
+
+DAPPLE_TEST(a_peer_that_never_reads_holds_no_descriptor_for_long) {
+    setenv("DAPL_CLOSE_TIMEOUT_MS", "200", 1);
+    Adapter adapter("dapl-tcp");
+    const ForeignConnection link(adapter);
+    const int descriptors = count_descriptors();
+    link.endpoint.send(adapter.buffer(32 * mib), 1);
+    sleep_until([&] { return link.peer.has_input(); }, "the Send to begin");
+    link.endpoint.disconnect(DAT_CLOSE_ABRUPT_FLAG);
+    link.endpoint.requests.expect_completion(1, DAT_DTO_ERR_FLUSHED);
+    sleep_until([&] { return count_descriptors() < descriptors; }, "the socket to close");
+}
+
+}  // namespace dapple::test::iwarp
