@@ -183,7 +183,8 @@ void TcpLink::on_stream_end(int error) noexcept {
     if (error == ENOMEM || error == ENOBUFS) grievance_ = Cause::local_catastrophe;
     // Nothing would reach a silent peer.
     peer_gone_ = !grievance_;
-    end(Ending::broken);
+    const bool dialling = role_ == Role::initiator && state_ != State::established;
+    end(dialling && peer_gone_ ? Ending::unreachable : Ending::broken);
 }
 
 void TcpLink::end(Ending ending) noexcept {
