@@ -1,4 +1,3 @@
-include provider/soft/iwarp/Makefile.inc
 check_PROGRAMS += tests/iwarp-tests
 TESTS += tests/iwarp-tests
 tests_iwarp_tests_SOURCES = \

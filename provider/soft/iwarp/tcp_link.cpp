@@ -53,8 +53,8 @@ bool TcpLink::receive() noexcept {
 
     bool reported = false;
     if (!dapple_) {
-        // An answer makes way for the next probe.
-        if (intake.any) flush();
+        // An answer makes way for the next probe, and the owner does not know if one is stuck.
+        if (intake.any || outbox_.stalled()) flush();
         reported = owes_report();
         if (reported && !report_executed(*transmitter_.presumed_executed())) return true;
     }
