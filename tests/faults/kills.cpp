@@ -130,6 +130,11 @@ public:
         const Evd requests = adapter.evd(DAT_EVD_CR_FLAG);
         Random own(~seed_);
         Trader trader(adapter, seed_, own);
+        // An IA keeps the descriptor that its first sleeper needs.
+        DAT_EVENT none;
+        DAT_COUNT more = 0;
+        CHECK_RETURNS(DAT_TIMEOUT_EXPIRED, dat_evd_wait(requests.handle, 1, 1, &none, &more));
+        exchange(bystanders);
         const int descriptors = count_descriptors();
         const int mappings = count_mappings("/memfd:");
 
@@ -154,7 +159,9 @@ public:
                 dat_cr_reject(request_of(*late), 0, nullptr);
             return count_descriptors() <= descriptors && count_mappings("/memfd:") <= mappings;
         };
-        sleep_until(all_released, "the connection's descriptors and mappings to be released");
+        // On verbs an EVD keeps descriptors from its first connection on.
+        if (adapter.is_soft())
+            sleep_until(all_released, "the connection's descriptors and mappings to go");
         return stage;
     }
 
