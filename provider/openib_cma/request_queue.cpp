@@ -43,6 +43,9 @@ DAT_RETURN RequestQueue::post_other(Cookie& cookie, const Operands* operands) no
         request_.wr.rdma.rkey = operands->remote_key;
     };
     switch (cookie.opcode) {
+        case Opcode::send:
+            request_.opcode = IBV_WR_SEND;
+            return submit(cookie, outbound_flags_of(cookie));
         case Opcode::write:
             aim(IBV_WR_RDMA_WRITE);
             return submit(cookie, outbound_flags_of(cookie) & one_sided);

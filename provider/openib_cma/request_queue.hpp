@@ -30,9 +30,10 @@ public:
     DAT_RETURN post(Cookie& cookie, Segments segments, const Operands* operands) noexcept {
         request_.sg_list = as_gather_list(segments);
         request_.num_sge = static_cast<int>(segments.size());
-        if (cookie.opcode != Opcode::send) return post_other(cookie, operands);
+        if (cookie.opcode != Opcode::send || cookie.flags != 0) return post_other(cookie, operands);
         request_.opcode = IBV_WR_SEND;
-        return submit(cookie, outbound_flags_of(cookie));
+        if (fits_inline(cookie)) return submit(cookie, IBV_SEND_SIGNALED | IBV_SEND_INLINE);
+        return submit(cookie, IBV_SEND_SIGNALED);
     }
 
     // For windows. `before` goes unseen in front of `request`.
@@ -114,9 +115,11 @@ private:
     // For a request that carries data to the peer.
     unsigned outbound_flags_of(const Cookie& cookie) noexcept {
         const unsigned flags = flags_of(cookie);
-        // Zero wraps around, and so is never inline.
-        if (cookie.length - 1 < domain_.inline_limit()) return flags;
-        return flags & ~unsigned{IBV_SEND_INLINE};
+        return fits_inline(cookie) ? flags : flags & ~unsigned{IBV_SEND_INLINE};
+    }
+    // A length of zero wraps around, and so does not.
+    bool fits_inline(const Cookie& cookie) const noexcept {
+        return cookie.length - 1 < domain_.inline_limit();
     }
 
     uint64_t enter(Cookie& cookie, unsigned flags) noexcept {
