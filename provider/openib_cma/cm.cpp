@@ -1,6 +1,7 @@
 #include "provider/openib_cma/cm.hpp"
 
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 
 #include <algorithm>
 #include <array>
@@ -14,7 +15,7 @@ CmChannel::CmChannel(Reactor& reactor, std::function<void()> on_device_removal)
     : on_device_removal_(std::move(on_device_removal)),
       watch_(reactor, [this](uint32_t) { dispatch_pending(); }) {
     if (!channel_.open(rdma_create_event_channel)) {
-        if (errno == EMFILE) fail_errno("open rdma_cm");
+        rule_out_descriptor_shortage();
         const char* remedy = errno == EACCES
                                  ? "give this user access to it"
                                  : "run `modprobe rdma_ucm`, or pass that device to the container";
@@ -51,6 +52,17 @@ void CmChannel::dispatch_pending() {
         const bool request = event.event == RDMA_CM_EVENT_CONNECT_REQUEST;
         static_cast<CmTarget*>((request ? event.listen_id : event.id)->context)->on_cm_event(event);
     }
+}
+
+void rule_out_descriptor_shortage() {
+    const int problem = errno;
+    // As many as the libraries hold at once while they look for devices.
+    std::array<Descriptor, 4> spare;
+    for (Descriptor& each : spare) {
+        each = checked(Descriptor::open([] { return eventfd(0, EFD_CLOEXEC); }),
+                       "look for RDMA devices");
+    }
+    errno = problem;
 }
 
 bool bind_source(rdma_cm_id& id, const Address& address, bool iwarp) noexcept {

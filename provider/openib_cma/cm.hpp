@@ -40,6 +40,10 @@ private:
     Watch watch_;
 };
 
+// Fails if this process is nearly out of descriptors, which the libraries report as a missing
+// device. Leaves errno alone otherwise.
+void rule_out_descriptor_shortage();
+
 // Binds `id` for connecting. False, with errno set, if no RDMA device has that address.
 bool bind_source(rdma_cm_id& id, const Address& address, bool iwarp) noexcept;
 

@@ -69,7 +69,7 @@ Device::Device(const Location& location)
     : address_(location.address), port_(location.id->port_num) {
     ibv_device* const device = location.id->verbs->device;
     if (!context_.open([&] { return ibv_open_device(device); })) {
-        if (errno == EMFILE) fail_errno("open an RDMA device");
+        rule_out_descriptor_shortage();
         fail(bare(DAT_INTERNAL_ERROR),
              "cannot open %s (%s); check ulimit -l and this user's access to /dev/infiniband/%s",
              ibv_get_device_name(device), errno_text(errno).c_str(), device->dev_name);

@@ -21,6 +21,7 @@ std::vector<std::string> device_names() {
         ibv_get_device_list(&count));
     std::vector<std::string> names;
     for (int i = 0; list && i < count; ++i) names.emplace_back(ibv_get_device_name(list.get()[i]));
+    if (names.empty()) rule_out_descriptor_shortage();
     return names;
 }
 
@@ -38,6 +39,7 @@ CmId bind_to_device(CmChannel& cm, const Address& address) {
     // Loopback and wildcard addresses bind, but to no device.
     const int problem = bound ? ENODEV : errno;
     id.reset();
+    rule_out_descriptor_shortage();
     errno = problem;
     return nullptr;
 }
@@ -120,7 +122,7 @@ Location locate(CmChannel& cm, const std::string& parameters) {
     const Address address = resolve_ia_address(name).with_port(0);
     if (CmId id = bind_to_device(cm, address)) return {address, std::move(id)};
     const int problem = errno;
-    if (problem == EMFILE || problem == ENOMEM) fail_errno("bind an rdma_cm identifier");
+    if (problem == ENOMEM) fail_errno("bind an rdma_cm identifier");
     if (!address.is_local()) {
         fail(unusable, "%s (%s) is not an address of this host; `ip address` lists those it has",
              name.c_str(), address.host().c_str());
