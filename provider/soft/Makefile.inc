@@ -1,4 +1,5 @@
 include provider/soft/iwarp/Makefile.inc
+include provider/soft/udp/Makefile.inc
 
 noinst_LTLIBRARIES += provider/libsoft.la
 provider_libsoft_la_SOURCES = \
@@ -36,7 +37,7 @@ provider_libsoft_la_SOURCES = \
 
 lib_LTLIBRARIES += provider/libdaplsoft.la
 provider_libdaplsoft_la_SOURCES = provider/soft/provider.cpp
-provider_libdaplsoft_la_LIBADD = provider/libsoft.la provider/libiwarp.la \
+provider_libdaplsoft_la_LIBADD = provider/libsoft.la provider/libiwarp.la provider/libudp.la \
 	provider/libextensions.la provider/libcore.la dat/libcommon.la
 # Never unloaded: a waiter that dat_ia_close has released may still be returning through it.
 provider_libdaplsoft_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,nodelete \

@@ -26,7 +26,7 @@ Capabilities soft_capabilities(const std::string& device) {
                        {"DAT_IB_DEVICE_NAME", device},
                        {"DAT_IB_CONNECTIVITY_MODE", "DIRECT"},
                        {"DAT_IB_RDMA_READ", "TRUE"},
-                       {"DAT_IB_TRANSPORT_MTU", "4096"},
+                       {"DAT_IB_TRANSPORT_MTU", std::to_string(udp::mtu)},
                        {"DAT_IB_PORT_STATUS", "ACTIVE"},
                        {"DAT_IB_PORT_NUMBER", "1"}},
         .endpoints = plenty,
@@ -50,6 +50,7 @@ Capabilities soft_capabilities(const std::string& device) {
         .request_scratch = sizeof(RequestScratch),
         .immediate_data = true,
         .atomics = true,
+        .datagrams = true,
         .zero_based = true,
         .zone_windows = true,
         .endpoint_windows = true,
@@ -84,7 +85,8 @@ void ask_for_prompt_wakeups() noexcept {
 SoftTransport::SoftTransport(TransportOwner& owner, const std::string& parameters)
     : connect_grace_(settings::read_milliseconds(settings::connect_grace_ms)),
       commons_(owner.reactor),
-      lobby_(owner, settings::read_milliseconds(settings::handshake_timeout_ms)) {
+      lobby_(owner, settings::read_milliseconds(settings::handshake_timeout_ms)),
+      datagrams_(owner, *this, commons_.keys) {
     const std::vector<std::string> words = split_words(parameters);
     const std::string link = words.size() > 2 ? words[2] : "soft";
     if (words.size() > 3 || (words.size() == 3 && link != "shm" && link != "tcp")) {
@@ -113,6 +115,13 @@ void SoftTransport::thread_stopping() noexcept {
     for (LinkKind* kind : {shm_.get(), tcp_.get()}) {
         if (kind != nullptr) kind->thread_stopping();
     }
+    const std::lock_guard control(commons_.reactor);
+    datagrams_.linger();
+}
+
+void SoftTransport::process_exiting() noexcept {
+    commons_.warden.settle_debts();
+    datagrams_.linger();
 }
 
 std::unique_ptr<Zone> SoftTransport::create_zone() { return std::make_unique<Zone>(); }
@@ -147,8 +156,9 @@ std::unique_ptr<Channel> SoftTransport::connect(const ChannelSpec& spec, const C
 
 std::unique_ptr<Listener> SoftTransport::listen(DAT_CONN_QUAL qualifier,
                                                 InvitationHandler handler) {
-    auto listener = std::make_unique<SoftListener>(
-        commons_, lobby_, rendezvous_at(address_, qualifier), std::move(handler));
+    auto listener =
+        std::make_unique<SoftListener>(commons_, lobby_, rendezvous_at(address_, qualifier),
+                                       datagrams_.answering_lookups(qualifier, std::move(handler)));
     // Dialers count on this order.
     for (LinkKind* kind : {shm_.get(), tcp_.get()}) {
         if (kind != nullptr && !listener->open(*kind)) return nullptr;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "provider/soft/listener.hpp"
+#include "provider/soft/udp/udp_port.hpp"
 
 namespace dapple::soft {
 
@@ -15,7 +16,7 @@ public:
 
     void thread_started() noexcept override;
     void thread_stopping() noexcept override;
-    void process_exiting() noexcept override { commons_.warden.settle_debts(); }
+    void process_exiting() noexcept override;
 
     std::unique_ptr<Zone> create_zone() override;
     std::unique_ptr<Region> create_region(Zone& zone, const RegionSpec& spec) override;
@@ -25,6 +26,7 @@ public:
     std::unique_ptr<SharedQueue> create_shared_queue(const SharedQueueSpec& spec) override;
     std::unique_ptr<Channel> connect(const ChannelSpec& spec, const ConnectSpec& to) override;
     std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, InvitationHandler handler) override;
+    DatagramPort* datagrams() noexcept override { return &datagrams_; }
 
 private:
     Address address_;
@@ -34,6 +36,7 @@ private:
     std::unique_ptr<LinkKind> tcp_;
     Commons commons_;
     Lobby lobby_;
+    udp::UdpPort datagrams_;
 };
 
 }  // namespace dapple::soft

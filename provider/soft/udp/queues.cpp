@@ -1,0 +1,100 @@
+#include "provider/soft/udp/queues.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace dapple::soft::udp {
+namespace {
+
+// Fills `room` from its front, and leaves the rest of it there. It has enough.
+void scatter(Bytes bytes, iovec*& room) noexcept {
+    while (!bytes.empty()) {
+        const size_t size = std::min(bytes.size(), room->iov_len);
+        std::memcpy(room->iov_base, bytes.data(), size);
+        bytes = bytes.subspan(size);
+        *room = {static_cast<std::byte*>(room->iov_base) + size, room->iov_len - size};
+        if (room->iov_len == 0) ++room;
+    }
+}
+
+}  // namespace
+
+Queues::Queues(const ChannelSpec& spec, KeyTable& keys, ByNumber& all, Mailbox mailbox)
+    : owner_(spec.owner), zone_(spec.zone), keys_(keys), all_(all), mailbox_(mailbox) {
+    keys_.add_user(*this);
+    try {
+        all_.emplace(mailbox.number, this);
+    } catch (...) {
+        keys_.remove_user(*this);
+        throw;
+    }
+}
+
+Queues::~Queues() {
+    if (!aborted_) all_.erase(mailbox_.number);
+    keys_.remove_user(*this);
+}
+
+DAT_RETURN Queues::post_receive(Cookie& cookie, Segments segments) noexcept {
+    cookie.keep(segments);
+    receives_.push(cookie);
+    return DAT_SUCCESS;
+}
+
+DAT_RETURN Queues::post_send(Cookie& cookie, Segments segments, const Destination& to) noexcept {
+    const auto& destination = static_cast<const UdpDestination&>(to);
+    const Peer& peer = destination.peer;
+    std::array<iovec, 1 + most_segments> pieces;
+    const int count = keys_.resolve(segments, zone_, any_access, *this, &pieces[1]);
+    if (count < 0) {
+        owner_.requests.fail(cookie, DAT_DTO_ERR_LOCAL_PROTECTION, nullptr);
+        return DAT_SUCCESS;
+    }
+    Packet::Header header;
+    pieces[0] = piece_of(
+        Packet{Packet::Kind::datagram, peer.incarnation, destination.mailbox}.encode(header));
+    // One that the kernel has no room or no route for is lost, as it might be further on.
+    if (!peer.socket->send(peer.address, std::span(pieces).first(1 + count))) {
+        owner_.counters.add(TrafficCounter::socket_drops);
+    }
+    owner_.requests.complete(cookie, none_held_);
+    return DAT_SUCCESS;
+}
+
+void Queues::deliver(Bytes payload) noexcept {
+    const std::lock_guard guard(owner_.lock);
+    if (receives_.empty()) return owner_.counters.add(TrafficCounter::datagrams_dropped);
+    Cookie& receive = receives_.pop();
+    const DAT_DTO_COMPLETION_STATUS status = place(receive, payload);
+    if (status != DAT_DTO_SUCCESS) return owner_.receives.fail(receive, status, nullptr);
+    const Arrival arrival{Opcode::receive_datagram, static_cast<uint32_t>(payload.size())};
+    owner_.receives.complete(receive, arrival, none_held_);
+}
+
+DAT_DTO_COMPLETION_STATUS Queues::place(const Cookie& receive, Bytes payload) noexcept {
+    if (receive.length < routing_header_size + payload.size()) return DAT_DTO_ERR_LOCAL_LENGTH;
+    std::array<iovec, most_segments> spans;
+    iovec* room = spans.data();
+    if (keys_.resolve(receive.kept(), zone_, DAT_MEM_PRIV_LOCAL_WRITE_FLAG, *this, room) < 0) {
+        return DAT_DTO_ERR_LOCAL_PROTECTION;
+    }
+    static constexpr std::array<std::byte, routing_header_size> no_routing_header{};
+    scatter(no_routing_header, room);
+    scatter(payload, room);
+    return DAT_DTO_SUCCESS;
+}
+
+void Queues::abort(Ending ending) noexcept {
+    if (std::exchange(aborted_, true)) return;
+    all_.erase(mailbox_.number);
+    const std::lock_guard guard(owner_.lock);
+    while (!receives_.empty()) owner_.receives.fail(receives_.pop(), DAT_DTO_ERR_FLUSHED, nullptr);
+    owner_.closed(ending, {});
+}
+
+bool Queues::release_key(uint32_t /*key*/) noexcept {
+    const std::lock_guard guard(owner_.lock);
+    return true;
+}
+
+}  // namespace dapple::soft::udp

@@ -1,0 +1,48 @@
+// A UDP socket that the reactor reads. Under the control lock, apart from sending.
+#pragma once
+
+#include <sys/uio.h>
+
+#include "provider/soft/udp/packet.hpp"
+
+namespace dapple::soft::udp {
+
+class Socket;
+
+// Another IA, and the socket that reaches it.
+struct Peer {
+    const Socket* socket = nullptr;
+    Address address;  // with its port
+    Incarnation incarnation = 0;
+};
+
+class Socket : Pinned {
+public:
+    using Handler = std::function<void(Bytes packet, const Socket& socket, const Address& sender)>;
+
+    // With no `local` address, the kernel chooses one for each destination.
+    Socket(TransportOwner& owner, sa_family_t family, const Address* local, Handler handler);
+
+    uint16_t port() const noexcept { return Address::local_of(descriptor_.get()).port(); }
+
+    // Never blocks, and is no cancellation point. False if the kernel would not take it.
+    bool send(const Address& to, std::span<const iovec> pieces) const noexcept;
+    // For when the reactor cannot: waits for input, and handles it.
+    void serve(std::chrono::milliseconds timeout);
+
+private:
+    void receive();
+    void count_drops() noexcept;
+
+    TransportOwner& owner_;
+    const Handler handler_;
+    Descriptor descriptor_;
+    uint32_t drops_ = 0;
+    Watch watch_;
+};
+
+inline iovec piece_of(Bytes bytes) noexcept {
+    return {const_cast<std::byte*>(bytes.data()), bytes.size()};
+}
+
+}  // namespace dapple::soft::udp

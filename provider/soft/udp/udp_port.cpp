@@ -1,0 +1,103 @@
+#include "provider/soft/udp/udp_port.hpp"
+
+#include <algorithm>
+
+#include "dat/common/status.hpp"
+
+namespace dapple::soft::udp {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto round_trip = 20ms;
+// Room for resolution's header, and as much private data as a connection has.
+constexpr uint32_t message_size = 36 + most_connection_data;
+
+class WayBack final : public ReturnRoute {
+public:
+    WayBack(const Peer& peer, Incarnation from) noexcept : peer_(peer), from_(from) {}
+
+    const Address& remote() const noexcept override { return peer_.address; }
+    void send(Bytes message) noexcept override { send_message(peer_, from_, 0, message); }
+    std::unique_ptr<Destination> destination(Zone& /*zone*/, Mailbox mailbox) const override {
+        return std::make_unique<UdpDestination>(peer_, mailbox);
+    }
+
+private:
+    const Peer peer_;
+    const Incarnation from_;
+};
+
+}  // namespace
+
+UdpPort::UdpPort(TransportOwner& adapter, Transport& transport, KeyTable& keys)
+    : adapter_(adapter),
+      transport_(transport),
+      keys_(keys),
+      directory_(adapter, transport,
+                 [this](const Address& remote) -> const Socket& { return socket_for(remote); }) {}
+
+DatagramPort::Traits UdpPort::traits() const noexcept {
+    return {.mtu = mtu, .message_size = message_size, .round_trip = round_trip, .repeats_for = {}};
+}
+
+std::unique_ptr<DatagramQueues> UdpPort::create_queues(const ChannelSpec& spec) {
+    home();
+    while (++last_number_ == 0 || queues_.contains(last_number_)) {
+    }
+    return std::make_unique<Queues>(spec, keys_, queues_,
+                                    Mailbox{last_number_, random_value<uint32_t>()});
+}
+
+InvitationHandler UdpPort::answering_lookups(DAT_CONN_QUAL qualifier, InvitationHandler handler) {
+    return [this, qualifier, handler = std::move(handler)](std::unique_ptr<Invitation> invitation) {
+        if (!std::ranges::equal(invitation->private_data(), lookup_request())) {
+            return handler(std::move(invitation));
+        }
+        const Listing listing{incarnation_, qualifier, home().port(),
+                              transport_.address().same_host(Address::loopback(AF_INET))};
+        Listing::Buffer buffer;
+        invitation->reject(listing.encode(buffer));
+    };
+}
+
+void UdpPort::linger() noexcept {
+    if (!home_) return;
+    const Clock::time_point deadline = Clock::now() + 25 * round_trip;
+    guarded("closing", [&] {
+        while (Clock::now() < deadline && owner_->repeat_answers()) home_->serve(round_trip);
+    });
+}
+
+Socket& UdpPort::open(std::optional<Socket>& socket, sa_family_t family, const Address* local) {
+    if (socket) return *socket;
+    return socket.emplace(adapter_, family, local, std::bind_front(&UdpPort::on_packet, this));
+}
+
+Socket& UdpPort::home() {
+    return open(home_, transport_.address().family(), &transport_.address());
+}
+
+const Socket& UdpPort::socket_for(const Address& remote) {
+    const Address& own = transport_.address();
+    if (remote.family() == own.family() && (!own.is_loopback() || remote.is_local())) return home();
+    return open(remote.family() == AF_INET ? outward_v4_ : outward_v6_, remote.family(), nullptr);
+}
+
+void UdpPort::on_packet(Bytes bytes, const Socket& socket, const Address& sender) {
+    const std::optional<Packet> packet = Packet::decode(bytes);
+    if (!packet) return adapter_.traffic.add(TrafficCounter::malformed_frames);
+    if (packet->to != incarnation_) return adapter_.traffic.add(TrafficCounter::stray_packets);
+    if (packet->kind == Packet::Kind::message) {
+        return owner_->on_message(
+            packet->payload, packet->qualifier,
+            std::make_unique<WayBack>(Peer{&socket, sender, packet->from}, incarnation_));
+    }
+    const auto found = queues_.find(packet->mailbox.number);
+    if (found == queues_.end() || found->second->mailbox().key != packet->mailbox.key) {
+        return adapter_.traffic.add(TrafficCounter::stray_packets);
+    }
+    found->second->deliver(packet->payload);
+}
+
+}  // namespace dapple::soft::udp
