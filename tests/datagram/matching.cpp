@@ -1,0 +1,288 @@
+// Connection matching by itself, on a simulated network with a simulated clock.
+#include <deque>
+
+#include "extensions/ud_matching.hpp"
+#include "tests/support/scenario.hpp"
+
+namespace dapple::test {
+namespace {
+
+namespace ud = ib::ud;
+using namespace std::chrono_literals;
+using Kind = ud::Message::Kind;
+
+struct Weather {
+    uint64_t loss_percent = 0;
+    uint64_t duplicate_percent = 0;
+    uint64_t longest_delay_ms = 0;
+};
+
+// What has become of one connect. Its private data, both ways, is its index.
+struct Fate {
+    int requests = 0;
+    int outcomes = 0;
+    std::optional<Kind> decision;
+    std::optional<Kind> answer;
+    std::optional<Ending> failure;
+};
+
+class Simulation {
+public:
+    static constexpr size_t hosts = 4;
+
+    struct Host {
+        Host(const ud::Rules& rules, uint64_t origin)
+            : asker(rules, origin, traffic), answerer(rules, traffic, counters) {}
+
+        Counters<TrafficCounter> traffic;
+        Counters<AdapterCounter> counters;
+        ud::Asker asker;
+        ud::Answerer answerer;
+        bool deaf = false;
+        uint64_t requests_sent_to_it = 0;
+    };
+
+    Simulation(uint64_t seed, Weather weather) : random(seed), weather_(weather) {
+        const ud::Rules rules({0, 0, 20ms, {}}, 30s);
+        for (size_t i = 0; i < hosts; ++i) host.emplace_back(rules, i + 1);
+    }
+
+    void connect(size_t from, size_t to, ud::Time deadline = ud::never) {
+        const auto index = static_cast<uint32_t>(fates.size());
+        const Bytes data = std::as_bytes(std::span(&index, 1));
+        host[from].asker.ask({std::make_unique<Witness>(fates.emplace_back(), index),
+                              std::make_unique<Wire>(*this, from, to),
+                              to,
+                              {},
+                              {data.begin(), data.end()},
+                              deadline},
+                             now);
+    }
+
+    // Goes from one thing that is due to the next.
+    void run_until(ud::Time end) {
+        for (;;) {
+            ud::Time next = agenda_.empty() ? ud::never : agenda_.begin()->first;
+            for (const Host& one : host) {
+                next = std::min({next, one.asker.next_due(), one.answerer.next_due()});
+            }
+            if (next > end || next == ud::never) break;
+            now = next;
+            if (!agenda_.empty() && agenda_.begin()->first == now) {
+                agenda_.extract(agenda_.begin()).mapped()();
+            }
+            for (Host& one : host) {
+                one.asker.advance(now);
+                one.answerer.advance(now);
+            }
+        }
+        if (end != ud::never) now = end;
+    }
+
+    void expect_nothing_left() const {
+        for (const Host& one : host) {
+            CHECK(one.asker.idle());
+            CHECK_EQUAL(one.counters[AdapterCounter::records_made],
+                        one.counters[AdapterCounter::records_freed]);
+        }
+    }
+
+    Random random;
+    ud::Time now = ud::Time() + 1h;
+    std::deque<Fate> fates;
+    std::deque<Host> host;
+    uint64_t longest_decision_ms = 100;
+
+private:
+    struct Wire final : ReturnRoute {
+        Wire(Simulation& its_world, size_t sender, size_t receiver)
+            : world(its_world), from(sender), to(receiver) {}
+        const Address& remote() const noexcept override { return address; }
+        void send(Bytes message) noexcept override { world.carry(from, to, message); }
+        std::unique_ptr<Destination> destination(Zone&, Mailbox) const override { return nullptr; }
+
+        Simulation& world;
+        size_t from;
+        size_t to;
+        Address address;
+    };
+
+    struct Witness final : ud::Inquiry {
+        Witness(Fate& its_fate, uint32_t its_index) : fate(its_fate), index(its_index) {}
+        void answered(const ud::Message& answer, const ReturnRoute&) noexcept override {
+            ++fate.outcomes;
+            if (index_in(answer) == index) fate.answer = answer.kind;
+        }
+        void failed(Ending ending) noexcept override {
+            ++fate.outcomes;
+            fate.failure = ending;
+        }
+
+        Fate& fate;
+        uint32_t index;
+    };
+
+    static uint32_t index_in(const ud::Message& message) {
+        uint32_t index = UINT32_MAX;
+        if (message.private_data.size() == sizeof index) {
+            std::ranges::copy(message.private_data, reinterpret_cast<std::byte*>(&index));
+        }
+        return index;
+    }
+
+    void within(uint64_t milliseconds, std::function<void()> action) {
+        agenda_.emplace(now + std::chrono::microseconds(1 + random.below(1000 * milliseconds + 1)),
+                        std::move(action));
+    }
+
+    void carry(size_t from, size_t to, Bytes message) {
+        if (ud::Message::decode(message).value().kind == Kind::request)
+            ++host[to].requests_sent_to_it;
+        do {
+            if (host[to].deaf || random.below(100) < weather_.loss_percent) continue;
+            within(weather_.longest_delay_ms,
+                   [this, from, to, copy = std::vector(message.begin(), message.end())] {
+                       deliver(from, to, ud::Message::decode(copy).value());
+                   });
+        } while (random.below(100) < weather_.duplicate_percent);
+    }
+
+    void deliver(size_t from, size_t to, const ud::Message& message) {
+        auto back = std::make_unique<Wire>(*this, to, from);
+        if (message.kind == Kind::release) return host[to].answerer.on_release(message, now);
+        if (message.kind != Kind::request) return host[to].asker.on_answer(message, *back, now);
+        if (!host[to].answerer.on_request(message, std::move(back), now)) return;
+        const uint32_t index = index_in(message);
+        ++fates.at(index).requests;
+        within(longest_decision_ms, [this, to, index, id = message.id] {
+            const Kind kind = random.one_in(5) ? Kind::reject : Kind::accept;
+            fates[index].decision = kind;
+            host[to].answerer.answer({kind, id, 0, {}, std::as_bytes(std::span(&index, 1))});
+        });
+    }
+
+    Weather weather_;
+    std::multimap<ud::Time, std::function<void()>> agenda_;
+};
+
+void expect_decided_once(const Fate& fate) {
+    CHECK_EQUAL(1, fate.requests);
+    CHECK_EQUAL(1, fate.outcomes);
+    CHECK(fate.answer.has_value() && fate.answer == fate.decision);
+}
+
+DAPPLE_TEST(each_connect_is_matched_once_through_loss_duplication_and_reordering) {
+    const uint64_t first_seed = choose_seed();
+    for (uint64_t seed = first_seed; seed - first_seed < rounds(60); ++seed) {
+        const Context context("DAPPLE_TEST_SEED=", seed);
+        Random choice(seed);
+        Simulation world(seed, {choice.below(25), choice.below(40), choice.any_scale(12)});
+        world.longest_decision_ms = choice.any_scale(14);
+        std::vector<bool> hurried;
+        for (int i = 0; i < 200; ++i) {
+            hurried.push_back(choice.one_in(8));
+            world.connect(choice.below(Simulation::hosts), choice.below(Simulation::hosts),
+                          hurried.back() ? world.now + std::chrono::milliseconds(choice.below(500))
+                                         : ud::never);
+            if (choice.one_in(50))
+                world.run_until(world.now + std::chrono::milliseconds(choice.any_scale(12)));
+        }
+        world.run_until(ud::never);
+        for (size_t i = 0; i < hurried.size(); ++i) {
+            const Fate& fate = world.fates[i];
+            if (hurried[i] && fate.failure == Ending::timed_out) {
+                CHECK_AT_MOST(1, fate.requests);
+                CHECK_EQUAL(1, fate.outcomes);
+            } else {
+                expect_decided_once(fate);
+            }
+        }
+        world.expect_nothing_left();
+    }
+}
+
+DAPPLE_TEST(on_a_good_network_nothing_is_sent_twice_and_records_go_at_once) {
+    Simulation world(1, {});
+    world.longest_decision_ms = 1;
+    for (int i = 0; i < 1000; ++i) world.connect(0, 1);
+    world.run_until(world.now + 1s);
+    for (const Fate& fate : world.fates) expect_decided_once(fate);
+    const Simulation::Host& peer = world.host[1];
+    CHECK_EQUAL(1000, peer.requests_sent_to_it);
+    CHECK_EQUAL(1001, peer.counters[AdapterCounter::records_made]);
+    CHECK_EQUAL(1000, peer.counters[AdapterCounter::records_freed]);
+}
+
+DAPPLE_TEST(a_silent_peer_gets_one_window_at_a_time_and_holds_up_no_other) {
+    Simulation world(1, {});
+    world.longest_decision_ms = 1;
+    world.host[1].deaf = true;
+    for (int i = 0; i < 1000; ++i) world.connect(0, 1);
+    world.connect(0, 2);
+    world.run_until(world.now + 19ms);
+    CHECK_EQUAL(ud::Rules::window, world.host[1].requests_sent_to_it);
+    expect_decided_once(world.fates.back());
+
+    world.fates.pop_back();
+    world.run_until(ud::never);
+    for (const Fate& fate : world.fates) CHECK(fate.failure == Ending::unreachable);
+    world.expect_nothing_left();
+}
+
+DAPPLE_TEST(the_wait_doubles_up_to_its_limit) {
+    Simulation world(1, {});
+    world.host[1].deaf = true;
+    world.connect(0, 1);
+    uint64_t sent = 1;
+    for (const int wait_us :
+         {20'000, 40'000, 80'000, 160'000, 320'000, 640'000, 937'500, 937'500}) {
+        world.run_until(world.now + (wait_us - 1) * 1us);
+        CHECK_EQUAL(sent, world.host[1].requests_sent_to_it);
+        world.run_until(world.now + 1us);
+        CHECK_EQUAL(++sent, world.host[1].requests_sent_to_it);
+    }
+}
+
+DAPPLE_TEST(a_consumer_may_take_far_longer_than_a_silent_peer_is_given) {
+    Simulation world(1, {10, 10, 5});
+    world.longest_decision_ms = 1'000'000;
+    for (int i = 0; i < 10; ++i) world.connect(0, 1);
+    world.run_until(ud::never);
+    for (const Fate& fate : world.fates) expect_decided_once(fate);
+}
+
+DAPPLE_TEST(a_withdrawn_connect_has_no_outcome) {
+    Simulation world(1, {});
+    for (int i = 0; i < 100; ++i) world.connect(0, 1);
+    world.host[0].asker.withdraw_if([](const ud::Inquiry&) { return true; }, world.now);
+    world.run_until(ud::never);
+    for (const Fate& fate : world.fates) CHECK_EQUAL(0, fate.outcomes);
+    world.expect_nothing_left();
+}
+
+// As rdma_cm's do: the kernel repeats a request, even one that has been answered.
+DAPPLE_TEST(a_route_that_repeats_by_itself_carries_only_answers) {
+    struct Counting final : ReturnRoute {
+        explicit Counting(std::vector<Kind>& log) : sent(log) {}
+        const Address& remote() const noexcept override { return address; }
+        void send(Bytes message) noexcept override {
+            sent.push_back(ud::Message::decode(message).value().kind);
+        }
+        std::unique_ptr<Destination> destination(Zone&, Mailbox) const override { return nullptr; }
+
+        std::vector<Kind>& sent;
+        Address address;
+    };
+    Simulation::Host host(ud::Rules({0, 0, 250ms, 66s}, 1s), 1);
+    std::vector<Kind> sent;
+    const ud::Message request{Kind::request, {2, 1}, 1};
+    const ud::Time start = ud::Time() + 1h;
+    CHECK(host.answerer.on_request(request, std::make_unique<Counting>(sent), start));
+    host.answerer.answer({Kind::accept, request.id});
+    host.answerer.advance(start + 66s);
+    CHECK(!host.answerer.on_request(request, std::make_unique<Counting>(sent), start + 66s));
+    CHECK(sent == std::vector{Kind::accept, Kind::accept});
+}
+
+}  // namespace
+}  // namespace dapple::test
