@@ -83,6 +83,9 @@ DAPPLE_TEST(speaks_first_to_an_initiator_without_peer_to_peer_mode) {
     asked.endpoint.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
     asked.endpoint.send({}, 1);
     CHECK_EQUAL(untagged(op::send, 0, 1), asked.peer.get_segment());
+    // This is how siw connects, and it must not be sent an empty Read.
+    asked.endpoint.requests.expect_completion(1);
+    CHECK(!asked.peer.has_input());
 }
 
 DAPPLE_TEST(waits_for_a_read_rtr_and_answers_it) {

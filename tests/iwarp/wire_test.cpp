@@ -173,6 +173,8 @@ DAPPLE_TEST(an_echoed_flag_does_not_make_a_dapple) {
     CHECK(terms(0x12).dapple);
     CHECK(!terms(0x14).dapple);
     CHECK(!terms(0x16).dapple);
+    CHECK(terms(0x10).can_probe);
+    CHECK(!terms(0x14).can_probe);
     CHECK(!terms(0x10).crc);
     CHECK(terms(0x50).crc);
     CHECK_EQUAL(4, terms(0x10).reads_out);

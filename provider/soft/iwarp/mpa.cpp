@@ -81,6 +81,7 @@ const char* GreetingReader::read_header() noexcept {
     greeting_.enhanced = greeting_.revision == 2 && (flags & flag_enhanced) != 0;
     greeting_.dapple =
         (flags & (flag_dapple_request | flag_dapple_reply)) == dapple_flag_of(greeting_.sender);
+    greeting_.echoes = greeting_.sender == Role::responder && (flags & flag_dapple_request) != 0;
     // siw can reject with the request's flags and no data at all.
     if (greeting_.rejected && length < enhancement_size) greeting_.enhanced = false;
 
@@ -150,12 +151,15 @@ Terms agree(Role own, const Greeting& request, const Greeting& reply) noexcept {
     const uint16_t peer_ird = (own == Role::initiator ? reply : request).ird;
     const bool stated = peer_ird != Greeting::unknown_depth;
     const Rtr rtr = reply.write_rtr ? Rtr::write : reply.read_rtr ? Rtr::read : Rtr::none;
+    // siw, if it is busy sending, answers an empty Read with the buffer of its last message. It is
+    // known by not asking for peer-to-peer mode, and by echoing flags.
+    const bool may_be_siw = !request.peer_to_peer || reply.echoes;
     return {
         .crc = request.crc || reply.crc,
         .dapple = request.dapple && reply.dapple && rtr == Rtr::write,
         .rtr = rtr,
         .reads_out = static_cast<uint8_t>(stated ? std::min<uint16_t>(peer_ird, most_reads) : 1),
-        .reads_out_stated = stated};
+        .can_probe = stated && peer_ird != 0 && !may_be_siw};
 }
 
 }  // namespace dapple::soft::iwarp

@@ -22,6 +22,7 @@ struct Greeting {
     bool crc = false;
     bool rejected = false;
     bool dapple = false;
+    bool echoes = false;    // a reply that repeats the request's reserved flag
     bool enhanced = false;  // the rest is on the wire
     bool peer_to_peer = false;
     bool write_rtr = false;
@@ -73,8 +74,8 @@ struct Terms {
     bool crc = false;
     bool dapple = false;  // the flag bits say so, and the first FPDUs will confirm it
     Rtr rtr = Rtr::none;
-    uint8_t reads_out = 0;          // reads and atomics that may be unanswered
-    bool reads_out_stated = false;  // by the peer, rather than assumed
+    uint8_t reads_out = 0;   // reads and atomics that may be unanswered
+    bool can_probe = false;  // an empty Read may be sent at any time
 };
 
 Greeting make_request(bool want_crc) noexcept;

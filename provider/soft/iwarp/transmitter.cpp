@@ -88,7 +88,7 @@ struct Transmitter::Batch {
 void Transmitter::set_terms(const Terms& terms) noexcept {
     crc_ = terms.crc;
     reads_out_ = terms.reads_out;
-    can_probe_ = terms.reads_out_stated && terms.reads_out != 0;
+    can_probe_ = terms.can_probe;
 }
 
 void Transmitter::set_peer(bool dapple) noexcept {
