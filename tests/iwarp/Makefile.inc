@@ -19,3 +19,9 @@ tests_iwarp_stream_fuzzer_SOURCES = \
 tests_iwarp_stream_fuzzer_LDADD = provider/libiwarp.la
 tests_iwarp_stream_fuzzer_LDFLAGS = -fsanitize=fuzzer
 EXTRA_DIST += tests/iwarp/stream.dict
+
+# Needs the lab, and DAPPLE_TEST_IAS naming an IA on its interface sw0.
+check_PROGRAMS += tests/iwarp-siw-tests
+tests_iwarp_siw_tests_SOURCES = tests/iwarp/siw_test.cpp
+tests_iwarp_siw_tests_LDADD = tests/libsupport.la dat/libdat2.la
+tests_iwarp_siw_tests_LDFLAGS = $(TEST_LINK_FLAGS)
