@@ -48,7 +48,6 @@ DAPPLE_IA_TEST(an_exec_is_noticed) {
 }
 
 DAPPLE_IA_TEST(a_surviving_child_does_not_hide_its_parents_death) {
-    require_soft_ia("on verbs the child shares the device's descriptors");
     expect_death_noticed(false, [] {
         if (fork() == 0) {
             for (;;) pause();  // until the runner ends this test's process group

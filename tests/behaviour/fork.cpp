@@ -68,7 +68,6 @@ DAPPLE_IA_TEST(the_child_uses_and_closes_what_it_inherited) {
 DAPPLE_IA_TEST(the_child_opens_an_ia_and_connects_to_its_parent) {
     require_fork_among_threads();
     Pair pair;
-    pair.a.require_soft("librdmacm keeps the parent's device handles in a child");
     Peer child([](Channel& parent) {
         Side self(parent);
         exchange(parent, self, self.ep);
@@ -96,7 +95,6 @@ DAPPLE_IA_TEST(a_write_lands_in_the_parent_and_not_in_the_child) {
 DAPPLE_IA_TEST(a_living_child_holds_no_listener_or_ring) {
     require_fork_among_threads();
     Pair pair;
-    pair.a.require_soft("on verbs the child shares the device's descriptors");
     Listener listener(pair.b);
     Peer child([](Channel& parent) {
         CHECK_EQUAL(0, count_mappings("/memfd:"));

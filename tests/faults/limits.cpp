@@ -174,26 +174,27 @@ DAPPLE_IA_TEST(undecided_connection_requests) {
     connect(first, listener, b.endpoint());
 }
 
-// Four queues of 50,000, as NetPIPE asks. Far more than that many posts pass through each.
+// Four queues of 50,000, as NetPIPE asks. That many posts pass through, a few at a time.
 DAPPLE_IA_TEST(a_deep_queue_costs_memory_only_as_it_is_used) {
     constexpr size_t depth = 50'000;
+    constexpr size_t in_use = 100;
     require_soft_ia(device_limits);
     if (DAPPLE_SANITIZED) skip("a sanitizer's own memory hides the figure");
     const auto resident_after_use = [](DAT_COUNT asked) {
         const int64_t before = resident_bytes();
         Pair pair({.depth = asked, .evd_length = 1024});
-        for (size_t i = 0; i < rounds(2 * depth); ++i) {
-            pair.server.receive({}, i);
-            pair.client.send({}, i);
-            pair.server.receives.polling().expect_completion(i);
-            pair.client.requests.polling().expect_completion(i);
+        for (size_t done = 0; done < rounds(depth); done += in_use) {
+            for (size_t i = 0; i < in_use; ++i) pair.server.receive({}, i);
+            for (size_t i = 0; i < in_use; ++i) pair.client.send({}, i);
+            expect_successes(pair.server.receives, in_use);
+            expect_successes(pair.client.requests, in_use);
         }
         return resident_bytes() - before;
     };
-    const int64_t shallow = resident_after_use(16);
+    const int64_t shallow = resident_after_use(in_use);
     const int64_t deep = resident_after_use(depth);
-    note(text("resident: ", shallow / 1024, " KiB at depth 16, ", deep / 1024, " KiB at depth ",
-              depth));
+    note(text("resident: ", shallow / 1024, " KiB at depth ", in_use, ", ", deep / 1024,
+              " KiB at depth ", depth));
     CHECK_AT_MOST(shallow + 512 * kib, deep);
 
     Pair pair({.depth = depth, .evd_length = 1024});

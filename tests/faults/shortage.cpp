@@ -60,7 +60,10 @@ private:
     void set_up(Host& host) {
         must([&] {
             DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
-            return dat_ia_open(name_.c_str(), 8, &async, &host.ia);
+            const DAT_RETURN code = dat_ia_open(name_.c_str(), 8, &async, &host.ia);
+            // dat_provider_init returns nothing, so a failure there reads as a missing provider.
+            const bool declined = DAT_GET_TYPE(code) == DAT_PROVIDER_NOT_FOUND;
+            return declined ? DAT_RETURN{DAT_INSUFFICIENT_RESOURCES} : code;
         });
         must([&] {
             return dat_ia_query(host.ia, nullptr, DAT_IA_FIELD_ALL, &host.limits, 0, nullptr);

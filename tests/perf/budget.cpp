@@ -2,6 +2,7 @@
 // while both sides poll, and only a few on TCP. One thread drives both sides, so they poll in step.
 #include <unistd.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "tests/perf/meter.hpp"
@@ -10,7 +11,7 @@
 namespace dapple::test {
 namespace {
 
-constexpr size_t steps_per_window = 512;
+constexpr size_t requests_per_window = 256;
 
 // The fixtures allocate, so the measured steps call DAT directly.
 class Driver {
@@ -24,7 +25,11 @@ public:
         for (int i = 0; takes_receive(op) && i < 48; ++i) post_receive();
     }
 
-    std::string link() const { return pair_.client.link(); }
+    // Long enough for the library to see that both sides poll.
+    void poll_both_sides() const {
+        for (int i = 0; i < 1500; ++i)
+            CHECK(!take(pair_.server.receives) && !take(pair_.client.requests));
+    }
 
     void transfer(size_t batch) {
         for (size_t i = 0; i < batch; ++i) CHECK_OK(post_request());
@@ -78,38 +83,54 @@ private:
     DAT_RMR_TRIPLET there_;
 };
 
-// When this thread loses the processor, the library rightly stops trusting it to poll, and that
-// costs calls. So the budget must hold for some whole window: a cost on the path itself is in all.
-void expect_within_budget(const std::string& what, uint64_t calls_per_step,
-                          const std::function<void()>& step) {
-    const Meter meter;
-    const Deadline deadline;
-    const uint64_t allowed = calls_per_step * steps_per_window;
-    Cost best{.allocations = UINT64_MAX, .system_calls = UINT64_MAX};
-    while ((best.allocations > 0 || best.system_calls > allowed) && !deadline.passed()) {
-        Meter::start();
-        for (size_t i = 0; i < steps_per_window; ++i) step();
-        const Cost cost = Meter::stop();
-        if (std::pair(cost.allocations, cost.system_calls) <
-            std::pair(best.allocations, best.system_calls))
-            best = cost;
-    }
-    const Context context(what, ", ", steps_per_window,
-                          " times; calls by number: ", best.describe_calls());
-    CHECK_EQUAL(0, best.allocations);
-    CHECK_AT_MOST(allowed, best.system_calls);
-    if (allowed > 0)
-        note(text(what, ": ", static_cast<double>(best.system_calls) / steps_per_window,
-                  " system calls"));
+struct Load {
+    Op op = Op::send;
+    size_t size = 8;
+    size_t batch = 1;  // requests posted in each step; with none, a step is one empty dequeue
+    Memory memory = Memory::ordinary;
+};
+
+bool is_cheaper(const Cost& one, const Cost& other) {
+    return std::pair(one.allocations, one.system_calls) <
+           std::pair(other.allocations, other.system_calls);
 }
 
-// `tcp_calls` is for both sides together, from the first post to the last event.
-void expect_transfer_budget(Op op, size_t size, size_t batch, uint64_t tcp_calls,
-                            Memory memory = Memory::ordinary) {
+// The cheapest of a few windows on a new connection.
+Cost measure(const Load& load, size_t steps) {
+    Driver driver(load.op, load.size, load.memory);
+    Cost best{.allocations = UINT64_MAX};
+    for (int window = 0; window < 4; ++window) {
+        driver.poll_both_sides();
+        Meter::start();
+        for (size_t i = 0; i < steps; ++i) {
+            if (load.batch == 0) driver.poll_in_vain();
+            if (load.batch != 0) driver.transfer(load.batch);
+        }
+        best = std::min(best, Meter::stop(), is_cheaper);
+    }
+    return best;
+}
+
+// When this thread loses the processor, the library rightly stops trusting that connection to be
+// polled, and that costs calls. So the budget must hold for some whole window: a cost on the path
+// itself is in all of them. `tcp_calls` is for one step, on both sides together.
+void expect_within_budget(const Load& load, uint64_t tcp_calls) {
     require_soft_ia("on verbs the system calls are the driver's");
-    Driver driver(op, size, memory);
-    expect_within_budget(text(batch, " x ", op, " of ", size, " bytes"),
-                         driver.link() == "shm" ? 0 : tcp_calls, [&] { driver.transfer(batch); });
+    const Meter meter;
+    const size_t steps = requests_per_window / std::max<size_t>(load.batch, 1);
+    const uint64_t allowed = Pair().client.link() == "shm" ? 0 : tcp_calls * steps;
+    const Deadline deadline;
+    Cost best = measure(load, steps);
+    while ((best.allocations > 0 || best.system_calls > allowed) && !deadline.passed()) {
+        best = std::min(best, measure(load, steps), is_cheaper);
+    }
+    const std::string what = text(load.batch, " x ", load.op, " of ", load.size, " bytes");
+    const Context context(what, ", ", steps, " times; calls by number: ", best.describe_calls());
+    CHECK_EQUAL(0, best.allocations);
+    CHECK_AT_MOST(allowed, best.system_calls);
+    if (allowed == 0) return;
+    note(text(what, ": ", static_cast<double>(best.system_calls) / static_cast<double>(steps),
+              " system calls"));
 }
 
 }  // namespace
@@ -127,26 +148,22 @@ DAPPLE_TEST(the_meter_counts) {
     CHECK_EQUAL(2, cost.system_calls);
 }
 
-DAPPLE_IA_TEST(an_empty_dequeue) {
-    require_soft_ia("on verbs the system calls are the driver's");
-    const Driver driver(Op::send, 8, Memory::ordinary);
-    expect_within_budget("an empty dequeue", driver.link() == "shm" ? 0 : 1,
-                         [&] { driver.poll_in_vain(); });
-}
+DAPPLE_IA_TEST(an_empty_dequeue) { expect_within_budget({.batch = 0}, 1); }
 
 DAPPLE_IA_TEST(small_transfers) {
-    for (const Op op : Adapter().operations()) expect_transfer_budget(op, 8, 1, 8);
+    for (const Op op : Adapter().operations()) expect_within_budget({.op = op}, 8);
 }
 
-DAPPLE_IA_TEST(a_burst_of_small_sends) { expect_transfer_budget(Op::send, 8, 32, 16); }
+DAPPLE_IA_TEST(a_burst_of_small_sends) { expect_within_budget({.batch = 32}, 16); }
 
 DAPPLE_IA_TEST(larger_transfers) {
-    for (const Op op : {Op::send, Op::write, Op::read}) expect_transfer_budget(op, 16 * kib, 1, 10);
+    for (const Op op : {Op::send, Op::write, Op::read}) expect_within_budget({op, 16 * kib}, 10);
 }
 
 DAPPLE_IA_TEST(transfers_to_allocator_memory) {
-    for (const Op op : {Op::write, Op::read, Op::fetch_add})
-        expect_transfer_budget(op, 8, 1, 8, Memory::allocator);
+    for (const Op op : {Op::write, Op::read, Op::fetch_add}) {
+        expect_within_budget({.op = op, .memory = Memory::allocator}, 8);
+    }
 }
 
 }  // namespace dapple::test
