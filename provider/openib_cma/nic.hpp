@@ -40,6 +40,7 @@ private:
     class NobodysEvents final : public EventQueue {
     public:
         using EventQueue::set_source;
+        void interrupt_sleep() noexcept override {}
 
     private:
         void announce() noexcept override {}
