@@ -45,7 +45,9 @@ capture_dtest() {
     frames=$(grep -c 'ULPDU length:' "$work/dissection.out")
     good=$(grep -c 'Good CRC32' "$work/dissection.out")
     ((frames >= 400 && good == frames)) || faults+=("$good of $frames frames have a good CRC")
-    bad=$(grep -iE -m 3 'malformed|bad crc|^Data \(' "$work/dissection.out")
+    # Data straight after TCP's header is data that no iWARP dissector would take.
+    bad=$(grep -iE -m 3 'malformed|bad crc' "$work/dissection.out"
+        grep -B 1 '^Data (' "$work/dissection.out" | grep -m 3 '^Transmission Control')
     [[ -z $bad ]] || faults+=("tshark said: $bad")
     end
 }

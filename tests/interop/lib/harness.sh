@@ -166,6 +166,7 @@ finish() {
 expect() {
     local side=$1 pattern
     shift
+    ((${#faults[@]} < 3)) || return 0 # the rest would follow from those
     for pattern; do said "$side" "$pattern" || faults+=("the $side never said: $pattern"); done
 }
 
