@@ -19,6 +19,7 @@ DAPPLE_TEST(a_short_array_gets_the_first_providers) {
     setenv("DAT_OVERRIDE", text("/proc/self/fd/", file).c_str(), 1);
     std::vector<DAT_PROVIDER_INFO> found(entries + 1);
     std::vector<DAT_PROVIDER_INFO*> list;
+    list.reserve(found.size());
     for (DAT_PROVIDER_INFO& each : found) list.push_back(&each);
 
     DAT_COUNT count = 0;
