@@ -8,6 +8,8 @@ provider_libverbs_la_SOURCES = \
 	provider/openib_cma/completion_room.cpp \
 	provider/openib_cma/completions.cpp provider/openib_cma/completions.hpp \
 	provider/openib_cma/connection.cpp provider/openib_cma/connection.hpp \
+	provider/openib_cma/datagram_port.cpp provider/openib_cma/datagram_port.hpp \
+	provider/openib_cma/datagram_queues.cpp provider/openib_cma/datagram_queues.hpp \
 	provider/openib_cma/device.cpp provider/openib_cma/device.hpp \
 	provider/openib_cma/disconnection.cpp \
 	provider/openib_cma/handles.hpp \

@@ -10,32 +10,6 @@
 namespace dapple::verbs {
 namespace {
 
-Address destination(const Device& device, const ConnectSpec& to) {
-    // A listener on this host has a device's address, never the loopback one.
-    const bool this_host = to.remote.is_loopback() || to.remote.is_wildcard();
-    const Address& host = this_host ? device.address() : to.remote;
-    if (host.family() != device.address().family()) {
-        fail(error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED),
-             "an IA at %s cannot reach %s; open one whose address is of the same family",
-             device.address().host().c_str(), host.host().c_str());
-    }
-    return host.with_port(wire::port_of(to.qualifier));
-}
-
-CmId source_id(Nic& nic, CmTarget& target, uint8_t type_of_service) {
-    CmId id = nic.cm.create_id(&target);
-    if (!bind_source(*id, nic.device.address(), nic.device.is_iwarp())) {
-        fail(error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE),
-             "cannot connect from %s on %s: %s", nic.device.address().host().c_str(),
-             nic.device.name(), errno_text(errno).c_str());
-    }
-    if (type_of_service != 0 && rdma_set_option(id.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS,
-                                                &type_of_service, sizeof type_of_service) != 0) {
-        fail_errno("set the type of service");
-    }
-    return id;
-}
-
 uint8_t read_depth(uint32_t wanted, uint32_t limit) {
     return static_cast<uint8_t>(std::min(wanted, limit));
 }
@@ -48,7 +22,7 @@ Connection::Connection(Nic& nic, const ChannelSpec& spec, const ConnectSpec& to)
     : nic_(nic),
       owner_(spec.owner),
       state_(State::resolving),
-      remote_(destination(nic.device, to)),
+      remote_(destination_of(nic.device, to)),
       private_data_(to.private_data.begin(), to.private_data.end()),
       review_(nic.owner.reactor, [this] { review(); }),
       id_(source_id(nic, *this, to.type_of_service)),

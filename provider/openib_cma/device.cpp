@@ -1,5 +1,7 @@
 #include "provider/openib_cma/device.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -80,7 +82,25 @@ Device::Device(const Location& location)
         fail(bare(DAT_INTERNAL_ERROR), "cannot query port %u of %s: %s", port_,
              ibv_get_device_name(device), errno_text(problem).c_str());
     }
+    mtu_ = reported_mtu(port_attributes_.active_mtu);
     capabilities_ = describe();
+}
+
+// The standard counters are the port's. A driver keeps its own for the port or the whole device.
+std::optional<uint64_t> Device::read_counter(std::string_view counter) const {
+    const std::string device = context()->device->ibdev_path;
+    const std::string port = device + "/ports/" + std::to_string(port_);
+    for (std::string path :
+         {port + "/counters/", port + "/hw_counters/", device + "/hw_counters/"}) {
+        path += counter;
+        const Descriptor file =
+            Descriptor::open([&] { return open(path.c_str(), O_RDONLY | O_CLOEXEC); });
+        std::array<char, 32> text{};
+        if (file && read(file.get(), text.data(), text.size() - 1) > 0) {
+            return std::strtoull(text.data(), nullptr, 10);
+        }
+    }
+    return std::nullopt;
 }
 
 Capabilities Device::describe() const {
@@ -125,6 +145,7 @@ Capabilities Device::describe() const {
     can.request_scratch = can.receive_scratch = sizeof(Ticket);
 
     can.immediate_data = !is_iwarp();
+    can.datagrams = !is_iwarp();
     can.atomics = !is_iwarp() && limits_.atomic_cap != IBV_ATOMIC_NONE;
     constexpr uint32_t siw_vendor = 0x626d74;  // which ignores the address that a region is given
     can.zero_based = limits_.vendor_id != siw_vendor;
@@ -149,7 +170,7 @@ std::vector<std::pair<std::string, std::string>> Device::named_attributes() cons
         {"DAT_IB_RDMA_READ", limits_.max_qp_init_rd_atom != 0 ? "TRUE" : "FALSE"},
         {"DAT_IB_NODE_GUID", grouped_hex(std::as_bytes(std::span(&limits_.node_guid, 1)))},
         {"DAT_IB_GID", grouped_hex(std::as_bytes(std::span(gid.raw)))},
-        {"DAT_IB_TRANSPORT_MTU", std::to_string(reported_mtu(port_attributes_.active_mtu))},
+        {"DAT_IB_TRANSPORT_MTU", std::to_string(mtu_)},
         {"DAT_IB_PORT_STATUS", name_of(port_attributes_.state)},
         {"DAT_IB_PORT_NUMBER", std::to_string(port_)},
     };

@@ -23,6 +23,10 @@ public:
     const ibv_port_attr& port_attributes() const noexcept { return port_attributes_; }
     const Capabilities& capabilities() const noexcept { return capabilities_; }
 
+    // As it is reported, which a setting may lower.
+    uint32_t mtu() const noexcept { return mtu_; }
+    std::optional<uint64_t> read_counter(std::string_view counter) const;
+
     bool is_iwarp() const noexcept {
         return context()->device->transport_type == IBV_TRANSPORT_IWARP;
     }
@@ -42,6 +46,7 @@ private:
     uint8_t port_;
     ibv_device_attr limits_{};
     ibv_port_attr port_attributes_{};
+    uint32_t mtu_ = 0;
     Capabilities capabilities_;
 };
 

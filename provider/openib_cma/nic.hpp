@@ -49,4 +49,9 @@ private:
     NobodysEvents nobodys_;
 };
 
+// The two ends of an attempt: the listener's address, and an identifier bound to the IA's.
+Address destination_of(const Device& device, const ConnectSpec& to);
+CmId source_id(Nic& nic, CmTarget& target, uint8_t type_of_service,
+               rdma_port_space space = RDMA_PS_TCP);
+
 }  // namespace dapple::verbs

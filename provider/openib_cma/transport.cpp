@@ -1,6 +1,7 @@
 #include "provider/openib_cma/transport.hpp"
 
 #include "provider/openib_cma/connection.hpp"
+#include "provider/openib_cma/datagram_port.hpp"
 #include "provider/openib_cma/listener.hpp"
 #include "provider/openib_cma/window.hpp"
 
@@ -16,6 +17,9 @@ public:
         return nic_.device.capabilities();
     }
     const Address& address() const noexcept override { return nic_.device.address(); }
+    std::optional<uint64_t> device_counter(std::string_view name) const override {
+        return nic_.device.read_counter(name);
+    }
 
     std::unique_ptr<Zone> create_zone() override {
         return std::make_unique<Domain>(nic_.device, inline_limit_);
@@ -38,11 +42,18 @@ public:
         return std::make_unique<Connection>(nic_, spec, to);
     }
     std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, InvitationHandler handler) override {
-        return verbs::listen(nic_, qualifier, std::move(handler));
+        std::unique_ptr<Listener> listener = verbs::listen(nic_, qualifier, std::move(handler));
+        if (!listener || !capabilities().datagrams) return listener;
+        return datagrams_.listen(qualifier, std::move(listener));
+    }
+
+    DatagramPort* datagrams() noexcept override {
+        return capabilities().datagrams ? &datagrams_ : nullptr;
     }
 
 private:
     Nic nic_;
+    CmDatagramPort datagrams_{nic_};
     const uint32_t inline_limit_ =
         static_cast<uint32_t>(settings::read_number(settings::max_inline));
 };

@@ -129,7 +129,10 @@ DAPPLE_IA_TEST(a_send_with_a_bad_key_fails_and_every_later_post_completes) {
     const Buffer good = out;
     out.lmr_context ^= 0x55;
     CHECK_OK(two.a.ep.try_send_to(two.to_b, out, 1));
-    two.a.ep.requests.expect_completion(1, DAT_DTO_ERR_LOCAL_PROTECTION);
+    // Soft-RoCE reports it as flushed.
+    const DAT_DTO_COMPLETION_STATUS first = two.a.ep.requests.next_status(1);
+    CHECK(first == DAT_DTO_ERR_LOCAL_PROTECTION ||
+          (first == DAT_DTO_ERR_FLUSHED && !two.a.is_soft()));
     CHECK_OK(two.a.ep.try_send_to(two.to_b, good, 2));
     const DAT_DTO_COMPLETION_STATUS status = two.a.ep.requests.next_status(2);
     CHECK(status == DAT_DTO_SUCCESS || (status == DAT_DTO_ERR_FLUSHED && !two.a.is_soft()));

@@ -1,0 +1,280 @@
+#include "provider/openib_cma/datagram_port.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "dat/common/status.hpp"
+#include "provider/core/sys/wire_fields.hpp"
+#include "provider/openib_cma/datagram_queues.hpp"
+#include "provider/openib_cma/wire.hpp"
+
+namespace dapple::verbs {
+namespace {
+
+using namespace std::chrono_literals;
+
+// What rdma_cm leaves of InfiniBand's SIDR_REQ and SIDR_REP.
+constexpr size_t request_room = 180;
+constexpr size_t reply_room = 136;
+// The statuses of a SIDR_REP that is no accept.
+constexpr int no_listener = 1;
+constexpr int turned_away = 2;
+
+// In front of a request: the asker's end of the path. rdma_cm tells the listener nothing of it.
+constexpr size_t path_size = 24;
+static_assert(path_size + reply_room <= request_room);
+
+void put_path(FieldWriter& out, const ibv_sa_path_rec& path) noexcept {
+    out.put(std::as_bytes(std::span(path.sgid.raw))).put(be16toh(path.slid));
+    out.put(path.sl).put(path.rate).put(path.hop_limit).put(path.traffic_class).put(uint16_t{0});
+}
+
+// All but this end's port and GID.
+ibv_ah_attr get_path(FieldReader& in, bool roce) noexcept {
+    ibv_ah_attr path{};
+    std::memcpy(path.grh.dgid.raw, in.take(sizeof(ibv_gid)).data(), sizeof(ibv_gid));
+    path.dlid = in.get<uint16_t>();
+    path.sl = in.get<uint8_t>();
+    path.static_rate = in.get<uint8_t>();
+    path.grh.hop_limit = in.get<uint8_t>();
+    path.grh.traffic_class = in.get<uint8_t>();
+    in.get<uint16_t>();
+    path.is_global = roce || path.grh.hop_limit > 1 ? 1 : 0;
+    return path;
+}
+
+// With an identifier it is that of a request, which takes one answer.
+class WayBack final : public ReturnRoute, CmTarget {
+public:
+    WayBack(const Address& remote, const ibv_ah_attr& path, CmId id = nullptr) noexcept
+        : remote_(remote), path_(path), id_(std::move(id)) {
+        if (id_) id_->context = static_cast<CmTarget*>(this);
+    }
+
+    const Address& remote() const noexcept override { return remote_; }
+    std::unique_ptr<Destination> destination(Zone& zone, Mailbox mailbox) const override {
+        return create_destination(zone, path_, mailbox);
+    }
+
+    void send(Bytes message) noexcept override {
+        if (!id_) return;
+        rdma_conn_param reply{};
+        reply.private_data = message.data();
+        reply.private_data_len = static_cast<uint8_t>(message.size());
+        rdma_accept(id_.get(), &reply);
+        id_.reset();
+    }
+
+private:
+    void on_cm_event(const rdma_cm_event& event) override {
+        if (event.event == RDMA_CM_EVENT_DEVICE_REMOVAL) id_.reset();
+    }
+
+    const Address remote_;
+    const ibv_ah_attr path_;
+    CmId id_;
+};
+
+}  // namespace
+
+// Takes an identifier only when it has its message, so those in use are as few as the window.
+class CmDatagramPort::Dialled final : public Route, CmTarget {
+public:
+    Dialled(CmDatagramPort& port, const ConnectSpec& to, uint64_t token)
+        : port_(port),
+          nic_(port.nic_),
+          remote_(destination_of(nic_.device, to)),
+          token_(token),
+          type_of_service_(to.type_of_service),
+          retries_left_(nic_.address_resolution.retries),
+          timer_(nic_.owner.reactor, [this] { begin(); }) {}
+
+    const Address& remote() const noexcept override { return remote_; }
+
+    void send(Bytes message) noexcept override {
+        size_ = FieldWriter(message_).put(message).written().size();
+        timer_.start();
+    }
+
+private:
+    void begin() {
+        const DAT_RETURN outcome = guarded(
+            "connect", [&] { id_ = source_id(nic_, *this, type_of_service_, RDMA_PS_UDP); });
+        if (outcome != DAT_SUCCESS) return give_up(Ending::broken);
+        const int timeout = nic_.address_resolution.timeout_ms;
+        check(rdma_resolve_addr(id_.get(), nullptr, remote_.get(), timeout));
+    }
+
+    void on_cm_event(const rdma_cm_event& event) override {
+        switch (event.event) {
+            case RDMA_CM_EVENT_ADDR_RESOLVED:
+                return check(rdma_resolve_route(id_.get(), nic_.route_resolution.timeout_ms));
+            case RDMA_CM_EVENT_ROUTE_RESOLVED: return check(send_request());
+            case RDMA_CM_EVENT_ESTABLISHED: return on_reply(event);
+            case RDMA_CM_EVENT_ADDR_ERROR:
+            case RDMA_CM_EVENT_ROUTE_ERROR:
+                if (event.status != -ETIMEDOUT || retries_left_ == 0) break;
+                --retries_left_;
+                return begin_again({});
+            case RDMA_CM_EVENT_UNREACHABLE:
+                if (event.status != no_listener && event.status != turned_away) break;
+                return on_refusal(event.status);
+            case RDMA_CM_EVENT_DEVICE_REMOVAL: break;
+            default: return;
+        }
+        give_up(Ending::unreachable);
+    }
+
+    int send_request() noexcept {
+        std::array<std::byte, request_room> buffer;
+        FieldWriter out(buffer);
+        put_path(out, *id_->route.path_rec);
+        const Bytes data = out.put(Bytes(message_).first(size_)).written();
+        rdma_conn_param request{};
+        request.private_data = data.data();
+        request.private_data_len = static_cast<uint8_t>(data.size());
+        return rdma_connect(id_.get(), &request);
+    }
+
+    void on_reply(const rdma_cm_event& event) {
+        DatagramOwner& owner = *port_.owner_;
+        const uint64_t token = token_;
+        guarded("connect", [&] {
+            owner.on_message(private_data_of(event), 0,
+                             std::make_unique<WayBack>(remote_, event.param.ud.ah_attr));
+        });
+        // This route is gone by now, unless the reply was some other program's.
+        owner.on_failed(token, Ending::refused);
+    }
+
+    // Programs connect just before their peer listens. A request is turned away when the peer's
+    // kernel has too many that it has yet to read.
+    void on_refusal(int status) noexcept {
+        const Clock::time_point now = Clock::now();
+        first_refused_ = std::min(first_refused_, now);
+        const Clock::duration refused_for = now - first_refused_;
+        constexpr Clock::duration crowding = 10s;
+        if (refused_for >= (status == no_listener ? port_.grace_ : crowding)) {
+            return give_up(Ending::refused);
+        }
+        nic_.owner.traffic.add(TrafficCounter::retransmissions);
+        begin_again(refused_for + 10ms);
+    }
+
+    void begin_again(Clock::duration delay) noexcept {
+        id_.reset();
+        timer_.start(delay);
+    }
+    void check(int outcome) noexcept {
+        if (outcome != 0) give_up(Ending::unreachable);
+    }
+    // Destroys this.
+    void give_up(Ending ending) noexcept { port_.owner_->on_failed(token_, ending); }
+
+    CmDatagramPort& port_;
+    Nic& nic_;
+    Address remote_;
+    const uint64_t token_;
+    const uint8_t type_of_service_;
+    uint32_t retries_left_;
+    Clock::time_point first_refused_ = Clock::time_point::max();
+    std::array<std::byte, reply_room> message_{};
+    size_t size_ = 0;
+    Timer timer_;
+    CmId id_;
+};
+
+class CmDatagramPort::MessageListener final : public Listener, CmTarget {
+public:
+    MessageListener(CmDatagramPort& port, DAT_CONN_QUAL qualifier,
+                    std::unique_ptr<Listener> connections)
+        : port_(port),
+          qualifier_(qualifier),
+          connections_(std::move(connections)),
+          id_(port.nic_.cm.create_id(this, RDMA_PS_UDP)) {}
+
+    // False, with errno set, if it cannot.
+    bool listen() noexcept {
+        constexpr int backlog = 1 << 16;  // which the kernel lowers
+        Address at = port_.nic_.device.address().with_port(wire::port_of(qualifier_));
+        return rdma_bind_addr(id_.get(), at.get()) == 0 && rdma_listen(id_.get(), backlog) == 0;
+    }
+
+private:
+    void on_cm_event(const rdma_cm_event& event) override {
+        if (event.event == RDMA_CM_EVENT_DEVICE_REMOVAL) id_.reset();
+        if (event.event != RDMA_CM_EVENT_CONNECT_REQUEST) return;
+        CmId id(event.id);
+        FieldReader in(private_data_of(event));
+        if (in.rest().size() < path_size) {
+            return port_.nic_.owner.traffic.add(TrafficCounter::malformed_frames);
+        }
+        const Device& device = port_.nic_.device;
+        ibv_ah_attr path = get_path(in, device.is_roce());
+        path.port_num = device.port();
+        if (path.is_global != 0) {
+            path.grh.sgid_index = port_.index_of(id->route.addr.addr.ibaddr.sgid);
+        }
+        const Address remote = Address::from(rdma_get_peer_addr(id.get())).value_or(Address());
+        port_.owner_->on_message(in.rest(), qualifier_,
+                                 std::make_unique<WayBack>(remote, path, std::move(id)));
+    }
+
+    CmDatagramPort& port_;
+    const DAT_CONN_QUAL qualifier_;
+    const std::unique_ptr<Listener> connections_;
+    CmId id_;
+};
+
+CmDatagramPort::CmDatagramPort(Nic& nic)
+    : nic_(nic), grace_(settings::read_milliseconds(settings::connect_grace_ms)) {}
+
+DatagramPort::Traits CmDatagramPort::traits() const noexcept {
+    // Linux sends a request 16 times, 4 seconds apart.
+    return {.mtu = nic_.device.mtu(),
+            .message_size = reply_room,
+            .round_trip = 250ms,
+            .repeats_for = 66s};
+}
+
+std::unique_ptr<DatagramQueues> CmDatagramPort::create_queues(const ChannelSpec& spec) {
+    return create_datagram_queues(nic_, spec);
+}
+
+std::unique_ptr<Route> CmDatagramPort::dial(const ConnectSpec& to, uint64_t token) {
+    return std::make_unique<Dialled>(*this, to, token);
+}
+
+std::unique_ptr<Listener> CmDatagramPort::listen(DAT_CONN_QUAL qualifier,
+                                                 std::unique_ptr<Listener> connections) {
+    auto listener = std::make_unique<MessageListener>(*this, qualifier, std::move(connections));
+    if (listener->listen()) return listener;
+    if (errno == EADDRINUSE || errno == EADDRNOTAVAIL || errno == EBUSY) return nullptr;
+    fail_errno("listen for datagram endpoints");
+}
+
+// RoCE lists an address once for each of its versions, and rdma_cm prefers the second.
+uint8_t CmDatagramPort::index_of(const ibv_gid& gid) {
+    const Device& device = nic_.device;
+    const auto holds_it = [&](uint32_t index, ibv_gid_entry& entry) {
+        return ibv_query_gid_ex(device.context(), device.port(), index, &entry, 0) == 0 &&
+               std::ranges::equal(entry.gid.raw, gid.raw);
+    };
+    ibv_gid_entry entry{};
+    if (!own_gid_ || !holds_it(own_gid_->gid_index, entry)) {
+        own_gid_.reset();
+        const int entries = std::min(device.port_attributes().gid_tbl_len, UINT8_MAX + 1);
+        for (int index = 0; index < entries; ++index) {
+            if (!holds_it(index, entry)) continue;
+            own_gid_ = entry;
+            if (entry.gid_type != IBV_GID_TYPE_ROCE_V1) break;
+        }
+    }
+    if (!own_gid_) {
+        fail(bare(DAT_INVALID_ADDRESS), "%s has no GID for %s", device.name(),
+             device.address().host().c_str());
+    }
+    return static_cast<uint8_t>(own_gid_->gid_index);
+}
+
+}  // namespace dapple::verbs
