@@ -28,6 +28,8 @@ expect_both() {
 
 dtest() {
     begin dtest "$@" || return 0
+    # With -c it complains, and tries again, whenever the CNO names its other EVD.
+    local harmless='WARNING: CNO notification: without EVD'
     pair dtest "$@"
     expect_both 'DAPL Test Complete\. PASSED'
     local side
