@@ -22,8 +22,7 @@ public:
             start_again();
         }
         for (const Host& host : hosts_) {
-            CHECK_OK(
-                Shortage::exposed([&] { return dat_ia_close(host.ia, DAT_CLOSE_ABRUPT_FLAG); }));
+            must([&] { return dat_ia_close(host.ia, DAT_CLOSE_ABRUPT_FLAG); });
         }
     }
 
