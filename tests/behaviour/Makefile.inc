@@ -3,6 +3,7 @@ TESTS += tests/behaviour-tests
 tests_behaviour_tests_SOURCES = \
 	tests/behaviour/progress.cpp \
 	tests/behaviour/last_bytes.cpp \
+	tests/behaviour/trapped_tail.cpp \
 	tests/behaviour/order.cpp \
 	tests/behaviour/late_receive.cpp \
 	tests/behaviour/completion.cpp \
