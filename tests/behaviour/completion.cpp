@@ -226,6 +226,7 @@ DAPPLE_IA_TEST(threads_share_an_endpoint_and_its_evds) {
         spin_until([&] { return take_one(), completed == total; }, "the last completion");
     };
     std::vector<Thread> workers;
+    workers.reserve(threads);
     for (size_t t = 0; t < threads; ++t) workers.emplace_back([&, t] { work(t); });
 
     std::array<size_t, threads> arrived{};

@@ -218,6 +218,7 @@ DAPPLE_IA_TEST(atomics_from_several_connections_lose_no_update) {
             }
         };
         std::vector<Thread> threads;
+        threads.reserve(clients);
         for (size_t i = 0; i < clients; ++i) threads.emplace_back(draw_tickets);
         threads.clear();
         CHECK_EQUAL(clients * each, word.word());

@@ -217,6 +217,7 @@ DAPPLE_IA_TEST(a_connection_costs_at_most_one_descriptor) {
     };
     const int before = count_descriptors();
     std::vector<std::pair<Endpoint, Endpoint>> ends;
+    ends.reserve(count);
     for (int i = 0; i < count; ++i) {
         ends.emplace_back(pair.a.endpoint(like(pair.client)), pair.b.endpoint(like(pair.server)));
     }

@@ -103,6 +103,7 @@ void expect_stored_once(const Buffer& arena, const Layout& layout) {
 
 Segments segments_of(const Buffer& arena, const Layout& layout) {
     std::vector<Buffer> pieces;
+    pieces.reserve(layout.size());
     for (const Piece& piece : layout) pieces.push_back(arena.slice(piece.offset, piece.size));
     return pieces;
 }
@@ -162,6 +163,7 @@ void watch_reads(Memory memory, const std::vector<Layout>& layouts) {
     });
     Side self(peer);
     std::vector<Buffer> sources;
+    sources.reserve(seeds);
     for (uint64_t seed = 0; seed < seeds; ++seed) sources.push_back(peer.get<Buffer>());
     const Buffer arena = self.buffer(arena_size);
     for (size_t i = 0; i < layouts.size(); ++i) {

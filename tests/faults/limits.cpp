@@ -67,6 +67,7 @@ DAPPLE_IA_TEST(segments) {
                             pair.a.endpoint_attributes({.segments = most + 1}));
     const auto pieces = [](const Buffer& buffer, DAT_COUNT count) {
         std::vector<Buffer> all;
+        all.reserve(static_cast<size_t>(count));
         for (DAT_COUNT i = 0; i < count; ++i)
             all.push_back(buffer.slot(static_cast<size_t>(i), 100));
         return Segments(all);

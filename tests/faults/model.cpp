@@ -101,6 +101,7 @@ void run_model(size_t lane_count) {
     std::deque<Lane> lanes;
     for (size_t i = 0; i < lane_count; ++i) lanes.emplace_back(a, b, seed * 16 + i);
     std::vector<Thread> threads;
+    threads.reserve(lane_count);
     for (Lane& lane : lanes) {
         threads.emplace_back([&] { lane.run((requests + lane_count - 1) / lane_count); });
     }
