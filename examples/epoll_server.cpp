@@ -70,9 +70,13 @@ private:
         const dat::Local message = client.region.local(client.buffers[client.receiving]);
         client.receiving ^= 1;
         std::error_code error;
-        const dat::Post post{.cookie = received.cookie, .error = &error};
-        client.ep.receive(client.region.local(client.buffers[client.receiving]), post);
-        if (!error) client.ep.send(dat::slice(message, 0, received.length), post);
+        client.ep.receive(client.region.local(client.buffers[client.receiving]),
+                          {.cookie = received.cookie, .error = &error});
+        // Suppressed: a completion would hold its place in the queue until it was dequeued.
+        if (!error) {
+            client.ep.send(dat::slice(message, 0, received.length),
+                           {.flags = dat::suppress, .error = &error});
+        }
         if (error) client.ep.disconnect(DAT_CLOSE_ABRUPT_FLAG);
     }
 

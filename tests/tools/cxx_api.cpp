@@ -202,7 +202,7 @@ DAPPLE_IA_TEST(each_extension_has_its_own_event_type) {
     a.ep.fetch_add(old, word, 0);
     a.done<dat::FetchAddCompleted>();
     CHECK_EQUAL(5, a.memory.word);
-    CHECK_EQUAL(2, dat::counter(a.ep, "DCNT_EP_POST_FETCH_ADD"));
+    CHECK_EQUAL(2, dat::counter(a.ep, "fetch_adds"));
 }
 
 DAPPLE_IA_TEST(a_rejection_and_a_flush_become_errors) {

@@ -49,7 +49,7 @@ def dtestx_sends_datagrams(flags, count):
 @test(*on_each_ia())
 def dtestx_prints_counters(ia):
     for side in pair("dtestx", ia, "-p"):
-        side.ends(0, r"(?i)post_fetch_add +2\n", r"(?i)post_cmp_swap +1\n", PASSED["dtestx"])
+        side.ends(0, r"fetch_adds +2\n", r"compare_swaps +1\n", PASSED["dtestx"])
 
 
 @test()
