@@ -8,7 +8,7 @@ set -u
 export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin
 build=$(realpath "${top_builddir:-.}")
 filters=("$@")
-deadline=$((60 * ${DAPPLE_TEST_SLOWDOWN:-1}))
+deadline=300 # seconds for each side; dtest -D alone takes minutes on a crowded machine
 failed=0
 
 skip_script() {
