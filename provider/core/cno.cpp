@@ -88,6 +88,11 @@ void Cno::update(Evd& evd, bool may_trigger, bool has_events) noexcept {
     }
 }
 
+void Cno::withdraw(Evd& evd) noexcept {
+    const std::lock_guard guard(lock_);
+    if (!evd.has_arrivals()) move(evd, Standing::quiet);
+}
+
 void Cno::attach(Evd& evd) {
     Members node{&evd};
     const std::lock_guard guard(lock_);

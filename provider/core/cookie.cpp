@@ -63,6 +63,14 @@ Cookie* CookiePool::fresh() noexcept {
     return cookie;
 }
 
+Cookie* CookiePool::take() noexcept {
+    // Looked at first: one that is given back after take_used() must not make room for a new one.
+    if (taken_ - returned_.load(std::memory_order_acquire) >= depth_) return nullptr;
+    if (Cookie* const used = take_used()) return used;
+    taken_ += 1;
+    return fresh();
+}
+
 void CookiePool::reserve(uint32_t depth, SpinLock& queue_lock) {
     if (depth <= capacity_) return;
     // At least doubling keeps the chain of blocks short.

@@ -137,18 +137,26 @@ public:
 
     explicit CookiePool(const Shape& shape);
 
-    // These four need the queue's lock. take() gives null when the queue is full.
-    Cookie* take() noexcept {
+    // These five need the queue's lock. take() gives null when the queue is full, and take_used()
+    // also when it would have to touch new memory.
+    Cookie* take() noexcept;
+    Cookie* take_used() noexcept {
         // Pairs with give_back(), whose list links it makes visible.
         const uint64_t returned = returned_.load(std::memory_order_acquire);
-        if (taken_ - returned >= depth_) [[unlikely]]
+        const uint64_t taken = taken_;
+        if (taken - returned >= depth_) [[unlikely]]
             return nullptr;
-        taken_ += 1;
-        if (spare_ != nullptr) return std::exchange(spare_, static_cast<Cookie*>(spare_->next));
-        if (reused_ == returned) [[unlikely]]
-            return fresh();
-        ++reused_;
-        return std::exchange(oldest_, static_cast<Cookie*>(oldest_->next));
+        Cookie* cookie = spare_;
+        if (cookie != nullptr) {
+            spare_ = static_cast<Cookie*>(cookie->next);
+        } else if (reused_ != returned) {
+            ++reused_;
+            cookie = std::exchange(oldest_, static_cast<Cookie*>(oldest_->next));
+        } else {
+            return nullptr;
+        }
+        taken_ = taken + 1;
+        return cookie;
     }
     void put_back(Cookie& cookie) noexcept {
         cookie.next = std::exchange(spare_, &cookie);

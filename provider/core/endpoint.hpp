@@ -106,9 +106,13 @@ private:
     void closed(Ending ending, Bytes reject_data) noexcept override;
     bool holds_shared_receives(uint32_t count) noexcept override;
 
-    [[gnu::cold]] DAT_RETURN post_slowly(Request request) noexcept;
-    [[gnu::cold]] DAT_RETURN post_receive_slowly(SegmentList segments, DAT_DTO_COOKIE context,
-                                                 DAT_COMPLETION_FLAGS flags) noexcept;
+    // A Request's fields, since a structure would be built on the fast path too.
+    [[gnu::noinline]] DAT_RETURN post_any(
+        DAT_COUNT count, const DAT_LMR_TRIPLET* first, DAT_DTO_COOKIE context,
+        DAT_COMPLETION_FLAGS flags, const Operands* operands,
+        std::pair<Opcode, uint32_t> opcode_and_immediate) noexcept;
+    [[gnu::noinline]] DAT_RETURN post_any_receive(SegmentList segments, DAT_DTO_COOKIE context,
+                                                  DAT_COMPLETION_FLAGS flags) noexcept;
     void begin_attempt(std::unique_ptr<Channel> channel, DAT_EP_STATE state) noexcept;
     void on_deadline() noexcept;
     void abort(Ending ending) noexcept;
@@ -123,6 +127,7 @@ private:
     void flush_parked() noexcept;
     void announce(DAT_EVENT_NUMBER number, Bytes private_data) noexcept;
     uint32_t receives_held() const noexcept;
+    uint64_t progress() const noexcept;
     bool within_watermarks(uint32_t held) noexcept;
 
     // Set while posts may go straight to the channel.
@@ -150,7 +155,7 @@ private:
     // Allocated before an attempt begins, so that its events cannot be lost.
     std::array<std::unique_ptr<Announcement>, 2> announcements_;
     Timer deadline_;
-    uint64_t finished_at_deadline_ = 0;
+    uint64_t progress_at_deadline_ = 0;
     bool active_ = false;
     DAT_CONN_QUAL qualifier_ = 0;
     Path path_;

@@ -176,6 +176,10 @@ void Endpoint::abort(Ending ending) noexcept {
     if (channel_) channel_->abort(ending);
 }
 
+uint64_t Endpoint::progress() const noexcept {
+    return requests.finished() + receives.finished() + channel_->progress();
+}
+
 void Endpoint::disconnect(DAT_CLOSE_FLAGS flags) {
     require(flags == DAT_CLOSE_ABRUPT_FLAG || flags == DAT_CLOSE_GRACEFUL_FLAG, bad_argument(2));
     if (config_.connectionless()) return;  // as in uDAPL 2.1.10
@@ -188,7 +192,7 @@ void Endpoint::disconnect(DAT_CLOSE_FLAGS flags) {
     counters.add(TrafficCounter::disconnects);
     if (graceful && before == DAT_EP_STATE_CONNECTED) {
         set_state(DAT_EP_STATE_DISCONNECT_PENDING);
-        finished_at_deadline_ = requests.finished() + receives.finished();
+        progress_at_deadline_ = progress();
         deadline_.start(ia().settings().close_timeout);
         guard.unlock();
         return channel_->close_gracefully();
@@ -209,8 +213,8 @@ void Endpoint::on_deadline() noexcept {
             ending = Ending::broken;
             break;
         case DAT_EP_STATE_DISCONNECT_PENDING: {
-            const uint64_t finished = requests.finished() + receives.finished();
-            if (std::exchange(finished_at_deadline_, finished) != finished) {
+            const uint64_t now = progress();
+            if (std::exchange(progress_at_deadline_, now) != now) {
                 return deadline_.start(ia().settings().close_timeout);
             }
             log::warning("%s: graceful disconnect from %s made no progress; flushing its work",

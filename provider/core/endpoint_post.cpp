@@ -29,7 +29,11 @@ DAT_RETURN Endpoint::dispatch(Cookie& cookie, Segments segments,
     return DAT_SUCCESS;
 }
 
-DAT_RETURN Endpoint::post_slowly(Request request) noexcept {
+DAT_RETURN Endpoint::post_any(DAT_COUNT count, const DAT_LMR_TRIPLET* first, DAT_DTO_COOKIE context,
+                              DAT_COMPLETION_FLAGS flags, const Operands* operands,
+                              std::pair<Opcode, uint32_t> opcode_and_immediate) noexcept {
+    const auto [opcode, immediate] = opcode_and_immediate;
+    const Request request{opcode, {count, first}, context, flags, operands, immediate};
     for (bool collected = false;; collected = true) {
         std::unique_lock guard(lock);
         if (!may_post(state_)) return not_connected;
@@ -50,8 +54,8 @@ DAT_RETURN Endpoint::post_slowly(Request request) noexcept {
     }
 }
 
-DAT_RETURN Endpoint::post_receive_slowly(SegmentList segments, DAT_DTO_COOKIE context,
-                                         DAT_COMPLETION_FLAGS flags) noexcept {
+DAT_RETURN Endpoint::post_any_receive(SegmentList segments, DAT_DTO_COOKIE context,
+                                      DAT_COMPLETION_FLAGS flags) noexcept {
     const std::lock_guard guard(lock);
     if (config_.srq) return error(DAT_INVALID_STATE, DAT_INVALID_STATE_SRQ_IN_USE);
     uint32_t length = 0;
@@ -72,7 +76,9 @@ DAT_RETURN Endpoint::post_receive_slowly(SegmentList segments, DAT_DTO_COOKIE co
         return refused;
     }
     receives_posted_.add(length);
-    if (!within_watermarks(receives_held()) && state_ == DAT_EP_STATE_CONNECTED) deadline_.start();
+    if (receive_channel_ == nullptr && !within_watermarks(receives_held()) &&
+        state_ == DAT_EP_STATE_CONNECTED)
+        deadline_.start();
     return DAT_SUCCESS;
 }
 

@@ -25,49 +25,52 @@ inline void Endpoint::prepare_receive(Cookie& cookie, uint32_t length, DAT_DTO_C
     cookie.prepare(Opcode::receive, 0, (flags & quiet_receives_) == 0, length, context, handle());
 }
 
+// The fast path is one segment, an open channel and a free slot. It makes no call before the
+// channel's, so that it has few registers to save.
 [[gnu::always_inline]] inline DAT_RETURN Endpoint::post(const Request& request) noexcept {
-    lock.lock();
-    uint32_t length = 0;
-    Cookie* cookie = nullptr;
-    if (request_channel_ == nullptr ||
-        request.segments.measure(request_pool_->segments(), longest_request_, length) !=
-            DAT_SUCCESS ||
-        (cookie = request_pool_->take()) == nullptr) [[unlikely]] {
+    const auto [opcode, segments, context, flags, operands, immediate] = request;
+    if (segments.count == 1 && segments.first != nullptr && lock.try_lock_first()) [[likely]] {
+        const uint32_t length = segments.first->segment_length;
+        Channel* const channel = request_channel_;
+        Cookie* const cookie =
+            channel != nullptr && length <= longest_request_ ? request_pool_->take_used() : nullptr;
+        if (cookie != nullptr) [[likely]] {
+            prepare(*cookie, request, length);
+            ++requests_posted_;
+            const DAT_RETURN refused =
+                channel->post_request(*cookie, {segments.first, 1}, operands);
+            if (refused != DAT_SUCCESS) [[unlikely]] {
+                --requests_posted_;
+                request_pool_->put_back(*cookie);
+            }
+            lock.unlock();
+            return refused;
+        }
         lock.unlock();
-        return post_slowly(request);
     }
-    prepare(*cookie, request, length);
-    const DAT_RETURN outcome =
-        request_channel_->post_request(*cookie, request.segments.checked(), request.operands);
-    if (outcome == DAT_SUCCESS) [[likely]] {
-        ++requests_posted_;
-    } else {
-        request_pool_->put_back(*cookie);
-    }
-    lock.unlock();
-    return outcome;
+    return post_any(segments.count, segments.first, context, flags, operands, {opcode, immediate});
 }
 
 [[gnu::always_inline]] inline DAT_RETURN Endpoint::post_receive(
     SegmentList segments, DAT_DTO_COOKIE context, DAT_COMPLETION_FLAGS flags) noexcept {
-    lock.lock();
-    uint32_t length = 0;
-    Cookie* cookie = nullptr;
-    if (receive_channel_ == nullptr ||
-        segments.measure(receive_pool_->segments(), UINT32_MAX, length) != DAT_SUCCESS ||
-        (cookie = receive_pool_->take()) == nullptr) [[unlikely]] {
+    if (segments.count == 1 && segments.first != nullptr && lock.try_lock_first()) [[likely]] {
+        Channel* const channel = receive_channel_;
+        Cookie* const cookie = channel != nullptr ? receive_pool_->take_used() : nullptr;
+        if (cookie != nullptr) [[likely]] {
+            const uint32_t length = segments.first->segment_length;
+            prepare_receive(*cookie, length, context, flags);
+            const DAT_RETURN refused = channel->post_receive(*cookie, {segments.first, 1});
+            if (refused == DAT_SUCCESS) [[likely]] {
+                receives_posted_.add(length);
+            } else {
+                receive_pool_->put_back(*cookie);
+            }
+            lock.unlock();
+            return refused;
+        }
         lock.unlock();
-        return post_receive_slowly(segments, context, flags);
     }
-    prepare_receive(*cookie, length, context, flags);
-    const DAT_RETURN outcome = receive_channel_->post_receive(*cookie, segments.checked());
-    if (outcome == DAT_SUCCESS) [[likely]] {
-        receives_posted_.add(length);
-    } else {
-        receive_pool_->put_back(*cookie);
-    }
-    lock.unlock();
-    return outcome;
+    return post_any_receive(segments, context, flags);
 }
 
 }  // namespace dapple

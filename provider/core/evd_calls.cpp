@@ -18,6 +18,9 @@ inline DAT_RETURN Evd::dequeue(DAT_EVENT& event) noexcept {
         const bool yield = poll();
         if (size() == 0) {
             counters.add(DispatcherCounter::dequeues_empty);
+            // An announcement may have come after its event had already been taken.
+            if (cno_ != nullptr) [[unlikely]]
+                cno_->withdraw(*this);
             const DAT_RETURN empty = empty_code_;
             lock().unlock();
             if (yield) [[unlikely]]

@@ -36,7 +36,7 @@ inline void Evd::describe(const Cookie& cookie, DAT_EVENT& event) const noexcept
     if (!is_standard(cookie.opcode)) ia().extension().describe(cookie, event);
 }
 
-inline void Evd::take(DAT_EVENT& event) noexcept {
+[[gnu::always_inline]] inline void Evd::take(DAT_EVENT& event) noexcept {
     Notice& notice = pop();
     if (notice.kind == Notice::Kind::cookie) [[likely]] {
         // Two pieces, each short enough for plain stores; the whole would be a slow `rep stos`.

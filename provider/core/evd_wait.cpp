@@ -18,11 +18,13 @@ public:
     }
 
     ~Waiting() {
-        if (!guard_) {
+        const bool cancelled = !guard_;
+        if (cancelled) {
             guard_.lock();
             end_sleep();
         }
         evd_.waiting_ = false;
+        if (cancelled) evd_.update_cno();
     }
 
     DAT_RETURN run(Clock::time_point deadline) {

@@ -113,13 +113,13 @@ Evd& request_evd_argument(const Ia& ia, DAT_EVD_HANDLE handle) {
 }
 
 // Listens on `qualifier`, or if there is none on any that is free. Destroys `point` on failure.
-DAT_CONN_QUAL start(ServicePoint& point, std::optional<DAT_CONN_QUAL> qualifier, DAT_RETURN taken) {
+DAT_CONN_QUAL start(ServicePoint& point, const DAT_CONN_QUAL* qualifier, DAT_RETURN taken) {
     // Within 16 bits, as programs pass the result through htons().
     constexpr uint32_t first = 1024;
     constexpr uint32_t choices = 65536 - first;
     static std::atomic<uint32_t> cursor{0};
     try {
-        if (qualifier) {
+        if (qualifier != nullptr) {
             require(point.listen(*qualifier), taken);
             return *qualifier;
         }
@@ -148,7 +148,7 @@ DAT_RETURN psp_create(DAT_IA_HANDLE handle, DAT_CONN_QUAL qualifier, DAT_EVD_HAN
                       DAT_PSP_FLAGS flags, DAT_PSP_HANDLE* out) {
     return control_call<Ia>("dat_psp_create", handle, [&](Ia& ia) {
         Psp& psp = create_psp(ia, evd, flags, out);
-        start(psp, qualifier, qualifier_in_use);
+        start(psp, &qualifier, qualifier_in_use);
         *out = psp.handle();
     });
 }
@@ -158,7 +158,7 @@ DAT_RETURN psp_create_any(DAT_IA_HANDLE handle, DAT_CONN_QUAL* qualifier, DAT_EV
     return control_call<Ia>("dat_psp_create_any", handle, [&](Ia& ia) {
         require(qualifier != nullptr, bad_argument(2));
         Psp& psp = create_psp(ia, evd, flags, out);
-        *qualifier = start(psp, std::nullopt, qualifier_in_use);
+        *qualifier = start(psp, nullptr, qualifier_in_use);
         *out = psp.handle();
         ia.counters.add(AdapterCounter::qualifiers_chosen);
     });
@@ -171,7 +171,7 @@ DAT_RETURN rsp_create(DAT_IA_HANDLE handle, DAT_CONN_QUAL qualifier, DAT_EP_HAND
         Evd& evd = request_evd_argument(ia, evd_handle);
         require(out != nullptr, bad_argument(5));
         Rsp& rsp = ia.create<Rsp>(evd, endpoint);
-        start(rsp, qualifier, qualifier_in_use);
+        start(rsp, &qualifier, qualifier_in_use);
         *out = rsp.handle();
     });
 }
@@ -193,8 +193,8 @@ DAT_RETURN csp_create(DAT_IA_HANDLE handle, DAT_COMM* comm, DAT_IA_ADDRESS_PTR a
                  "%s listens only on %s", ia.name().c_str(), own.host().c_str());
         }
         Csp& csp = ia.create<Csp>(evd, *comm);
-        const auto port = at->port() != 0 ? std::optional<DAT_CONN_QUAL>(at->port()) : std::nullopt;
-        start(csp, port, error(DAT_PORT_IN_USE));
+        const DAT_CONN_QUAL port = at->port();
+        start(csp, port != 0 ? &port : nullptr, error(DAT_PORT_IN_USE));
         *out = csp.handle();
     });
 }

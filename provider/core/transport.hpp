@@ -263,7 +263,10 @@ public:
     // Always precedes the destruction of a channel that was started.
     virtual void abort(Ending ending) noexcept = 0;
 
-    // Receives of the shared queue that this channel holds. Under the endpoint's lock alone.
+    // These two run under the endpoint's lock alone. The first changes while data moves, even if
+    // nothing completes.
+    virtual uint64_t progress() const noexcept { return 0; }
+    // Receives of the shared queue that this channel holds.
     virtual uint32_t shared_receives_held() const noexcept { return 0; }
 };
 

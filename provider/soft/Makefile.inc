@@ -11,6 +11,7 @@ provider_libsoft_la_SOURCES = \
 	provider/soft/context.hpp \
 	provider/soft/copy.cpp provider/soft/copy.hpp \
 	provider/soft/dialer.cpp provider/soft/dialer.hpp \
+	provider/soft/express.hpp \
 	provider/soft/keys.cpp provider/soft/keys.hpp \
 	provider/soft/lease.hpp \
 	provider/soft/link.hpp \

@@ -192,6 +192,7 @@ void Connection::finish(Ending ending, Fault fault, Bytes reject_data) noexcept 
 
 bool Connection::release_key(uint32_t key) noexcept {
     const std::lock_guard guard(endpoint().lock);
+    context_.known = {};
     return !link_ || link_->revoke(key);
 }
 

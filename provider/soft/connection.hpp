@@ -45,6 +45,9 @@ public:
     void start() noexcept override;
     void close_gracefully() noexcept override;
     void abort(Ending ending) noexcept override;
+    uint64_t progress() const noexcept override {
+        return context_.bytes_moved + context_.flow.executed;
+    }
     uint32_t shared_receives_held() const noexcept override { return responder_.receives_held(); }
 
     // -- For a Source, under its EVD's lock alone
@@ -97,6 +100,12 @@ private:
 
     // The rest need the endpoint's lock.
     void start_link() noexcept;
+    [[gnu::noinline]] DAT_RETURN queue_request(Cookie& cookie, Segments segments,
+                                               const Operands* operands) noexcept;
+    [[gnu::noinline]] bool take_frame(const Frame& frame, uint32_t placed, Bytes rest) noexcept;
+    // Whether a poll is sure to follow soon.
+    bool is_polled() const noexcept { return lease_.held() && sleepers_ == 0; }
+    bool nothing_presses() const noexcept;
     void serve() noexcept;
     void transmit() noexcept;
     void conclude(Haste haste) noexcept;

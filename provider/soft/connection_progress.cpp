@@ -46,7 +46,7 @@ void Connection::serve() noexcept {
     }
     // The thread may have taken the wake-up that was meant for a sleeper.
     if (sleepers_ != 0 && lease_.held()) end_lease(false);
-    if (!lease_.held()) arm_for_thread();
+    if (is_open() && !lease_.held()) arm_for_thread();
 }
 
 void Connection::arm_for_thread() noexcept {

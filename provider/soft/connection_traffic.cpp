@@ -1,6 +1,7 @@
 // A connection's data path: posts and frames in, frames and statuses out.
 #include "dat/common/status.hpp"
 #include "provider/soft/connection.hpp"
+#include "provider/soft/express.hpp"
 
 namespace dapple::soft {
 
@@ -26,6 +27,26 @@ DAT_RETURN Connection::post_receive(Cookie& cookie, Segments segments) noexcept 
 
 DAT_RETURN Connection::post_request(Cookie& cookie, Segments segments,
                                     const Operands* operands) noexcept {
+    const bool streaming = requester_.has_in_flight();
+    const bool link_is_free =
+        socket_ < 0 && !blocked_ && !responder_.has_answers() && !closer_.closing();
+    const auto express = segments.size() == 1 && link_is_free
+                             ? requester_.try_express(cookie, segments[0], operands)
+                             : Requester::Express::no;
+    if (express == Requester::Express::no) return queue_request(cookie, segments, operands);
+    if (express == Requester::Express::placed) return DAT_SUCCESS;
+    traffic_ += 1;
+    join_sources();
+    if (streaming && is_polled()) {
+        has_output_ = true;
+    } else {
+        conclude(Haste::hold_status);
+    }
+    return DAT_SUCCESS;
+}
+
+DAT_RETURN Connection::queue_request(Cookie& cookie, Segments segments,
+                                     const Operands* operands) noexcept {
     if (!context_.traits.flow_control && !requester_.supports(cookie.opcode)) [[unlikely]] {
         return error(DAT_MODEL_NOT_SUPPORTED);
     }
@@ -70,7 +91,11 @@ bool Connection::poll(EventQueue& held, bool look_for_input) noexcept {
         // An acknowledgement waits a few polls for a reply to carry it.
         constexpr uint8_t patience = 3;
         idle_polls_ = arrived ? 0 : std::min<uint8_t>(idle_polls_ + 1, patience);
-        conclude(idle_polls_ == patience ? Haste::none : Haste::hold_status);
+        if (arrived && is_open() && nothing_presses()) [[likely]] {
+            has_output_ = true;
+        } else {
+            conclude(idle_polls_ == patience ? Haste::none : Haste::hold_status);
+        }
         if (arrived) {
             traffic_ += 1;
             if (!lease_.held()) earn_lease(Lease::per_arrival);
@@ -118,7 +143,7 @@ bool Connection::owes_status() const noexcept {
 }
 
 // A stream never leaves the poller idle, and its sender must not run dry.
-bool Connection::status_is_due() const noexcept {
+inline bool Connection::status_is_due() const noexcept {
     constexpr uint32_t batch = 32;
     constexpr uint64_t batch_bytes = 256 * 1024;
     const Flow& flow = context_.flow;
@@ -127,16 +152,23 @@ bool Connection::status_is_due() const noexcept {
            (responder_.peer_awaits_credit() && flow.credits - context_.told.credits >= batch);
 }
 
+// Whether conclude() may be left to the next poll, so that an event reaches its consumer sooner.
+inline bool Connection::nothing_presses() const noexcept {
+    return is_polled() && !context_.unflushed && !closer_.closing() && !requester_.has_waiting() &&
+           !status_is_due();
+}
+
 void Connection::send_status() noexcept {
     note_departure();
     const Signal present = signal();
     if (link_->push_status(context_.flow, present)) {
         context_.told = context_.flow;
         told_signal_ = present;
-        context_.unflushed = true;
     } else {
         blocked_ = true;
     }
+    // Also when there was no room: only a peer that is awake makes some.
+    context_.unflushed = true;
 }
 
 // Ends every spell of work: sends what may not wait, and sees to it that someone does the rest.
@@ -147,7 +179,7 @@ void Connection::conclude(Haste haste) noexcept {
     }
     if (!is_open()) [[unlikely]]
         return;
-    const bool polled = lease_.held() && sleepers_ == 0;
+    const bool polled = is_polled();
     if (!polled) haste = Haste::none;
 
     bool owed = owes_status();
@@ -177,6 +209,10 @@ void Connection::conclude(Haste haste) noexcept {
 
 bool Connection::on_frame(const Frame& frame, uint32_t placed, Bytes rest) noexcept {
     note_arrival();
+    return (placed == 0 && responder_.try_express(frame, rest)) || take_frame(frame, placed, rest);
+}
+
+bool Connection::take_frame(const Frame& frame, uint32_t placed, Bytes rest) noexcept {
     const bool is_response =
         frame.verb == Verb::read_response || frame.verb == Verb::atomic_response;
     return survives(is_response ? requester_.on_response(frame, placed, rest)

@@ -46,6 +46,29 @@ private:
     std::array<iovec, most_segments> spans_;
 };
 
+// A region that has passed its checks for one purpose. Whoever revokes a key takes the endpoint's
+// lock and makes it forget, so nothing else need be checked again.
+class KnownRegion {
+public:
+    std::byte* find(uint32_t key, uint64_t address, uint32_t length) const noexcept {
+        const uint64_t offset = address - address_;
+        return key == key_ && offset < length_ && length <= length_ - offset ? memory_ + offset
+                                                                             : nullptr;
+    }
+    void remember(uint32_t key, const Extent& extent) noexcept {
+        key_ = key;
+        address_ = extent.address;
+        length_ = extent.length;
+        memory_ = extent.memory;
+    }
+
+private:
+    uint32_t key_ = 0;
+    uint64_t address_ = 0;
+    uint64_t length_ = 0;
+    std::byte* memory_ = nullptr;
+};
+
 // How far one attempt to send got.
 enum class Step : uint8_t {
     idle,     // nothing can go until something arrives or is posted
@@ -55,6 +78,33 @@ enum class Step : uint8_t {
 };
 
 struct Context {
+    // What a region was last used for: to send from, to receive into, for the result of a read or
+    // an atomic, and as the target of the peer's write.
+    enum Purpose : uint8_t { source, sink, result, target, purposes };
+
+    // The memory of one segment that is not empty, or null if it fails its checks.
+    std::byte* locate(Purpose purpose, const DAT_LMR_TRIPLET& segment, uint32_t access) noexcept {
+        std::byte* const memory = known[purpose].find(segment.lmr_context, segment.virtual_address,
+                                                      segment.segment_length);
+        return memory != nullptr ? memory : look_up(purpose, segment, access);
+    }
+    [[gnu::noinline]] std::byte* look_up(Purpose purpose, const DAT_LMR_TRIPLET& segment,
+                                         uint32_t access) noexcept {
+        const KeyTable::Slot* const slot = keys.find(segment.lmr_context, user);
+        if (slot == nullptr || !slot->extent.allows_local(zone, access)) return nullptr;
+        known[purpose].remember(segment.lmr_context, slot->extent);
+        return known[purpose].find(segment.lmr_context, segment.virtual_address,
+                                   segment.segment_length);
+    }
+
+    bool push_short(const Frame& message, const std::byte* payload) noexcept {
+        note_departure();
+        if (!link->push_short(message, payload, flow)) return false;
+        told = flow;
+        unflushed = true;
+        return true;
+    }
+
     [[nodiscard]] bool resolve(const Cookie& cookie, const Zone& in_zone, uint32_t access,
                                LocalSpans& out) const noexcept {
         out.count_ = keys.resolve(cookie.kept(), in_zone, access, user, out.spans_.data());
@@ -86,6 +136,7 @@ struct Context {
     Flow told{};  // what the peer has been sent of it
     bool unflushed = false;
     uint64_t bytes_moved = 0;
+    std::array<KnownRegion, purposes> known{};
 };
 
 }  // namespace dapple::soft

@@ -38,6 +38,10 @@ struct Extent {
     uint8_t privileges;
     bool is_window;
     bool in_arena;
+
+    bool allows_local(const Zone& from, uint32_t access) const noexcept {
+        return zone == &from && !is_window && (privileges & access) == access;
+    }
 };
 
 class KeyTable : Pinned {
@@ -82,9 +86,8 @@ public:
                 return -1;
             const Extent& extent = slot->extent;
             const uint64_t offset = segment.virtual_address - extent.address;
-            if (extent.zone != &zone || extent.is_window ||
-                (extent.privileges & access) != access ||
-                !fits(extent, offset, segment.segment_length)) [[unlikely]] {
+            if (!extent.allows_local(zone, access) || !fits(extent, offset, segment.segment_length))
+                [[unlikely]] {
                 return -1;
             }
             out[count++] = {extent.memory + offset, segment.segment_length};

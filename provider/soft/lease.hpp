@@ -42,7 +42,7 @@ public:
 
 private:
     static constexpr uint32_t lowest_price = 512;
-    static constexpr uint32_t highest_price = 1 << 20;
+    static constexpr uint32_t highest_price = 1 << 16;
 
     Relaxed<bool> held_{false};
     uint32_t score_ = 0;

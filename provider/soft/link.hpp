@@ -25,6 +25,8 @@ inline constexpr uint32_t most_connection_data = 248;
 // leaves at least this much for the last one.
 inline constexpr uint32_t tail_size = 8;
 
+// The longest message for push_short() and place_short().
+inline constexpr uint32_t short_size = 4096;
 // No region has this key.
 inline constexpr uint32_t every_key = 0;
 
@@ -174,6 +176,11 @@ public:
     // input.
     virtual bool push(const Frame& message, Spans payload, uint32_t& offset,
                       Flow flow) noexcept = 0;
+    // A cheaper push() for a Send or Write in one piece, which takes all of it or nothing.
+    virtual bool push_short(const Frame& /*message*/, const std::byte* /*payload*/,
+                            Flow /*flow*/) noexcept {
+        return false;
+    }
     // False if there is no room for it now.
     virtual bool push_status(Flow flow, Signal signal) noexcept = 0;
     // Sends what the two above have only buffered. False if some is left.
@@ -211,6 +218,10 @@ public:
     // Called only when the peer has executed everything pushed. After `no`, it is pushed whole.
     virtual Placed place(const Frame& /*request*/, Spans /*local*/, uint32_t& /*offset*/) noexcept {
         return Placed::no;
+    }
+    // A cheaper place(), with no reach() before it, for mapped memory that was lately placed in.
+    virtual bool place_short(const Frame& /*request*/, std::byte* /*local*/) noexcept {
+        return false;
     }
     virtual void grant(const Grant& /*grant*/) noexcept {}
     // Withdraws a grant, or with every_key all, even after close(). False while the peer may still

@@ -87,7 +87,8 @@ inline bool Requester::take_credit(Cookie& cookie) noexcept {
     if (is_ahead(used, peer_.credits) && context_.traits.flow_control) {
         cost = window_overhead + (needs_answer(cookie.opcode) ? 0 : uint64_t{cookie.length});
         if (window_used_ + cost > window_size) {
-            if (is_ahead(used, wanted_) || !is_ahead(wanted_, peer_.credits)) {
+            // Ask, unless what was last asked for includes this one.
+            if (wanted_ - used > credits_needed_ - used) {
                 wanted_ = credits_needed_;
                 context_.count(TrafficCounter::credit_waits);
             }
@@ -235,6 +236,7 @@ Fault Requester::on_response(const Frame& frame, uint32_t placed, Bytes rest) no
     } else {
         scatter(local, size_t{answer_offset_} + placed, rest, frame.last);
         answer_offset_ += frame.length;
+        context_.bytes_moved += frame.length;
         if (!frame.last) return Fault::none;
         answer_offset_ = 0;
         --reads_out_;

@@ -30,6 +30,10 @@ public:
     uint32_t wanted() const noexcept { return wanted_; }
 
     Step step() noexcept;
+    // In place of enqueue() and step(), when the link is free; in express.hpp.
+    enum class Express : uint8_t { no, pushed, placed };
+    Express try_express(Cookie& cookie, const DAT_LMR_TRIPLET& segment,
+                        const Operands* operands) noexcept;
 
     // These give Fault::none, or the reason to end the connection.
     Fault on_flow(Flow flow) noexcept;
@@ -46,6 +50,10 @@ private:
     // Where the first waiting request has got to.
     enum class Stage : uint8_t { unstarted, pushing, placing };
 
+    Express express_send(Cookie& cookie, const DAT_LMR_TRIPLET& segment) noexcept;
+    Express express_one_sided(Cookie& cookie, const DAT_LMR_TRIPLET& segment,
+                              const Operands& operands) noexcept;
+    Express expressed(Cookie& cookie, uint32_t window_cost) noexcept;
     bool may_start(Cookie& cookie) noexcept;
     bool take_credit(Cookie& cookie) noexcept;
     std::optional<Step> try_placing(Cookie& cookie, const Frame& frame, Spans local) noexcept;

@@ -43,7 +43,8 @@ Fault Responder::on_request(const Frame& frame, uint32_t placed, Bytes rest) noe
 }
 
 Fault Responder::on_wanted(uint32_t credits) noexcept {
-    wanted_ = credits;
+    // Every status repeats it, and an old one may by now look like a count far ahead.
+    if (std::exchange(last_signalled_, credits) != credits) wanted_ = credits;
     return resume();
 }
 
@@ -85,22 +86,11 @@ inline Fault Responder::resolve_receive(const Frame& frame, LocalSpans& out) noe
                                                                    : Fault::bad_receive;
 }
 
-inline void Responder::complete_receive(const Arrival& arrival) noexcept {
-    ++receives_used_;
-    ++context_.flow.executed;
-    context_.endpoint.receives.complete(receives_.pop(), arrival, context_.held);
-    // Keeps the credits of a shared queue coming, and `wanted_` from falling half a wrap behind.
-    if (!is_ahead(wanted_, context_.flow.credits)) {
-        wanted_ = is_ahead(wanted_, receives_used_) ? wanted_ : receives_used_;
-    } else if (stash_.empty()) {
-        claim_shared();
-    }
-}
-
 Fault Responder::execute_send(const Frame& frame, uint32_t placed, Bytes rest) noexcept {
     LocalSpans local;
     if (const Fault fault = resolve_receive(frame, local); fault != Fault::none) [[unlikely]] {
         ++receives_used_;
+        message_offset_ = 0;
         context_.endpoint.receives.fail(
             receives_.pop(),
             fault == Fault::bad_receive ? DAT_DTO_ERR_LOCAL_PROTECTION : DAT_DTO_ERR_LOCAL_LENGTH,
@@ -145,7 +135,12 @@ inline Fault Responder::access(uint32_t key, uint64_t address, uint32_t length, 
     if (!KeyTable::fits(extent, address - extent.address, length)) return Fault::out_of_bounds;
     memory = extent.memory + (address - extent.address);
 
-    if ((passive_ || extent.in_arena) && slot->grantable) {
+    if (!passive_ && !extent.in_arena) {
+        // A window may be invalidated without anyone taking this endpoint's lock.
+        if (privilege == DAT_MEM_PRIV_REMOTE_WRITE_FLAG && !extent.is_window) {
+            context_.known[Context::target].remember(key, extent);
+        }
+    } else if (slot->grantable) {
         context_.link->grant({key, extent.privileges, extent.address, extent.length, extent.memory,
                               extent.in_arena ? arena_.file() : -1, extent.file_offset});
     }

@@ -32,13 +32,19 @@ public:
     Spans destination(const Frame& frame, uint32_t offset, uint32_t length,
                       std::span<iovec> out) noexcept;
 
+    // In place of on_request(), for a frame that is here whole; in express.hpp.
+    bool try_express(const Frame& frame, Bytes payload) noexcept;
+
     bool has_answers() const noexcept { return answers_queued_ != answers_sent_; }
     Step step() noexcept;
 
     // The verb of the last frame that it executed, or failed to.
     Verb current_verb() const noexcept { return current_verb_; }
     // While set, peers are offered direct access to any memory that they use, not only mapped.
-    void set_passive(bool passive) noexcept { passive_ = passive; }
+    void set_passive(bool passive) noexcept {
+        passive_ = passive;
+        context_.known[Context::target] = {};
+    }
     void flush() noexcept;
 
     SoftSharedQueue::Claimant claimant;
@@ -63,7 +69,17 @@ private:
     Fault invalidate(uint32_t key) noexcept;
     Fault access(uint32_t key, uint64_t address, uint32_t length, uint32_t privilege,
                  std::byte*& memory) noexcept;
-    void complete_receive(const Arrival& arrival) noexcept;
+    void complete_receive(const Arrival& arrival) noexcept {
+        ++context_.flow.executed;
+        context_.endpoint.receives.complete(receives_.pop(), arrival, context_.held);
+        // Keeps `wanted_` from falling half a wrap behind, and a shared queue's credits coming.
+        if (!is_ahead(wanted_, ++receives_used_)) {
+            wanted_ = receives_used_;
+        } else if (shared_ != nullptr && is_ahead(wanted_, context_.flow.credits) &&
+                   stash_.empty()) {
+            claim_shared();
+        }
+    }
     void complete_immediate(const Frame& frame) noexcept;
 
     Context& context_;
@@ -72,6 +88,7 @@ private:
     Fifo<Cookie> receives_;
     uint32_t receives_used_ = 0;
     uint32_t wanted_ = 0;
+    uint32_t last_signalled_ = 0;
     uint32_t message_offset_ = 0;  // in the Send or Write that is arriving
     uint32_t last_write_length_ = 0;
     Verb current_verb_ = Verb::send;

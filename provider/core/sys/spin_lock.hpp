@@ -58,6 +58,9 @@ public:
                !held_.exchange(true, std::memory_order_acquire);
     }
 
+    // The uncontended half of lock().
+    bool try_lock_first() noexcept { return !held_.exchange(true, std::memory_order_acquire); }
+
     // lock() for a polling loop.
     void lock_last() noexcept {
         if (!try_lock()) [[unlikely]]

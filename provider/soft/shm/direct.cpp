@@ -92,7 +92,13 @@ bool Granter::revoke(uint32_t key, const Peer& peer) noexcept {
     }
     const uint64_t access = peers_.access;
     if (access == 0 || (key != every_key && static_cast<uint32_t>(access) != key)) return true;
-    if (peer.is_surely_dead()) return true;
+    if (peer.is_surely_dead()) {
+        // Its IA's thread has ended, but another may still be finishing a copy. The mark stays for
+        // good, so time must tell.
+        constexpr auto longest_copy = std::chrono::milliseconds(100);
+        if (!found_dead_at_) found_dead_at_ = Clock::now();
+        return Clock::now() - *found_dead_at_ > longest_copy;
+    }
     if ((access & mapped_access) != 0) return false;
     // A copy that has not yet entered the kernel now fails at its first byte, and a stopped
     // process is not in the kernel. If this hits the peer's next copy, that one goes by the ring.
@@ -121,11 +127,11 @@ inline std::optional<Placer::Target> Placer::locate(int index,
     const uint64_t offset = request.address - terms.address.load(std::memory_order_acquire);
     const uint64_t length = terms.length.load(std::memory_order_acquire);
     const uint64_t memory = terms.memory.load(std::memory_order_acquire) + offset;
-    const bool allowed =
-        (terms.privileges.load(std::memory_order_acquire) & privilege_for(request)) != 0 &&
-        offset <= length && size_of(request) <= length - offset &&
-        (!is_atomic(request) || memory % sizeof(uint64_t) == 0);
-    return allowed ? std::optional(Target{offset, memory}) : std::nullopt;
+    const uint32_t privileges = terms.privileges.load(std::memory_order_acquire);
+    const bool allowed = (privileges & privilege_for(request)) != 0 && offset <= length &&
+                         size_of(request) <= length - offset &&
+                         (!is_atomic(request) || memory % sizeof(uint64_t) == 0);
+    return allowed ? std::optional(Target{offset, memory, privileges}) : std::nullopt;
 }
 
 Link::Reach Placer::reach(const Frame& request, Peer& peer, bool may_copy) const noexcept {
@@ -144,6 +150,7 @@ Link::Reach Placer::reach(const Frame& request, Peer& peer, bool may_copy) const
 void Placer::map(const RegionNotice& notice, int file) noexcept {
     if (!views_) views_.reset(new (std::nothrow) std::array<View, grant_count>);
     if (!views_ || notice.index >= grant_count) return;
+    recent_ = {};
     View& view = (*views_)[notice.index];
     view = {notice.key, nullptr, notice.length, {}};
     const uint64_t end = notice.file_offset + notice.length;
@@ -176,7 +183,11 @@ Link::Placed Placer::place(const Frame& request, Spans local, uint32_t& offset,
         own_.access = request.key | mapped_access;
         done = peers_.granted_keys[index] == request.key && target->offset <= view->length &&
                total <= view->length - target->offset;
-        if (done) move_mapped(request, local, offset, size, remote);
+        if (done) {
+            move_mapped(request, local, offset, size, remote);
+            recent_ = {request.key,  target->privileges, request.address - target->offset,
+                       view->length, view->memory,       &peers_.granted_keys[index]};
+        }
         own_.access.store(0, std::memory_order_release);
     } else if (!is_atomic(request) && peers_.terms[index].mappable.load(relaxed) == 0) {
         done = copy(request, local, offset, size, index, target->memory, peer);
@@ -184,6 +195,31 @@ Link::Placed Placer::place(const Frame& request, Spans local, uint32_t& offset,
     if (!done) return Link::Placed::no;
     offset += size;
     return offset == total ? Link::Placed::wholly : Link::Placed::partly;
+}
+
+bool Placer::place_short(const Frame& request, std::byte* local, const Peer& peer) noexcept {
+    const uint64_t offset = request.address - recent_.address;
+    if (request.key != recent_.key || (recent_.privileges & privilege_for(request)) == 0 ||
+        offset > recent_.length || request.length > recent_.length - offset ||
+        !peer.is_surely_alive()) {
+        return false;
+    }
+    std::byte* const remote = recent_.memory + offset;
+    if (is_atomic(request) && reinterpret_cast<uintptr_t>(remote) % sizeof(uint64_t) != 0)
+        return false;
+
+    own_.access = request.key | mapped_access;
+    const bool granted = *recent_.granted_key == request.key;
+    if (granted && request.verb == Verb::write) {
+        copy_final(remote, local, request.length);
+    } else if (granted && request.verb == Verb::read) {
+        copy_final(local, remote, request.length);
+    } else if (granted) {
+        const uint64_t old = apply_atomic(request, remote);
+        store_tail(local, reinterpret_cast<const std::byte*>(&old), sizeof old);
+    }
+    own_.access.store(0, std::memory_order_release);
+    return granted;
 }
 
 bool Placer::copy(const Frame& request, Spans local, uint32_t offset, uint32_t size, int index,

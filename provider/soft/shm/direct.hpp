@@ -27,6 +27,7 @@ private:
     Side& peers_;
     std::array<uint32_t, grant_count> keys_{};
     uint32_t misses_ = 0;
+    std::optional<Clock::time_point> found_dead_at_;
 };
 
 // The initiator's half.
@@ -41,7 +42,18 @@ public:
     void map(const RegionNotice& notice, int file) noexcept;
     Link::Placed place(const Frame& request, Spans local, uint32_t& offset, Peer& peer) noexcept;
 
+    bool place_short(const Frame& request, std::byte* local, const Peer& peer) noexcept;
+
 private:
+    // The mapped grant that was last used. A key's terms never change.
+    struct Recent {
+        uint32_t key = 0;
+        uint32_t privileges = 0;
+        uint64_t address = 0;
+        uint64_t length = 0;
+        std::byte* memory = nullptr;
+        const std::atomic<uint32_t>* granted_key = nullptr;
+    };
     struct View {
         uint32_t key = 0;
         std::byte* memory = nullptr;  // null if it could not be mapped
@@ -52,6 +64,7 @@ private:
     struct Target {
         uint64_t offset;
         uint64_t memory;
+        uint32_t privileges;
     };
 
     int index_of(uint32_t key) const noexcept;
@@ -62,6 +75,7 @@ private:
 
     Side& own_;
     Side& peers_;
+    Recent recent_;
     std::unique_ptr<std::array<View, grant_count>> views_;
 };
 

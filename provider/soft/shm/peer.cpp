@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <linux/futex.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -66,13 +65,6 @@ Peer::Peer(const Identity& identity, pid_t process, int pulse_file) noexcept
     }
     // A C library that keeps its futex elsewhere in the mutex would never seem to beat.
     if (pulse_ && !beats()) pulse_ = Mapping();
-}
-
-// The futex holds its owner's thread ID until the owner unlocks it or the kernel marks it dead.
-bool Peer::beats() const noexcept {
-    const uint32_t futex =
-        __atomic_load_n(reinterpret_cast<const uint32_t*>(pulse_.data()), __ATOMIC_ACQUIRE);
-    return (futex & ~FUTEX_WAITERS) == static_cast<uint32_t>(identity_.thread);
 }
 
 bool Peer::is_stopped() const noexcept {

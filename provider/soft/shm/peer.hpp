@@ -5,6 +5,7 @@
 // marks when that thread exits or its process execs.
 #pragma once
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sys/types.h>
 
@@ -67,7 +68,12 @@ public:
 private:
     enum class Permission : uint8_t { unknown, allowed, refused };
 
-    bool beats() const noexcept;
+    // The futex holds its owner's thread ID until the owner unlocks it or the kernel marks it dead.
+    bool beats() const noexcept {
+        const uint32_t futex =
+            __atomic_load_n(reinterpret_cast<const uint32_t*>(pulse_.data()), __ATOMIC_ACQUIRE);
+        return (futex & ~FUTEX_WAITERS) == static_cast<uint32_t>(identity_.thread);
+    }
     bool probe() const noexcept;
 
     Identity identity_;

@@ -37,7 +37,7 @@ public:
 
     Slot& slot() noexcept { return slots_[written_ % slot_count]; }
 
-    std::byte* claim_bulk(uint32_t size, uint32_t& offset) noexcept {
+    std::byte* claim_bulk(uint32_t size, uint64_t& offset) noexcept {
         // Light traffic stays in the first pages, so that an idle connection holds little memory.
         if (consumed_ == written_) bulk_used_ = bulk_freed_ = 0;
         bulk_used_ += gap_before(size);
@@ -109,7 +109,7 @@ public:
     // Nothing if it does not lie within the bulk area.
     std::optional<Bytes> payload(const Slot& slot, uint32_t length) const noexcept {
         if (length <= inline_capacity) return Bytes(slot.body.data(), length);
-        uint32_t offset = 0;
+        uint64_t offset = 0;
         std::memcpy(&offset, slot.body.data(), sizeof offset);
         if (offset > bulk_size || length > bulk_size - offset) return std::nullopt;
         return Bytes(bulk_ + offset, length);

@@ -77,31 +77,60 @@ void ShmLink::wake(uint32_t reason) noexcept {
     owner_.endpoint().counters.add(TrafficCounter::wakeups_sent);
 }
 
+// The body is ready beforehand, as the reader takes the line away between stores that are spread
+// out.
+[[gnu::always_inline]] inline void ShmLink::publish(const Frame& message, uint32_t offset,
+                                                    uint32_t length, bool last, const Body& body,
+                                                    Flow flow) noexcept {
+    const Frame fields = message;
+    Slot& slot = begin_record(static_cast<uint8_t>(fields.verb), flags_of(fields, last), flow);
+    slot.record.length = length;
+    slot.record.key = fields.key;
+    slot.record.immediate = fields.immediate;
+    slot.address = fields.address + offset;
+    for (size_t word = 0; word < body.size(); ++word) {
+        std::memcpy(&slot.body[word * sizeof(uint64_t)], &body[word], sizeof(uint64_t));
+    }
+    writer_.publish();
+    // Without a fence this may miss a peer that is just falling asleep; flush() does not.
+    wake_if_asked(attention::wake_for_input, std::memory_order_relaxed);
+}
+
+bool ShmLink::push_short(const Frame& message, const std::byte* payload, Flow flow) noexcept {
+    const uint32_t length = message.length;
+    if (!writer_.has_room(length > inline_capacity ? length : 0)) [[unlikely]]
+        return false;
+    if (length == sizeof(uint64_t)) {
+        uint64_t word = 0;
+        std::memcpy(&word, payload, sizeof word);
+        publish(message, 0, length, true, {word}, flow);
+        return true;
+    }
+    Body body{};
+    if (length <= inline_capacity) {
+        std::memcpy(body.data(), payload, length);
+    } else {
+        copy_bytes(writer_.claim_bulk(length, body[0]), payload, length);
+    }
+    publish(message, 0, length, true, body, flow);
+    return true;
+}
+
 bool ShmLink::push(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept {
     const bool carries = has_payload(message.verb);
     if (carries && message.length > inline_capacity)
         return push_bulk(message, payload, offset, flow);
     if (!writer_.has_room(room_wanted_ = 0)) [[unlikely]]
         return false;
-
-    // Gathered first: the reader takes the line away between our stores if they are spread out.
-    alignas(uint64_t) std::array<std::byte, inline_capacity> body{};
+    Body body{message.operand, message.swap};
     if (carries) {
-        gather(body.data(), payload, 0, message.length);
+        auto* next = reinterpret_cast<std::byte*>(body.data());
+        for_each_piece(payload, 0, message.length, [&](const std::byte* piece, size_t size) {
+            next = std::copy_n(piece, size, next);
+        });
         offset = message.length;
-    } else {
-        const std::array operands = {message.operand, message.swap};
-        std::memcpy(body.data(), operands.data(), sizeof operands);
     }
-    Slot& slot = begin_record(static_cast<uint8_t>(message.verb), flags_of(message, true), flow);
-    slot.record.length = message.length;
-    slot.record.key = message.key;
-    slot.record.immediate = message.immediate;
-    slot.address = message.address;
-    slot.body = body;
-    writer_.publish();
-    // Without a fence this may miss a peer that is just falling asleep; flush() does not.
-    wake_if_asked(attention::wake_for_input, std::memory_order_relaxed);
+    publish(message, 0, message.length, true, body, flow);
     return true;
 }
 
@@ -109,19 +138,10 @@ bool ShmLink::push_bulk(const Frame& message, Spans payload, uint32_t& offset, F
     for (const uint32_t start = offset; offset - start < bulk_size;) {
         const uint32_t size = piece_size(message.length, message.length - offset);
         if (!writer_.has_room(room_wanted_ = size)) return false;
-        uint32_t place = 0;
-        gather(writer_.claim_bulk(size, place), payload, offset, size);
-
+        Body body{};
+        gather(writer_.claim_bulk(size, body[0]), payload, offset, size);
         const bool last = offset + size == message.length;
-        Slot& slot =
-            begin_record(static_cast<uint8_t>(message.verb), flags_of(message, last), flow);
-        slot.record.length = size;
-        slot.record.key = message.key;
-        slot.record.immediate = message.immediate;
-        slot.address = message.address + offset;
-        std::memcpy(slot.body.data(), &place, sizeof place);
-        writer_.publish();
-        wake_if_asked(attention::wake_for_input, std::memory_order_relaxed);
+        publish(message, offset, size, last, body, flow);
         offset += size;
         if (last) return true;
     }
@@ -168,7 +188,8 @@ bool ShmLink::receive() noexcept {
     return records != 0;
 }
 
-inline bool ShmLink::deliver(const Slot& slot, uint32_t& payload_size) noexcept {
+[[gnu::always_inline]] inline bool ShmLink::deliver(const Slot& slot,
+                                                    uint32_t& payload_size) noexcept {
     const Record record = slot.record;
     Frame frame{.verb = static_cast<Verb>(record.kind),
                 .last = (record.flags & flag::last) != 0,
@@ -264,6 +285,10 @@ Link::Placed ShmLink::place(const Frame& request, Spans local, uint32_t& offset)
         return Placed::no;
     }
     return placer_.place(request, local, offset, *peer_);
+}
+
+bool ShmLink::place_short(const Frame& request, std::byte* local) noexcept {
+    return placer_.place_short(request, local, *peer_);
 }
 
 void ShmLink::grant(const Grant& grant) noexcept { granter_.grant(grant, socket_.get()); }

@@ -16,6 +16,7 @@ public:
     void close(const Farewell& farewell) noexcept override;
 
     bool push(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept override;
+    bool push_short(const Frame& message, const std::byte* payload, Flow flow) noexcept override;
     bool push_status(Flow flow, Signal signal) noexcept override;
     bool flush() noexcept override;
 
@@ -30,6 +31,7 @@ public:
 
     Reach reach(const Frame& request) const noexcept override;
     Placed place(const Frame& request, Spans local, uint32_t& offset) noexcept override;
+    bool place_short(const Frame& request, std::byte* local) noexcept override;
     void grant(const Grant& grant) noexcept override;
     bool revoke(uint32_t key) noexcept override;
 
@@ -46,7 +48,11 @@ protected:
 
 private:
     Segment& segment() const noexcept { return *reinterpret_cast<Segment*>(mapping_.data()); }
+    using Body = std::array<uint64_t, inline_capacity / sizeof(uint64_t)>;
+
     Slot& begin_record(uint8_t kind, uint8_t flags, Flow flow) noexcept;
+    void publish(const Frame& message, uint32_t offset, uint32_t length, bool last,
+                 const Body& body, Flow flow) noexcept;
     bool push_bulk(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept;
     void wake_if_asked(uint32_t reason, std::memory_order order) noexcept;
     [[gnu::cold]] void wake(uint32_t reason) noexcept;
