@@ -109,6 +109,7 @@ private:
     void serve() noexcept;
     void transmit() noexcept;
     void conclude(Haste haste) noexcept;
+    void conclude_post(bool streaming) noexcept;
     Signal signal() const noexcept;
     bool owes_status() const noexcept;
     bool status_is_due() const noexcept;

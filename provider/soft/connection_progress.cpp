@@ -29,6 +29,7 @@ void Connection::on_timer() noexcept {
 
 void Connection::serve() noexcept {
     constexpr int most_rounds = 8;
+    const uint32_t executed = context_.flow.executed;
     bool arrived = false;
     for (int round = 0; round < most_rounds && is_open(); ++round) {
         const bool more = link_->receive();
@@ -42,7 +43,7 @@ void Connection::serve() noexcept {
     if (arrived) {
         traffic_ += 1;
         join_sources();
-        if (!is_attended(Clock::now())) lease_.forfeit();
+        if (context_.flow.executed != executed && !is_attended(Clock::now())) lease_.forfeit();
     }
     // The thread may have taken the wake-up that was meant for a sleeper.
     if (sleepers_ != 0 && lease_.held()) end_lease(false);

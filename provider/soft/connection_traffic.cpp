@@ -40,9 +40,16 @@ DAT_RETURN Connection::post_request(Cookie& cookie, Segments segments,
     if (streaming && is_polled()) {
         has_output_ = true;
     } else {
-        conclude(Haste::hold_status);
+        conclude_post(streaming);
     }
     return DAT_SUCCESS;
+}
+
+// A lone request goes at once; a stream shares system calls and fences. Its sender may be too busy
+// posting to poll before the thread has taken each acknowledgement, so posts earn the lease too.
+void Connection::conclude_post(bool streaming) noexcept {
+    conclude(streaming ? Haste::hold_all : Haste::hold_status);
+    if (streaming && !lease_.held()) earn_lease(Lease::per_streamed_post);
 }
 
 DAT_RETURN Connection::queue_request(Cookie& cookie, Segments segments,
@@ -70,8 +77,7 @@ DAT_RETURN Connection::queue_request(Cookie& cookie, Segments segments,
         if (socket_ < 0 && link_->may_have_input()) link_->receive();
         transmit();
     }
-    // A lone request goes at once; a stream shares system calls and fences.
-    conclude(streaming ? Haste::hold_all : Haste::hold_status);
+    conclude_post(streaming);
     return DAT_SUCCESS;
 }
 

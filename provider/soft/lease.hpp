@@ -16,6 +16,7 @@ class Lease {
 public:
     // What earns it.
     static constexpr uint32_t per_poll = 1;
+    static constexpr uint32_t per_streamed_post = 16;
     static constexpr uint32_t per_arrival = 64;
     static constexpr uint32_t per_sleep = 256;
 
@@ -28,7 +29,7 @@ public:
         return true;
     }
 
-    // The progress thread had to take what the consumer did not.
+    // The progress thread had to execute a request that the consumer did not.
     void forfeit() noexcept { score_ = 0; }
 
     void end(bool work_was_left) noexcept {
