@@ -113,15 +113,17 @@ dapltest() {
     end
 }
 
-# dapltest_limits COUNT: that many of each kind of object, then regions of twice the size until one
-# is refused.
+# dapltest_limits COUNT: that many of each kind of object; then receives until the default depth of
+# 16 refuses one, and regions of twice the size until one is refused or reaches 1 GiB.
 dapltest_limits() {
     begin dapltest -T L -m "$1" || return 0
     local harmless='DT_BpoolAlloc: |failed attempting 0x|memlock'
+    harmless+='|post_recv fails: DAT_INSUFFICIENT_RESOURCES'
     start client dapltest -T L -D "$ia" -m "$1"
     finish client
     expect client "IAs opened: $1" {PZ,CNO,EVD,EP,RSP,PSP,LMR}"s created: $1" \
-        "posted per EP: $1" 'Largest LMR was 0x[1-9][0-9a-f]{5}'
+        "posted per EP: $(($1 < 16 ? $1 : 16))" \
+        'Largest LMR was 0x[1-9][0-9a-f]{5}|LMR of 0x40000000 bytes OK'
     end
 }
 
