@@ -17,6 +17,7 @@ provider_libcore_la_SOURCES = \
 	provider/core/evd_take.hpp \
 	provider/core/evd_wait.cpp \
 	provider/core/event_queue.cpp provider/core/event_queue.hpp \
+	provider/core/exports.cpp \
 	provider/core/extension.hpp \
 	provider/core/ia.cpp provider/core/ia.hpp \
 	provider/core/ia_attributes.cpp \

@@ -1,12 +1,7 @@
 // The calls on an IA, and those that take any handle.
-#include <dat2/dapple.h>
-
 #include "dat/common/settings.hpp"
 #include "provider/core/entry.hpp"
 #include "provider/core/registrations.hpp"
-
-// Absent from the stock registry.
-#pragma weak dapple_report_open_failure
 
 namespace dapple {
 namespace {
@@ -24,10 +19,8 @@ DAT_RETURN ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE* as
             return DAT_SUCCESS;
         } catch (const Failure& failure) {
             if (*failure.what() == '\0') throw;
-            if (dapple_report_open_failure == nullptr) {
+            if (!tell_registry(failure.what()))
                 fail(failure.code(), "%s: %s", name, failure.what());
-            }
-            dapple_report_open_failure(failure.what());
             return failure.code();
         }
     });

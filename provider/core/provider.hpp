@@ -1,5 +1,5 @@
-// What one provider library is made of. Its one wiring file fills in a ProviderSpec and exports
-// dat_provider_init and dat_provider_fini, which call the two functions below.
+// What one provider library is made of. Its one wiring file defines `provider_spec`, which
+// the entry points in exports.cpp serve.
 #pragma once
 
 #include "provider/core/extension.hpp"
@@ -12,9 +12,6 @@ struct ProviderSpec {
     const Extension& extension;
 };
 
-// `spec` lives as long as the library.
-void register_provider(const ProviderSpec& spec, const DAT_PROVIDER_INFO* info,
-                       const char* parameters) noexcept;
-void unregister_provider(const DAT_PROVIDER_INFO* info) noexcept;
+extern const ProviderSpec provider_spec;
 
 }  // namespace dapple

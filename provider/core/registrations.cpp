@@ -1,5 +1,6 @@
 #include "provider/core/registrations.hpp"
 
+#include <dat2/dapple.h>
 #include <dat2/dat_registry.h>
 
 #include <algorithm>
@@ -7,6 +8,8 @@
 
 #include "provider/core/entry.hpp"
 #include "provider/core/sys/immortal.hpp"
+
+#pragma weak dapple_report_open_failure
 
 namespace dapple {
 namespace {
@@ -44,18 +47,25 @@ void watch_for_forks() {
 
 void register_provider(const ProviderSpec& spec, const DAT_PROVIDER_INFO* info,
                        const char* parameters) noexcept {
-    guarded("dat_provider_init", [&] {
+    const DAT_RETURN outcome = guarded("dat_provider_init", [&] {
         require(info != nullptr, bad_argument(1));
         watch_for_forks();
         Registrations added{std::make_shared<Registration>(
             Registration{make_table(spec), *info, parameters != nullptr ? parameters : "", spec})};
         Registration& entry = *added.front();
         entry.table.device_name = entry.info.ia_name;
-        const DAT_RETURN outcome = dat_registry_add_provider(&entry.table, info);
-        require(outcome == DAT_SUCCESS, outcome);
+        const DAT_RETURN refused = dat_registry_add_provider(&entry.table, info);
+        require(refused == DAT_SUCCESS, refused);
         const std::lock_guard guard(registrations_lock);
         registrations->splice(registrations->begin(), added);
     });
+    if (DAT_GET_TYPE(outcome) == DAT_INSUFFICIENT_RESOURCES) tell_registry("out of memory");
+}
+
+bool tell_registry(const char* reason) noexcept {
+    if (dapple_report_open_failure == nullptr) return false;
+    dapple_report_open_failure(reason);
+    return true;
 }
 
 void unregister_provider(const DAT_PROVIDER_INFO* info) noexcept {

@@ -58,11 +58,11 @@ std::shared_ptr<Reservation> Srq::reserve_in(Evd* evd) {
     if (const auto found = reservations_.find(evd); found != reservations_.end()) {
         return found->second.lock();
     }
-    const std::shared_ptr<Reservation> reservation(new Reservation(evd, pool().depth()),
-                                                   [this, evd](const Reservation* last) {
-                                                       reservations_.erase(evd);
-                                                       delete last;
-                                                   });
+    std::shared_ptr<Reservation> reservation(new Reservation(evd, pool().depth()),
+                                             [this, evd](const Reservation* last) {
+                                                 reservations_.erase(evd);
+                                                 delete last;
+                                             });
     reservations_.emplace(evd, reservation);
     return reservation;
 }
