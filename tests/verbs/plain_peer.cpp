@@ -44,7 +44,8 @@ void PlainPeer::create_queue_pair() {
     attributes.qp_type = IBV_QPT_RC;
     attributes.sq_sig_all = 1;
     CHECK_EQUAL(0, rdma_create_qp(id, nullptr, &attributes));
-    mr_ = ibv_reg_mr(id->pd, memory.data(), memory.size(), IBV_ACCESS_LOCAL_WRITE);
+    constexpr unsigned access = IBV_ACCESS_LOCAL_WRITE;  // the macro mixes it with another enum
+    mr_ = ibv_reg_mr(id->pd, memory.data(), memory.size(), access);
     CHECK(mr_ != nullptr);
 }
 
