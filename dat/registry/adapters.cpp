@@ -8,6 +8,7 @@
 #include "dat/registry/configuration.hpp"
 #include "dat/registry/devices.hpp"
 #include "dat/registry/failures.hpp"
+#include "dat/registry/files.hpp"
 #include "dat/registry/handles.hpp"
 #include "dat/registry/providers.hpp"
 
@@ -60,7 +61,11 @@ public:
         }
         const auto entries = catalogue_->candidates(request_);
         try {
-            if (entries.empty()) throw Failure(not_found, catalogue_->explain_absence(request_));
+            if (entries.empty()) {
+                const Source& source = catalogue_->source();
+                fail_if_shortage(source.file.error, "read " + source.path);
+                throw Failure(not_found, catalogue_->explain_absence(request_));
+            }
             open_first_loadable(entries);
         } catch (const Failure& failure) {
             if (!may_fall_back(failure, entries)) throw;

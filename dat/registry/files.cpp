@@ -10,6 +10,8 @@
 #include <cstring>
 #include <memory>
 
+#include "dat/common/status.hpp"
+
 namespace dapple::registry {
 namespace {
 
@@ -57,6 +59,12 @@ std::vector<std::string> list_directory(const std::string& path) {
         return strverscmp(a.c_str(), b.c_str()) < 0;
     });
     return names;
+}
+
+void fail_if_shortage(int number, const std::string& action) {
+    if (std::find(shortages.begin(), shortages.end(), number) == shortages.end()) return;
+    errno = number;
+    fail_errno(action.c_str());
 }
 
 }  // namespace dapple::registry

@@ -1,6 +1,8 @@
 // Reading small files and directories.
 #pragma once
 
+#include <array>
+#include <cerrno>
 #include <string>
 #include <vector>
 
@@ -20,5 +22,11 @@ std::string read_attribute(const std::string& path);
 
 // In version order (eth2 before eth10); empty if it cannot be read.
 std::vector<std::string> list_directory(const std::string& path);
+
+// Reasons for not getting at a file that say nothing about the file.
+inline constexpr std::array shortages = {EMFILE, ENFILE, ENOMEM};
+
+// Throws Failure if the errno `number` is one of those.
+void fail_if_shortage(int number, const std::string& action);
 
 }  // namespace dapple::registry

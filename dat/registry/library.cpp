@@ -1,12 +1,16 @@
 #include "dat/registry/library.hpp"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <climits>
 
 #include "dat/common/log.hpp"
+#include "dat/common/status.hpp"
+#include "dat/registry/files.hpp"
 
 namespace dapple::registry {
 namespace {
@@ -26,6 +30,24 @@ std::string publish_self() {
 
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
+// More than a provider and its dependencies take.
+bool has_address_space() {
+    constexpr size_t size = 16 << 20;
+    void* const room = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED) return errno != ENOMEM;
+    munmap(room, size);
+    return true;
+}
+
+// The errno of the shortage behind a failed dlopen, or zero. The loader ends its complaint with the
+// cause if it could not open a file, but gives none if it could not map one.
+int shortage_behind(const std::string& complaint) {
+    for (const int number : shortages) {
+        if (complaint.ends_with(errno_text(number))) return number;
+    }
+    return has_address_space() ? 0 : ENOMEM;
+}
+
 }  // namespace
 
 Library::Library(const std::string& name) {
@@ -39,8 +61,10 @@ Library::Library(const std::string& name) {
         const std::string complaint = text != nullptr ? text : "";
         // The complaint starts with the file at fault: a full path once a search has found it, or
         // the name of a dependency.
-        absent_ = path.find('/') == std::string::npos ? complaint.starts_with(path + ": ")
+        absent_ = path.find('/') == std::string::npos ? complaint.starts_with(path + ": ") &&
+                                                            complaint.ends_with(errno_text(ENOENT))
                                                       : !exists(path);
+        if (!absent_) fail_if_shortage(shortage_behind(complaint), "load " + name);
         problem_ = absent_ ? "the library " + name + " is not installed"
                            : "the library " + name + " does not load: " + complaint;
         return;

@@ -14,7 +14,7 @@ public:
 
     // A bare name is looked for beside libdat2 and then by dlopen's rules. Never call this or the
     // destructor under a registry lock: constructors run under the dynamic linker's lock, and may
-    // call the registry.
+    // call the registry. Throws Failure if descriptors or memory have run out.
     explicit Library(const std::string& name);
 
     bool loaded() const { return handle_ != nullptr; }

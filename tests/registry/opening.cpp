@@ -1,6 +1,7 @@
 // Opening and closing IAs: which entry serves, the provider's life, and why an open fails.
 #include <dat2/dat_ib_extensions.h>
 #include <dat2/dat_registry.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
@@ -10,6 +11,7 @@
 #include "tests/registry/site.hpp"
 #include "tests/support/dat.hpp"
 #include "tests/support/process.hpp"
+#include "tests/support/skip.hpp"
 #include "tests/support/test.hpp"
 #include "tests/support/usage.hpp"
 
@@ -117,6 +119,33 @@ DAPPLE_TEST(each_failure_has_its_own_explanation) {
                        text("cannot open \"", each.name, "\": ", site.path(), each.place));
         CHECK_CONTAINS(dapple_open_failure(), each.cause);
     }
+}
+
+DAT_RETURN open_without_descriptors(const char* name) {
+    rlimit usual{};
+    CHECK_EQUAL(0, getrlimit(RLIMIT_NOFILE, &usual));
+    const rlimit none{.rlim_cur = 0, .rlim_max = usual.rlim_max};
+    CHECK_EQUAL(0, setrlimit(RLIMIT_NOFILE, &none));
+    const DAT_RETURN code = try_open(name);
+    CHECK_EQUAL(0, setrlimit(RLIMIT_NOFILE, &usual));
+    return code;
+}
+
+DAPPLE_TEST(a_shortage_of_descriptors_is_not_taken_for_an_absence) {
+    if (DAPPLE_SANITIZED != 0) skip("the sanitizer needs descriptors for itself");
+    const Site site(entry_line("one") + entry_line("bare", "", "libnowhere.so.2"));
+    CHECK_RETURNS(DAT_INSUFFICIENT_RESOURCES, open_without_descriptors("one"));
+    CHECK_CONTAINS(dapple_open_failure(), "cannot read " + site.path());
+
+    // From here on dat.conf is known, so it is the libraries that are out of reach.
+    CHECK_EQUAL(not_registered, try_open("bare"));
+    for (const char* name : {"one", "bare"}) {
+        const Context context(name);
+        CHECK_RETURNS(DAT_INSUFFICIENT_RESOURCES, open_without_descriptors(name));
+        CHECK_CONTAINS(dapple_open_failure(), "cannot load ");
+        CHECK_CONTAINS(dapple_open_failure(), "raise ulimit -n");
+    }
+    CHECK_EQUAL("ok", served_with("one"));
 }
 
 DAPPLE_TEST(bad_open_arguments_are_refused) {
