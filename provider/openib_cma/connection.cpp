@@ -49,6 +49,8 @@ Connection::Connection(Nic& nic, const ChannelSpec& spec, CmId& id, const rdma_c
     const Capabilities& can = nic.device.capabilities();
     parameters_.responder_resources = read_depth(request.responder_resources, can.reads_in);
     parameters_.initiator_depth = read_depth(request.initiator_depth, can.reads_out);
+    // In a reply this governs the peer's Sends, whatever the peer chose for ours.
+    parameters_.rnr_retry_count = wire::rnr_retry_count;
     id_ = std::move(id);
     id_->context = static_cast<CmTarget*>(this);
 }
