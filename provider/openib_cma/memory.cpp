@@ -68,6 +68,15 @@ MemoryRegion::MemoryRegion(Domain& domain, const RegionSpec& spec) {
              "a zero-based region on an RDMA device must start on a page boundary, and %p does not",
              static_cast<void*>(spec.start));
     }
+    // A short message arrives inside its completion, and polling copies it to the segment's
+    // address.
+    constexpr uint32_t mellanox_vendor = 0x0002c9;
+    if (spec.zero_based && (spec.privileges & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) != 0 &&
+        domain.device().limits().vendor_id == mellanox_vendor) {
+        fail(error(DAT_MODEL_NOT_SUPPORTED),
+             "%s cannot receive into a zero-based region; leave out DAT_MEM_PRIV_LOCAL_WRITE_FLAG",
+             domain.device().name());
+    }
     unsigned access = remote_access(spec.privileges, domain.device());
     // Verbs grants neither remote right that writes without the local one.
     const bool writable = (spec.privileges & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) != 0 ||
