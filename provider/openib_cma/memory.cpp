@@ -68,8 +68,8 @@ MemoryRegion::MemoryRegion(Domain& domain, const RegionSpec& spec) {
              "a zero-based region on an RDMA device must start on a page boundary, and %p does not",
              static_cast<void*>(spec.start));
     }
-    // A short message arrives inside its completion, and polling copies it to the segment's
-    // address.
+    // mlx5 delivers a short message inside its completion, and the poll then copies it to the
+    // segment's address as if that were a pointer.
     constexpr uint32_t mellanox_vendor = 0x0002c9;
     if (spec.zero_based && (spec.privileges & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) != 0 &&
         domain.device().limits().vendor_id == mellanox_vendor) {
