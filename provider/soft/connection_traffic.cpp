@@ -179,6 +179,7 @@ void Connection::send_status() noexcept {
 
 // Ends every spell of work: sends what may not wait, and sees to it that someone does the rest.
 void Connection::conclude(Haste haste) noexcept {
+    requester_.catch_up();
     if (closer_.closing() && is_open()) [[unlikely]] {
         advance_close();
         haste = Haste::none;
@@ -234,7 +235,8 @@ Spans Connection::destination(const Frame& frame, uint32_t offset, uint32_t leng
 
 bool Connection::on_flow(Flow flow) noexcept {
     note_arrival();
-    return survives(requester_.on_flow(flow));
+    return (context_.held != nullptr && socket_ < 0 && requester_.note_flow(flow)) ||
+           survives(requester_.on_flow(flow));
 }
 
 bool Connection::on_signal(Signal peer) noexcept {

@@ -116,6 +116,7 @@ inline void Requester::launched(Cookie& cookie) noexcept {
 
 Step Requester::step() noexcept {
     if (waiting_.empty()) return Step::idle;
+    catch_up();
     Cookie& cookie = *waiting_.front();
     if (stage_ == Stage::unstarted && !may_start(cookie)) return Step::idle;
     if (cookie.opcode == Opcode::bind) [[unlikely]] {
@@ -184,6 +185,7 @@ inline void Requester::complete_first() noexcept {
 }
 
 void Requester::retire() noexcept {
+    behind_ = false;
     while (!in_flight_.empty() && !needs_answer(in_flight_.front()->opcode) &&
            !is_ahead(state_of(*in_flight_.front()).sequence, peer_.executed)) {
         complete_first();
@@ -263,6 +265,7 @@ void Requester::blame_next(DAT_DTO_COMPLETION_STATUS status) noexcept {
 }
 
 void Requester::flush() noexcept {
+    catch_up();
     for (Fifo<Cookie>* queue : {&in_flight_, &waiting_, &late_}) {
         while (!queue->empty()) {
             Cookie& cookie = queue->pop();

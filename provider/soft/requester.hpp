@@ -35,6 +35,22 @@ public:
     Express try_express(Cookie& cookie, const DAT_LMR_TRIPLET& segment,
                         const Operands* operands) noexcept;
 
+    // Takes the acknowledgement of a lone suppressed request without completing it yet, so that
+    // the message that carried it is delivered sooner. catch_up() must follow before long.
+    bool note_flow(Flow flow) noexcept {
+        const Cookie* const first = in_flight_.front();
+        if (first == nullptr || first->next != nullptr ||
+            !first->has(DAT_COMPLETION_SUPPRESS_FLAG) || flow.executed != sequence_ ||
+            !waiting_.empty()) {
+            return false;
+        }
+        peer_ = flow;
+        return behind_ = true;
+    }
+    void catch_up() noexcept {
+        if (behind_) retire();
+    }
+
     // These give Fault::none, or the reason to end the connection.
     Fault on_flow(Flow flow) noexcept;
     Fault on_response(const Frame& frame, uint32_t placed, Bytes rest) noexcept;
@@ -79,6 +95,7 @@ private:
     uint32_t answers_due_ = 0;  // reads and atomics
     uint32_t answer_offset_ = 0;
     bool last_was_one_sided_ = false;
+    bool behind_ = false;
 
     Fifo<Cookie> late_;
     const Cookie* culprit_ = nullptr;

@@ -33,6 +33,8 @@ public:
         bulk_freed_ = bulk_marks_[(consumed - 1) % slot_count];
     }
 
+    bool is_streaming() const noexcept { return written_ - consumed_ > slot_count / 8; }
+
     // -- After has_room()
 
     Slot& slot() noexcept { return slots_[written_ % slot_count]; }

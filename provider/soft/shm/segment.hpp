@@ -36,6 +36,7 @@ inline constexpr uint8_t invalidates = 0x04;
 inline constexpr uint8_t with_immediate = 0x08;
 inline constexpr uint8_t closing = 0x10;  // status only, as is the next
 inline constexpr uint8_t drained = 0x20;
+inline constexpr uint8_t streaming = 0x40;  // its writer is far ahead of what it knows to be read
 }  // namespace flag
 
 // One fragment or status.

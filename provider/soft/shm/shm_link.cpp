@@ -24,6 +24,13 @@ constexpr uint32_t piece_size(uint32_t total, uint32_t remaining) {
     return remaining < piece + piece / 2 ? remaining : piece;
 }
 
+// A reader on the writer's heels takes each line from it as it is being filled, which halves a
+// stream's rate. It does better to leave the ring alone for a moment and then read a batch.
+void let_writer_get_ahead() noexcept {
+    const Clock::time_point until = Clock::now() + std::chrono::microseconds(1);
+    while (Clock::now() < until) cpu_relax();
+}
+
 }  // namespace
 
 ShmLink::ShmLink(LinkOwner& owner, Descriptor& socket, Mapping& shared, End end) noexcept
@@ -83,7 +90,9 @@ void ShmLink::wake(uint32_t reason) noexcept {
                                                     uint32_t length, bool last, const Body& body,
                                                     Flow flow) noexcept {
     const Frame fields = message;
-    Slot& slot = begin_record(static_cast<uint8_t>(fields.verb), flags_of(fields, last), flow);
+    const uint8_t pace = length <= short_size && writer_.is_streaming() ? flag::streaming : 0;
+    Slot& slot =
+        begin_record(static_cast<uint8_t>(fields.verb), flags_of(fields, last) | pace, flow);
     slot.record.length = length;
     slot.record.key = fields.key;
     slot.record.immediate = fields.immediate;
@@ -92,6 +101,7 @@ void ShmLink::wake(uint32_t reason) noexcept {
         std::memcpy(&slot.body[word * sizeof(uint64_t)], &body[word], sizeof(uint64_t));
     }
     writer_.publish();
+    spoke_ = true;
     // Without a fence this may miss a peer that is just falling asleep; flush() does not.
     wake_if_asked(attention::wake_for_input, std::memory_order_relaxed);
 }
@@ -166,7 +176,10 @@ bool ShmLink::flush() noexcept {
 // ---- Input
 
 bool ShmLink::receive() noexcept {
-    constexpr uint32_t most_records = 32;
+    // In a ping-pong, looking for a second record would cost a cache miss before the first is
+    // delivered.
+    const bool answered = std::exchange(spoke_, false) && last_batch_ == 1;
+    const uint32_t most_records = answered ? 1 : 32;
     constexpr uint32_t most_bytes = bulk_size / 4;
     uint32_t records = 0;
     for (uint32_t bytes = 0; records < most_records && bytes < most_bytes; ++records) {
@@ -176,7 +189,12 @@ bool ShmLink::receive() noexcept {
                 report_end();
             break;
         }
-        if (records != 0) reader_.read_ahead();
+        if (records != 0) {
+            reader_.read_ahead();
+        } else if (!answered && last_batch_ < most_records &&
+                   (slot->record.flags & flag::streaming) != 0) {
+            let_writer_get_ahead();
+        }
         uint32_t payload_size = 0;
         if (!deliver(*slot, payload_size)) [[unlikely]]
             return true;
@@ -185,6 +203,7 @@ bool ShmLink::receive() noexcept {
             wake_if_asked(attention::wake_for_room, std::memory_order_seq_cst);
         }
     }
+    last_batch_ = records;
     return records != 0;
 }
 

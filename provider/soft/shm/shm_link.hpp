@@ -68,6 +68,8 @@ private:
     RingReader reader_;
     Flow peer_flow_;
     uint32_t room_wanted_ = 0;
+    uint32_t last_batch_ = 0;
+    bool spoke_ = false;  // since the last receive()
     bool hung_up_ = false;
     bool may_copy_ = false;
     RingWriter writer_;
