@@ -44,7 +44,7 @@ DAT_RETURN Endpoint::post_any(DAT_COUNT count, const DAT_LMR_TRIPLET* first, DAT
         }
         if (Cookie* const cookie = request_pool_->take()) {
             prepare(*cookie, request, length);
-            return dispatch(*cookie, request.segments.checked(), request.operands);
+            return dispatch(*cookie, DenseSegments(request.segments.checked()), request.operands);
         }
         Evd* const evd = config_.request_evd.get();
         if (collected || evd == nullptr) return queue_full;
@@ -65,13 +65,14 @@ DAT_RETURN Endpoint::post_any_receive(SegmentList segments, DAT_DTO_COOKIE conte
     Cookie* const cookie = receive_pool_->take();
     if (cookie == nullptr) return queue_full;
     prepare_receive(*cookie, length, context, flags);
+    const DenseSegments dense(segments.checked());
 
     if (state_ == DAT_EP_STATE_DISCONNECTED) {
         receives.fail(*cookie, DAT_DTO_ERR_FLUSHED, nullptr);
     } else if (!channel_) {
-        cookie->keep(segments.checked());
+        cookie->keep(dense);
         parked_receives_.push(*cookie);
-    } else if (const DAT_RETURN refused = channel_->post_receive(*cookie, segments.checked())) {
+    } else if (const DAT_RETURN refused = channel_->post_receive(*cookie, dense)) {
         receive_pool_->put_back(*cookie);
         return refused;
     }

@@ -25,15 +25,16 @@ inline void Endpoint::prepare_receive(Cookie& cookie, uint32_t length, DAT_DTO_C
     cookie.prepare(Opcode::receive, 0, (flags & quiet_receives_) == 0, length, context, handle());
 }
 
-// The fast path is one segment, an open channel and a free slot. It makes no call before the
-// channel's, so that it has few registers to save.
+// The fast path is one segment with data, an open channel and a free slot. It makes no call before
+// the channel's, so that it has few registers to save.
 [[gnu::always_inline]] inline DAT_RETURN Endpoint::post(const Request& request) noexcept {
     const auto [opcode, segments, context, flags, operands, immediate] = request;
     if (segments.count == 1 && segments.first != nullptr && lock.try_lock_first()) [[likely]] {
         const uint32_t length = segments.first->segment_length;
         Channel* const channel = request_channel_;
-        Cookie* const cookie =
-            channel != nullptr && length <= longest_request_ ? request_pool_->take_used() : nullptr;
+        Cookie* const cookie = channel != nullptr && length - 1 < longest_request_
+                                   ? request_pool_->take_used()
+                                   : nullptr;
         if (cookie != nullptr) [[likely]] {
             prepare(*cookie, request, length);
             ++requests_posted_;
@@ -54,10 +55,11 @@ inline void Endpoint::prepare_receive(Cookie& cookie, uint32_t length, DAT_DTO_C
 [[gnu::always_inline]] inline DAT_RETURN Endpoint::post_receive(
     SegmentList segments, DAT_DTO_COOKIE context, DAT_COMPLETION_FLAGS flags) noexcept {
     if (segments.count == 1 && segments.first != nullptr && lock.try_lock_first()) [[likely]] {
+        const uint32_t length = segments.first->segment_length;
         Channel* const channel = receive_channel_;
-        Cookie* const cookie = channel != nullptr ? receive_pool_->take_used() : nullptr;
+        Cookie* const cookie =
+            channel != nullptr && length != 0 ? receive_pool_->take_used() : nullptr;
         if (cookie != nullptr) [[likely]] {
-            const uint32_t length = segments.first->segment_length;
             prepare_receive(*cookie, length, context, flags);
             const DAT_RETURN refused = channel->post_receive(*cookie, {segments.first, 1});
             if (refused == DAT_SUCCESS) [[likely]] {

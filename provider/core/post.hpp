@@ -1,6 +1,8 @@
 // What all posts share.
 #pragma once
 
+#include <array>
+
 #include "dat/common/status.hpp"
 #include "provider/core/cookie.hpp"
 
@@ -30,6 +32,21 @@ struct SegmentList {
     }
 
     Segments checked() const noexcept { return {first, static_cast<uint32_t>(count)}; }
+};
+
+// Checked segments without the empty ones, whose length some devices take for 2 GiB.
+class DenseSegments {
+public:
+    explicit DenseSegments(Segments segments) noexcept {
+        for (const DAT_LMR_TRIPLET& segment : segments) {
+            if (segment.segment_length != 0) kept_[count_++] = segment;
+        }
+    }
+    operator Segments() const noexcept { return {kept_.data(), count_}; }
+
+private:
+    size_t count_ = 0;
+    std::array<DAT_LMR_TRIPLET, UINT8_MAX> kept_;
 };
 
 }  // namespace dapple

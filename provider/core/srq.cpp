@@ -45,7 +45,8 @@ DAT_RETURN Srq::post(SegmentList segments, DAT_DTO_COOKIE context) noexcept {
     if (cookie == nullptr) return queue_full;
     cookie->prepare(Opcode::receive, 0, true, length, context, nullptr);
     ++posted_;
-    if (const DAT_RETURN refused = queue_->post_and_unlock(*cookie, segments.checked())) {
+    if (const DAT_RETURN refused =
+            queue_->post_and_unlock(*cookie, DenseSegments(segments.checked()))) {
         --posted_;
         pool().put_back(*cookie);
         return refused;

@@ -83,6 +83,9 @@ int QueuePair::move_to(ibv_qp_state state, rdma_cm_id& id, const rdma_conn_param
         attributes.max_dest_rd_atomic = reply->responder_resources;
         attributes.max_rd_atomic = reply->initiator_depth;
     }
+    // rdma_cm leaves this at 0, which makes a Send that beats its receive wait 655 ms.
+    constexpr uint8_t retry_after_640_us = 12;
+    attributes.min_rnr_timer = retry_after_640_us;
     // rdma_cm derives the label from the two ports, which our connections share. Without one,
     // drivers spread RoCE's UDP source ports by queue pair number.
     if (nic_.device.is_roce()) attributes.ah_attr.grh.flow_label = 0;
