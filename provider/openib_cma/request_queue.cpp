@@ -80,6 +80,7 @@ DAT_RETURN RequestQueue::post_other(Cookie& cookie, const Operands* operands) no
 ibv_send_wr RequestQueue::empty_write() noexcept {
     ibv_send_wr request{};
     request.opcode = IBV_WR_RDMA_WRITE;
+    request.wr.rdma.rkey = 1;  // never checked, but some iWARP adapters refuse 0
     return request;
 }
 
