@@ -61,8 +61,8 @@ void DatagramEndpoint::release(Resolution resolution, Where where) const {
     check_returns(DAT_SUCCESS, dat_ib_ud_ah_free(handle, &resolution.address), "ah_free", where);
 }
 
-Station::Station(const EndpointOptions& options)
-    : ep(datagram_endpoint(options)), listener(*this) {}
+Station::Station(const EndpointOptions& options, const std::string& name)
+    : Adapter(name), ep(datagram_endpoint(options)), listener(*this) {}
 
 DAT_EP_ATTR Station::datagram_attributes(const EndpointOptions& options) const {
     DAT_EP_ATTR attributes = endpoint_attributes(options);

@@ -37,7 +37,7 @@ struct DatagramEndpoint : Endpoint {
 };
 
 struct Station : Adapter {
-    explicit Station(const EndpointOptions& options = {});
+    explicit Station(const EndpointOptions& options = {}, const std::string& name = ia_name());
 
     DAT_EP_ATTR datagram_attributes(const EndpointOptions& options = {}) const;
     DatagramEndpoint datagram_endpoint(EndpointOptions options = {}) const;

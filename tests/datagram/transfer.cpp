@@ -1,4 +1,6 @@
 // Datagrams between endpoints that have each other's address.
+#include <unistd.h>
+
 #include "tests/datagram/station.hpp"
 #include "tests/support/usage.hpp"
 
@@ -108,18 +110,15 @@ DAPPLE_IA_TEST(a_disconnect_changes_nothing) {
     expect_no_events(two.a.ep);
 }
 
-DAPPLE_IA_TEST(a_short_receive_fails_and_changes_no_byte_beyond_it) {
+DAPPLE_IA_TEST(a_short_receive_fails_and_changes_no_byte) {
     Acquaintances two;
+    two.b.require_soft("Soft-RoCE drops the datagram, with no completion");
     const Buffer in = two.b.buffer(200);
     two.b.ep.receive(in.first(header_room + 99), 1);
     two.a.ep.send_to(two.to_b, two.a.buffer(100).fill(1));
-    const DAT_DTO_COMPLETION_STATUS status = two.b.ep.receives.next_status(1);
-    CHECK(status != DAT_DTO_SUCCESS);
-    in.slice(header_room + 99, 61).expect_clear();
-    if (two.b.is_soft()) {
-        CHECK_EQUAL(DAT_DTO_ERR_LOCAL_LENGTH, status);
-        expect_delivery(two.a, two.a.ep, two.to_b, two.b, two.b.ep);
-    }
+    two.b.ep.receives.expect_completion(1, DAT_DTO_ERR_LOCAL_LENGTH);
+    in.expect_clear();
+    expect_delivery(two.a, two.a.ep, two.to_b, two.b, two.b.ep);
 }
 
 // A device decides for itself whether its queue pair survives.
@@ -190,6 +189,18 @@ DAPPLE_IA_TEST(endpoints_share_one_socket_and_a_listener_has_none) {
     CHECK_EQUAL(0, udp_sockets().size());
     for (int i = 0; i < 20; ++i) resolve(station.datagram_endpoint(), station, station.ep);
     CHECK_EQUAL(1, udp_sockets().size());
+}
+
+DAPPLE_TEST(an_ia_reaches_a_peer_that_its_own_address_cannot) {
+    const char* const addresses = "/proc/net/if_inet6";
+    if (access(addresses, R_OK) != 0 || read_file(addresses).find(" lo") == std::string::npos) {
+        skip("no IPv6 loopback");
+    }
+    Station a({}, "dapl-tcp");
+    Station b({}, "dapl-tcp:::1");
+    const Resolved link = resolve(a.ep, b, b.ep);
+    expect_delivery(a, a.ep, link.active.address, b, b.ep);
+    expect_delivery(b, b.ep, link.passive.address, a, a.ep);
 }
 
 }  // namespace
