@@ -75,16 +75,9 @@ make_with_prelude() {
     make_in_tree CCLD="${compilers[1]#CXX=}" CXXFLAGS="$flags -include$header" "$@"
 }
 
-# build_product [NAME]: the libraries, tools and examples. The default tree does without the
-# prelude, which would hide a missing #include.
-build_product() {
-    configure_tree "${1:-default}" || return
-    if [[ ${1:-default} == default ]]; then
-        make_in_tree all
-    else
-        make_with_prelude "$product_flags" all
-    fi
-}
+# build_product [NAME]: the libraries, tools and examples. The prelude could hide a missing
+# #include, which the plain builds of scripts/check-install would show.
+build_product() { configure_tree "${1:-default}" && make_with_prelude "$product_flags" all; }
 
 # build_tests [NAME]: the product and its test programs.
 build_tests() { build_product "$@" && make_with_prelude "$test_flags" check-programs; }
