@@ -13,7 +13,7 @@ select_tree() {
     case $1 in
         default)
             compilers=(CC=gcc CXX=g++)
-            product_flags="-O2 -g1"
+            product_flags="-O2 -g1 -fPIC" # or libtool's compiles could not use the prelude
             test_flags="-O1 $quick"
             ;;
         asan)
