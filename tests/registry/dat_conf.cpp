@@ -78,7 +78,7 @@ DAPPLE_TEST(layout_does_not_matter) {
     check_same_as_clean(" \t" + edited(" default ", "\t\tdefault \t") + " \t");
     check_same_as_clean(clean + " # \"rail\" 7 \\"s);
     check_same_as_clean(clean + "#7"s);
-    check_same_as_clean("\uFEFF"s + clean);
+    check_same_as_clean(std::string("\uFEFF").append(clean));
     check_same_as_clean(edited("rail", "\"rail\""));
     check_same_as_clean(edited(" \"ib7", "\"ib7"));
 }
@@ -90,7 +90,7 @@ DAPPLE_TEST(unambiguous_slips_are_accepted_with_a_warning) {
     check_same_as_clean(edited(tail, "\x93ib7 0\x94 \x93\x94"), "curly");
     check_same_as_clean(edited(tail, "'ib7 0' ''"), "single");
     check_same_as_clean(edited(tail, "\"ib7\u00A00\"\u00A0\"\""), "no-break");
-    check_same_as_clean("\u200B"s + clean, "Unicode space");
+    check_same_as_clean(std::string("\u200B").append(clean), "Unicode space");
     check_same_as_clean(edited(tail, "\"ib7 0\""), "last field");
     check_same_as_clean(edited("u2.0 nonthreadsafe default", "U2.0 NonThreadSafe DEFAULT"),
                         "is read as nonthreadsafe");

@@ -1,4 +1,5 @@
 // A damaged record in a shared ring breaks its own connection, and no other.
+#include <cstring>
 #include <fstream>
 
 #include "provider/soft/link.hpp"
