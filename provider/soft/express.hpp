@@ -62,7 +62,7 @@ inline Requester::Express Requester::express_one_sided(Cookie& cookie,
     if (local == nullptr) return Express::no;
     if (in_flight_.empty() && context_.link->place_short(frame, local)) {
         context_.count(TrafficCounter::mapped_placements);
-        context_.endpoint.requests.complete(cookie, nullptr);
+        context_.endpoint.requests.complete(cookie, context_.held);
         return Express::placed;
     }
     if (!is_write || is_ahead(credits_used_, peer_.credits) ||
