@@ -18,7 +18,7 @@ namespace dapple::soft {
 
 // What the connections of one IA share.
 struct Commons {
-    explicit Commons(Reactor& thread) : reactor(thread), warden(thread), stragglers(keys) {}
+    explicit Commons(Reactor& thread) : reactor(thread), warden(thread), stragglers(thread, keys) {}
 
     Reactor& reactor;
     KeyTable keys;

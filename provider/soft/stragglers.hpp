@@ -11,25 +11,35 @@ namespace dapple::soft {
 
 class Stragglers final : private KeyUser, Pinned {
 public:
-    explicit Stragglers(KeyTable& keys) { keys.set_former_users(*this); }
+    Stragglers(Reactor& reactor, KeyTable& keys) : sweeper_(reactor, [this] { sweep(); }) {
+        keys.set_former_users(*this);
+    }
 
     // Destroys the link now, or when its peer has let go.
     void dispose(std::unique_ptr<Link> link) noexcept {
         if (link->revoke(every_key)) return;
         try {
             links_.push_back(std::move(link));
+            sweeper_.start(sweep_interval);
         } catch (const std::bad_alloc&) {
             log::error("out of memory while a stopped peer holds a direct access");
         }
     }
 
 private:
-    bool release_key(uint32_t key) noexcept override {
+    static constexpr auto sweep_interval = std::chrono::milliseconds(200);
+
+    void sweep() noexcept {
         links_.remove_if([](const auto& link) { return link->revoke(every_key); });
+        if (!links_.empty()) sweeper_.start(sweep_interval);
+    }
+
+    bool release_key(uint32_t key) noexcept override {
         return std::ranges::all_of(links_, [&](const auto& link) { return link->revoke(key); });
     }
 
     std::list<std::unique_ptr<Link>> links_;
+    Timer sweeper_;
 };
 
 }  // namespace dapple::soft
