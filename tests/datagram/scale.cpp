@@ -95,7 +95,7 @@ DAPPLE_IA_TEST(thirty_two_processes_resolve_each_other_through_loss_and_leave_no
 }
 
 DAPPLE_IA_TEST(ten_thousand_handles_take_little_memory_and_no_descriptors) {
-    constexpr int64_t count = 10'000;
+    const auto count = static_cast<int64_t>(rounds(10'000));
     constexpr int64_t batch = 100;
     allow_time(std::chrono::minutes(5));
     // Each side measures itself, and frees nothing.

@@ -8,8 +8,11 @@ stock_programs_on() {
     drop_privileges
     use "$1" "$1" 127.0.0.1 stock/ours/soft
     dtestx
-    # shellcheck disable=SC2119 # at their default sizes
-    dtest_modes
+    local mode
+    dtest
+    for mode in -p -c -w -W; do dtest "$mode"; done
+    # It fills and compares 4 MiB at every round, a minute's work at the default 1000 rounds.
+    dtest -D -B 100
     dtest -D -b 100000
     dtestsrq -c 100 -B 100
     descriptors=1024 dtestcm -c 1000
