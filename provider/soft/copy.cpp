@@ -1,30 +1,34 @@
 #include "provider/soft/copy.hpp"
 
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
 namespace dapple::soft {
 namespace {
 
 #if defined(__x86_64__)
-using Vector = uint8_t __attribute__((vector_size(32), aligned(1), may_alias));
+constexpr size_t avx2_step = 4 * sizeof(__m256i);
+
+[[gnu::target("avx2")]] inline void move_step(std::byte* to, const std::byte* from) noexcept {
+    const auto* const source = reinterpret_cast<const __m256i_u*>(from);
+    const __m256i a = _mm256_loadu_si256(source);
+    const __m256i b = _mm256_loadu_si256(source + 1);
+    const __m256i c = _mm256_loadu_si256(source + 2);
+    const __m256i d = _mm256_loadu_si256(source + 3);
+    auto* const target = reinterpret_cast<__m256i_u*>(to);
+    _mm256_storeu_si256(target, a);
+    _mm256_storeu_si256(target + 1, b);
+    _mm256_storeu_si256(target + 2, c);
+    _mm256_storeu_si256(target + 3, d);
+}
 
 // The stores are aligned, and the ragged ends overlap them. `size` is at least one step.
 [[gnu::target("avx2")]] void copy_avx2(std::byte* to, const std::byte* from, size_t size) noexcept {
-    constexpr size_t step = 4 * sizeof(Vector);
-    const auto move = [&](size_t offset) __attribute__((target("avx2"), always_inline)) {
-        const auto* const source = reinterpret_cast<const Vector*>(from + offset);
-        const Vector a = source[0];
-        const Vector b = source[1];
-        const Vector c = source[2];
-        const Vector d = source[3];
-        auto* const target = reinterpret_cast<Vector*>(to + offset);
-        target[0] = a;
-        target[1] = b;
-        target[2] = c;
-        target[3] = d;
-    };
     size_t offset = -reinterpret_cast<uintptr_t>(to) % cache_line;
-    if (offset != 0) move(0);
-    for (; offset + step <= size; offset += step) move(offset);
-    if (offset != size) move(size - step);
+    if (offset != 0) move_step(to, from);
+    for (; offset + avx2_step <= size; offset += avx2_step) move_step(to + offset, from + offset);
+    if (offset != size) move_step(to + size - avx2_step, from + size - avx2_step);
 }
 #endif
 

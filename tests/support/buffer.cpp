@@ -14,7 +14,8 @@ namespace dapple::test {
 namespace {
 
 // Tests move gigabytes, so the pattern is made and compared a block at a time.
-using Block = uint8_t __attribute__((vector_size(16), aligned(1), may_alias));
+// NOLINTNEXTLINE(modernize-use-using): clang ignores a lowered alignment in an alias
+typedef uint8_t Block __attribute__((vector_size(16), aligned(1), may_alias));
 
 constexpr size_t period = 32749;  // a prime, so that no ring or segment size hides a displacement
 
@@ -96,7 +97,8 @@ void expect_stream(const Buffer& buffer, const Stream& stream, Where where) {
 }
 
 PAYLOAD_ACCESS size_t first_difference(const uint8_t* data, const uint8_t* expected, size_t size) {
-    using Word = uint64_t __attribute__((aligned(1), may_alias));
+    // NOLINTNEXTLINE(modernize-use-using): as for Block
+    typedef uint64_t Word __attribute__((aligned(1), may_alias));
     size_t done = 0;
     while (done + 8 <= size && *reinterpret_cast<const volatile Word*>(data + done) ==
                                    *reinterpret_cast<const Word*>(expected + done))
