@@ -99,7 +99,8 @@ DAPPLE_IA_TEST(ten_thousand_handles_take_little_memory_and_no_descriptors) {
     constexpr int64_t batch = 100;
     allow_time(std::chrono::minutes(5));
     // Each side measures itself, and frees nothing.
-    const auto measure = [](Station& self, const char* side, const std::function<void()>& step) {
+    const auto measure = [count](Station& self, const char* side,
+                                 const std::function<void()>& step) {
         for (int64_t i = 0; i < batch; ++i) step();
         const int descriptors = count_descriptors();
         const int64_t before = heap_bytes();
