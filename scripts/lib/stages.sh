@@ -56,7 +56,11 @@ unsanitizable='^tests/(interop|perf)'
 
 stage_asan() { DAPPLE_TEST_SLOWDOWN=3 run_programs asan 'asan ' "$unsanitizable"; }
 
-stage_tsan() { DAPPLE_TEST_SLOWDOWN=5 run_programs tsan 'tsan ' "$unsanitizable"; }
+# dtest, dtestx and datperf order their buffers against the progress thread by way of the peer
+# process, as they would against a NIC. ThreadSanitizer sees one process, and so not that order.
+stage_tsan() {
+    DAPPLE_TEST_SLOWDOWN=5 run_programs tsan 'tsan ' "$unsanitizable|^tests/tools/(dtest|datperf)"
+}
 
 stage_lab() {
     run_step "build default" build_tests default || return
