@@ -81,6 +81,7 @@ bool Connection::wants_thread() const noexcept {
 }
 
 void Connection::earn_lease(uint32_t points) noexcept {
+    if (socket_ >= 0) points *= Lease::socket_factor;
     if (!is_open() || wants_thread() || !lease_.earn(points)) return;
     responder_.set_passive(false);
     if (sleepers_ == 0) link_->disarm();

@@ -20,6 +20,9 @@ public:
     static constexpr uint32_t per_arrival = 64;
     static constexpr uint32_t per_sleep = 256;
 
+    // Each of those takes about this much longer over a socket, and the wait should not.
+    static constexpr uint32_t socket_factor = 8;
+
     bool held() const noexcept { return held_; }
 
     // True if it has just been earned.
