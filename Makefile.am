@@ -16,7 +16,7 @@ noinst_HEADERS =
 dist_man_MANS =
 TESTS =
 CLEANFILES = $(EXTRA_PROGRAMS)
-EXTRA_DIST = LICENSE .ci debian docs
+EXTRA_DIST = LICENSE README.md .ci debian docs
 
 include dat/common/Makefile.inc
 include dat/Makefile.inc
