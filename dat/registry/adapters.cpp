@@ -99,7 +99,10 @@ private:
         Library substitute(verbs_library);
         if (!substitute.loaded()) throw Failure(not_found, problems + "; " + substitute.problem());
         open_entry(*replaceable, std::move(substitute),
-                   std::string(verbs_library) + " (for the absent " + replaceable->library + ")");
+                   std::string(verbs_library)
+                       .append(" (for the absent ")
+                       .append(replaceable->library)
+                       .append(")"));
     }
 
     void open_entry(const Entry& entry, Library library, const std::string& label) {

@@ -45,7 +45,7 @@ FileText read_file(const std::string& path, size_t limit) {
 
 std::string read_attribute(const std::string& path) {
     const std::string text = read_file(path, block_size).text;
-    return text.substr(0, text.find('\n'));
+    return {text.begin(), std::ranges::find(text, '\n')};
 }
 
 std::vector<std::string> list_directory(const std::string& path) {
