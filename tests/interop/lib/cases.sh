@@ -100,7 +100,8 @@ dapltest() {
         start client dapltest "$1" "$2" -s "$address" -D "$ia" "${@:3}"
         finish client
         case $2 in
-            T) expect client 'Total WQE' ;;
+            # A run that ends within one tick of dapltest's clock has no figures to print.
+            T) expect client 'Total WQE|Test completed successfully, but cannot calculate' ;;
             P) expect client 'raw: R[WR], ' ;;
         esac
     fi
