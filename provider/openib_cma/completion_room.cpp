@@ -91,6 +91,7 @@ Completions::Cq& Completions::add_cq(uint32_t entries) {
         polled.assign(polled_.begin(), polled_.end());
         polled.push_back(cq.handle.get());
         polled_.swap(polled);
+        note_sole();
         descriptor_ = channel_.events_descriptor();
         attend();
     });
@@ -102,7 +103,7 @@ void Completions::remove_if_spare(Cq& cq) noexcept {
     if (cq.taken != 0 || (cqs_.size() == 1 && !cq.failed)) return;
     // Destroying it under the lock discards its unread event before anyone can read that.
     const std::lock_guard guard(events_.lock());
-    std::erase(polled_, cq.handle.get());
+    stop_polling(cq.handle.get());
     cqs_.remove_if([&](const Cq& other) { return &other == &cq; });
 }
 

@@ -4,12 +4,10 @@
 #include <sys/epoll.h>
 
 #include <algorithm>
-#include <array>
 
 namespace dapple::verbs {
 namespace {
 
-constexpr int batch_size = 16;
 // The longest that a failure goes unnoticed under traffic that nobody polls.
 constexpr std::chrono::milliseconds rest_time(100);
 
@@ -29,40 +27,44 @@ void Completions::Cq::fail() noexcept {
 
 // ---- Polling
 
-inline void Completions::deliver(std::span<const ibv_wc> completions) noexcept {
-    for (const ibv_wc& completion : completions) {
-        Ticket::of(completion).sink->complete(completion, events_);
-    }
+CompletionSource::Advice Completions::poll() noexcept {
+    if (sole_ == nullptr) [[unlikely]]
+        return poll_each();
+    Batch batch;
+    const int count = ibv_poll_cq(sole_, batch_size, batch.data());
+    if (count != 0) drain(sole_, batch, count);
+    return Advice::carry_on;
 }
 
-CompletionSource::Advice Completions::poll() noexcept {
-    std::array<ibv_wc, batch_size> batch;
-    for (ibv_cq* cq : polled_) {
+[[gnu::noinline]] CompletionSource::Advice Completions::poll_each() noexcept {
+    Batch batch;
+    for (size_t next = 0; next < polled_.size();) {
+        ibv_cq* const cq = polled_[next];
         const int count = ibv_poll_cq(cq, batch_size, batch.data());
-        if (count == 0) continue;
-        if (count > 0 && count < batch_size) [[likely]] {
-            deliver(std::span(batch.data(), count));
-        } else if (!empty_cq(cq, batch, count)) {
-            return poll();
-        }
+        if (count == 0 || drain(cq, batch, count)) ++next;
     }
     return Advice::carry_on;
 }
 
-// Goes on from a poll that filled its batch or failed. What was in the CQ when it was armed raises
-// no notification, so all of that must go. False if the CQ has left polled_.
-[[gnu::noinline]] bool Completions::empty_cq(ibv_cq* cq, std::span<ibv_wc> batch,
-                                             int count) noexcept {
-    auto& record = static_cast<Cq&>(*static_cast<AsyncTarget*>(cq->cq_context));
-    for (int64_t left = cq->cqe; count >= 0; count = ibv_poll_cq(cq, batch_size, batch.data())) {
-        deliver(batch.first(count));
+// Goes on from a poll that gave `count`. What was in the CQ when it was armed raises no
+// notification, so all of that must go. False if the CQ has left polled_.
+[[gnu::noinline]] bool Completions::drain(ibv_cq* cq, Batch& batch, int count) noexcept {
+    for (int left = cq->cqe; count >= 0; count = ibv_poll_cq(cq, batch_size, batch.data())) {
+        for (const ibv_wc& completion : std::span(batch).first(count)) {
+            Ticket::of(completion).sink->complete(completion, events_);
+        }
         left -= count;
         if (count < batch_size || left <= 0) return true;
     }
     // Whatever it still holds will outlive its cookie.
-    std::erase(polled_, cq);
-    record.fail();
+    stop_polling(cq);
+    Cq::of(*cq).fail();
     return false;
+}
+
+void Completions::stop_polling(ibv_cq* cq) noexcept {
+    std::erase(polled_, cq);
+    note_sole();
 }
 
 void Completions::collect() noexcept {
@@ -73,7 +75,7 @@ void Completions::collect() noexcept {
 
 void Completions::arm() noexcept {
     for (ibv_cq* cq : polled_) {
-        auto& record = static_cast<Cq&>(*static_cast<AsyncTarget*>(cq->cq_context));
+        Cq& record = Cq::of(*cq);
         if (!record.armed) record.armed = ibv_req_notify_cq(cq, 0) == 0;
     }
 }
@@ -90,7 +92,7 @@ void Completions::take_notifications() noexcept {
             descriptor_ = -1;
             return;
         }
-        static_cast<Cq*>(static_cast<AsyncTarget*>(context))->armed = false;
+        Cq::of(*cq).armed = false;
         ibv_ack_cq_events(cq, 1);
     }
 }

@@ -5,6 +5,7 @@
 // traffic it looks only now and then, unless a CNO or a closing connection depends on it.
 #pragma once
 
+#include <array>
 #include <list>
 #include <vector>
 
@@ -63,6 +64,9 @@ public:
 private:
     struct Cq final : AsyncTarget {
         explicit Cq(AsyncEvents& events) : async(events) {}
+        static Cq& of(const ibv_cq& cq) noexcept {
+            return static_cast<Cq&>(*static_cast<AsyncTarget*>(cq.cq_context));
+        }
         void on_async_event(ibv_event_type) noexcept override { fail(); }
         void fail() noexcept;
 
@@ -73,6 +77,9 @@ private:
         std::atomic<bool> failed{false};
         bool armed = false;  // or its event is unread; under the EVD's lock
     };
+
+    static constexpr int batch_size = 16;
+    using Batch = std::array<ibv_wc, batch_size>;
 
     enum class Waiter : uint8_t { none, on_channel, without_channel };
 
@@ -86,8 +93,10 @@ private:
     void on_rested() noexcept;
 
     // Under the EVD's lock.
-    void deliver(std::span<const ibv_wc> completions) noexcept;
-    bool empty_cq(ibv_cq* cq, std::span<ibv_wc> batch, int count) noexcept;
+    Advice poll_each() noexcept;
+    bool drain(ibv_cq* cq, Batch& batch, int count) noexcept;
+    void stop_polling(ibv_cq* cq) noexcept;
+    void note_sole() noexcept { sole_ = polled_.size() == 1 ? polled_.front() : nullptr; }
     bool eager() const noexcept;
     void take_notifications() noexcept;
     void arm() noexcept;
@@ -96,7 +105,6 @@ private:
     void rest() noexcept;
 
     EventQueue& events_;
-    std::vector<ibv_cq*> polled_;  // under the EVD's lock
     const Device& device_;
     AsyncEvents& async_;
     int64_t expected_ = 0;                                        // sizes the CQs
@@ -104,7 +112,9 @@ private:
     std::list<Cq> cqs_;
 
     // Under the EVD's lock.
-    int descriptor_ = -1;  // the channel's, while it works
+    std::vector<ibv_cq*> polled_;
+    ibv_cq* sole_ = nullptr;  // if that has just one, as it nearly always does
+    int descriptor_ = -1;     // the channel's, while it works
     Waiter waiter_ = Waiter::none;
     bool unattended_ = false;
     uint32_t hastes_ = 0;
