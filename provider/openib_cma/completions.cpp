@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "dat/common/log.hpp"
+
 namespace dapple::verbs {
 namespace {
 
@@ -73,11 +75,23 @@ void Completions::collect() noexcept {
 
 // ---- Notification
 
-void Completions::arm() noexcept {
+// False if a completion may come without a notification.
+bool Completions::arm() noexcept {
+    bool all = true;
     for (ibv_cq* cq : polled_) {
         Cq& record = Cq::of(*cq);
-        if (!record.armed) record.armed = ibv_req_notify_cq(cq, 0) == 0;
+        if (record.armed) continue;
+        const int problem = ibv_req_notify_cq(cq, 0);
+        record.armed = problem == 0;
+        if (record.armed) continue;
+        all = false;
+        // EIO is from a device that is gone, which is reported by itself.
+        if (problem != EIO && !std::exchange(warned_of_arming_, true)) {
+            log::warning("%s cannot notify of completions (errno %d); waits may take %d ms longer",
+                         device_.name(), problem, static_cast<int>(rest_time.count()));
+        }
     }
+    return all;
 }
 
 void Completions::take_notifications() noexcept {
@@ -105,7 +119,7 @@ size_t Completions::prepare_sleep(std::span<pollfd> descriptors) noexcept {
         return 0;
     }
     waiter_ = Waiter::on_channel;
-    arm();
+    if (!arm()) rest();
     descriptors[0] = {.fd = descriptor_, .events = POLLIN, .revents = 0};
     return 1;
 }
@@ -127,18 +141,15 @@ bool Completions::eager() const noexcept {
     return unattended_ || hastes_ != 0 || waiter_ == Waiter::without_channel;
 }
 
-// Leaves every CQ armed and empty, and the channel watched. Notifications are left to a sleeping
-// waiter, which would miss them otherwise.
+// Leaves every CQ empty, and either armed and watched or due for another look. Notifications are
+// left to a sleeping waiter, which would miss them otherwise.
 void Completions::attend() noexcept {
     if (descriptor_ >= 0 && waiter_ != Waiter::on_channel) take_notifications();
-    arm();
+    const bool watchable = descriptor_ >= 0;
+    const bool armed = watchable && arm();
     poll();
-    watch();
-}
-
-void Completions::watch() noexcept {
     resting_ = false;
-    if (descriptor_ >= 0 && !watch_.set(descriptor_, EPOLLIN)) rest();
+    if (watchable && !(armed && watch_.set(descriptor_, EPOLLIN))) rest();
 }
 
 void Completions::rest() noexcept {

@@ -99,9 +99,8 @@ private:
     void note_sole() noexcept { sole_ = polled_.size() == 1 ? polled_.front() : nullptr; }
     bool eager() const noexcept;
     void take_notifications() noexcept;
-    void arm() noexcept;
+    bool arm() noexcept;
     void attend() noexcept;
-    void watch() noexcept;
     void rest() noexcept;
 
     EventQueue& events_;
@@ -119,6 +118,7 @@ private:
     bool unattended_ = false;
     uint32_t hastes_ = 0;
     bool resting_ = false;
+    bool warned_of_arming_ = false;
     Clock::time_point last_look_;
 
     Timer rest_;
