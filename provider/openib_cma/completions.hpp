@@ -107,7 +107,7 @@ private:
     const Device& device_;
     AsyncEvents& async_;
     int64_t expected_ = 0;                                        // sizes the CQs
-    Opened<ibv_comp_channel, ibv_destroy_comp_channel> channel_;  // opened with the first CQ
+    Opened<ibv_comp_channel, close_completion_channel> channel_;  // opened with the first CQ
     std::list<Cq> cqs_;
 
     // Under the EVD's lock.

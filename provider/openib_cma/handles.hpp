@@ -3,6 +3,7 @@
 
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
+#include <unistd.h>
 
 #include <memory>
 
@@ -20,6 +21,12 @@ struct Deleter {
 };
 
 inline void deallocate_window(ibv_mw* window) noexcept { ibv_dealloc_mw(window); }
+
+// The library counts a CQ that it could not destroy as a user of the channel, and keeps that open.
+inline void close_completion_channel(ibv_comp_channel* channel) noexcept {
+    const int descriptor = channel->fd;
+    if (ibv_destroy_comp_channel(channel) != 0) close(descriptor);
+}
 
 using PdHandle = std::unique_ptr<ibv_pd, Deleter<ibv_dealloc_pd>>;
 using MrHandle = std::unique_ptr<ibv_mr, Deleter<ibv_dereg_mr>>;
