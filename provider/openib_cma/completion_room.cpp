@@ -9,7 +9,9 @@
 namespace dapple::verbs {
 
 Completions::Seat::Seat(Completions& completions, uint32_t entries)
-    : completions_(completions), cq_(completions.find_room(entries)), entries_(entries) {
+    : completions_(completions),
+      entries_(std::max(entries, 1U)),  // a CQ with none taken counts as spare
+      cq_(completions.find_room(entries_)) {
     cq_.taken += entries_;
 }
 

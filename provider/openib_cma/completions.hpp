@@ -32,8 +32,8 @@ public:
 
     private:
         Completions& completions_;
-        Cq& cq_;
         uint32_t entries_;
+        Cq& cq_;
     };
 
     // While one exists, completions are collected as they arrive.

@@ -1,7 +1,5 @@
 #include "provider/openib_cma/datagram_queues.hpp"
 
-#include <algorithm>
-
 #include "dat/common/status.hpp"
 #include "provider/openib_cma/memory.hpp"
 #include "provider/openib_cma/posted_ring.hpp"
@@ -22,7 +20,7 @@ struct AddressHandle final : Destination {
 class PostedWork final : Sink, Pinned {
 public:
     PostedWork(WorkQueue& work, uint32_t depth, Timer& review)
-        : work_(work), ring_(std::max(depth, 1U)), review_(review) {
+        : work_(work), ring_(depth), review_(review) {
         ticket_.sink = this;
     }
 
@@ -80,12 +78,13 @@ public:
     DatagramQueuePair(Nic& nic, const ChannelSpec& spec)
         : nic_(nic),
           owner_(spec.owner),
+          domain_(Domain::of(spec.zone)),
           review_(nic.owner.reactor, [this] { review(); }),
           subscription_(nic.async, review_),
           sends_(spec.owner.requests, spec.request_depth, review_),
           receives_(spec.owner.receives, spec.receive_depth, review_),
-          send_seat_(nic.completions_of(spec.owner.requests), std::max(spec.request_depth, 1U)),
-          receive_seat_(nic.completions_of(spec.owner.receives), std::max(spec.receive_depth, 1U)) {
+          send_seat_(nic.completions_of(spec.owner.requests), spec.request_depth),
+          receive_seat_(nic.completions_of(spec.owner.receives), spec.receive_depth) {
         create(spec);
         if (const int problem = activate(); problem != 0) {
             fail_to_create("start a datagram queue pair", problem, DAT_RESOURCE_TEP);
@@ -111,7 +110,7 @@ public:
             send_.sg_list = as_gather_list(segments);
             send_.num_sge = static_cast<int>(segments.size());
             send_.send_flags = IBV_SEND_SIGNALED;
-            if (cookie.length != 0 && cookie.length <= inline_limit_) {
+            if (domain_.fits_inline(cookie.length)) {
                 send_.send_flags |= IBV_SEND_INLINE;
             }
             if (cookie.has(DAT_COMPLETION_SOLICITED_WAIT_FLAG)) {
@@ -146,26 +145,16 @@ public:
 
 private:
     void create(const ChannelSpec& spec) {
-        const Domain& domain = Domain::of(spec.zone);
         ibv_qp_init_attr wanted{};
         wanted.qp_context = static_cast<AsyncTarget*>(this);
         wanted.qp_type = IBV_QPT_UD;
         wanted.send_cq = send_seat_.cq();
         wanted.recv_cq = receive_seat_.cq();
-        wanted.cap.max_send_wr = std::max(spec.request_depth, 1U);
-        wanted.cap.max_recv_wr = std::max(spec.receive_depth, 1U);
+        wanted.cap.max_send_wr = spec.request_depth;
+        wanted.cap.max_recv_wr = spec.receive_depth;
         wanted.cap.max_send_sge = spec.request_segments;
         wanted.cap.max_recv_sge = spec.receive_segments;
-        // No attribute tells how much a device takes inline.
-        for (inline_limit_ = domain.inline_limit();; inline_limit_ /= 2) {
-            ibv_qp_init_attr granted = wanted;
-            granted.cap.max_inline_data = inline_limit_;
-            qp_.reset(ibv_create_qp(domain.pd(), &granted));
-            if (qp_) break;
-            if (inline_limit_ == 0) {
-                fail_to_create("create a datagram queue pair", errno, DAT_RESOURCE_TEP);
-            }
-        }
+        qp_ = domain_.create_queue_pair(wanted);
         mailbox_ = {qp_->qp_num, random_queue_key()};
         send_.opcode = IBV_WR_SEND;
     }
@@ -232,6 +221,7 @@ private:
 
     Nic& nic_;
     ChannelOwner& owner_;
+    Domain& domain_;
     Timer review_;
     AsyncEvents::Subscription subscription_;
     PostedWork sends_;
@@ -240,7 +230,6 @@ private:
     Completions::Seat receive_seat_;
     QpHandle qp_;  // null once aborted
     Mailbox mailbox_;
-    uint32_t inline_limit_ = 0;
     ibv_send_wr send_{};
 };
 

@@ -22,6 +22,26 @@ Domain::Domain(const Device& device, uint32_t inline_limit)
     }
 }
 
+QpHandle Domain::create_queue_pair(ibv_qp_init_attr wanted) {
+    // Not every device takes an empty queue.
+    ibv_qp_cap& room = wanted.cap;
+    for (uint32_t* count :
+         {&room.max_send_wr, &room.max_send_sge, &room.max_recv_wr, &room.max_recv_sge}) {
+        *count = std::max(*count, 1U);
+    }
+    if (wanted.srq != nullptr) room.max_recv_wr = room.max_recv_sge = 0;
+    // No attribute tells how much a device takes inline.
+    for (room.max_inline_data = inline_limit_;; room.max_inline_data /= 2) {
+        ibv_qp_init_attr granted = wanted;
+        if (QpHandle qp{ibv_create_qp(pd(), &granted)}) {
+            lower_inline_limit(room.max_inline_data);
+            return qp;
+        }
+        if (room.max_inline_data == 0)
+            fail_to_create("create a queue pair", errno, DAT_RESOURCE_TEP);
+    }
+}
+
 void Domain::lower_inline_limit(uint32_t limit) noexcept {
     const std::lock_guard guard(lock_);
     inline_limit_ = std::min(inline_limit_.get(), limit);

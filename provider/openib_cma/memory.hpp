@@ -19,8 +19,12 @@ public:
     const Device& device() const noexcept { return device_; }
     ibv_pd* pd() const noexcept { return pd_.get(); }
 
-    // The longest request that every queue pair here takes inline.
-    uint32_t inline_limit() const noexcept { return inline_limit_; }
+    // Lowers the inline limit to what the device grants it.
+    QpHandle create_queue_pair(ibv_qp_init_attr wanted);
+
+    // Whether every queue pair here takes a request of this length inline. Zero wraps around, and
+    // so does not fit.
+    bool fits_inline(uint32_t length) const noexcept { return length - 1 < inline_limit_; }
     void lower_inline_limit(uint32_t limit) noexcept;
 
     // Windows, by the part of their key that a bind leaves alone.

@@ -1,7 +1,5 @@
 #include "provider/openib_cma/queue_pair.hpp"
 
-#include <algorithm>
-
 #include "dat/common/status.hpp"
 
 namespace dapple::verbs {
@@ -44,7 +42,7 @@ void QueuePair::create(const ChannelSpec& spec) {
     wanted.qp_context = static_cast<AsyncTarget*>(this);
     wanted.qp_type = IBV_QPT_RC;
     wanted.cap.max_send_wr = RequestQueue::slots_for(spec.request_depth, nic_.device);
-    wanted.cap.max_send_sge = std::max(spec.request_segments, 1U);
+    wanted.cap.max_send_sge = spec.request_segments;
     request_seat_.emplace(nic_.completions_of(owner_.requests), wanted.cap.max_send_wr);
     wanted.send_cq = request_seat_->cq();
 
@@ -53,21 +51,12 @@ void QueuePair::create(const ChannelSpec& spec) {
         membership_.emplace(static_cast<SharedReceives&>(*spec.shared_queue), arrivals);
         wanted.srq = membership_->srq();
     } else {
-        // Not every device takes an empty queue.
-        wanted.cap.max_recv_wr = std::max(spec.receive_depth, 1U);
-        wanted.cap.max_recv_sge = std::max(spec.receive_segments, 1U);
-        own_receive_seat_.emplace(arrivals, wanted.cap.max_recv_wr);
+        wanted.cap.max_recv_wr = spec.receive_depth;
+        wanted.cap.max_recv_sge = spec.receive_segments;
+        own_receive_seat_.emplace(arrivals, spec.receive_depth);
     }
     wanted.recv_cq = receive_seat().cq();
-
-    // No attribute tells how much a device takes inline.
-    for (uint32_t bytes = domain_.inline_limit();; bytes /= 2) {
-        ibv_qp_init_attr granted = wanted;
-        granted.cap.max_inline_data = bytes;
-        qp_.reset(ibv_create_qp(domain_.pd(), &granted));
-        if (qp_) return domain_.lower_inline_limit(bytes);
-        if (bytes == 0) fail_to_create("create a queue pair", errno, DAT_RESOURCE_TEP);
-    }
+    qp_ = domain_.create_queue_pair(wanted);
 }
 
 const Completions::Seat& QueuePair::receive_seat() const noexcept {

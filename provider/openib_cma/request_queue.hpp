@@ -32,7 +32,8 @@ public:
         request_.num_sge = static_cast<int>(segments.size());
         if (cookie.opcode != Opcode::send || cookie.flags != 0) return post_other(cookie, operands);
         request_.opcode = IBV_WR_SEND;
-        if (fits_inline(cookie)) return submit(cookie, IBV_SEND_SIGNALED | IBV_SEND_INLINE);
+        if (domain_.fits_inline(cookie.length))
+            return submit(cookie, IBV_SEND_SIGNALED | IBV_SEND_INLINE);
         return submit(cookie, IBV_SEND_SIGNALED);
     }
 
@@ -115,11 +116,7 @@ private:
     // For a request that carries data to the peer.
     unsigned outbound_flags_of(const Cookie& cookie) noexcept {
         const unsigned flags = flags_of(cookie);
-        return fits_inline(cookie) ? flags : flags & ~unsigned{IBV_SEND_INLINE};
-    }
-    // A length of zero wraps around, and so does not.
-    bool fits_inline(const Cookie& cookie) const noexcept {
-        return cookie.length - 1 < domain_.inline_limit();
+        return domain_.fits_inline(cookie.length) ? flags : flags & ~unsigned{IBV_SEND_INLINE};
     }
 
     uint64_t enter(Cookie& cookie, unsigned flags) noexcept {
