@@ -29,8 +29,8 @@ void put_path(FieldWriter& out, const ibv_sa_path_rec& path) noexcept {
     out.put(path.sl).put(path.rate).put(path.hop_limit).put(path.traffic_class).put(uint16_t{0});
 }
 
-// All but this end's port and GID.
-ibv_ah_attr get_path(FieldReader& in, bool roce) noexcept {
+// All but this end's GID.
+ibv_ah_attr get_path(FieldReader& in, const Device& device) noexcept {
     ibv_ah_attr path{};
     std::memcpy(path.grh.dgid.raw, in.take(sizeof(ibv_gid)).data(), sizeof(ibv_gid));
     path.dlid = in.get<uint16_t>();
@@ -39,7 +39,8 @@ ibv_ah_attr get_path(FieldReader& in, bool roce) noexcept {
     path.grh.hop_limit = in.get<uint8_t>();
     path.grh.traffic_class = in.get<uint8_t>();
     in.get<uint16_t>();
-    path.is_global = roce || path.grh.hop_limit > 1 ? 1 : 0;
+    path.is_global = device.needs_routing_header() || path.grh.hop_limit != 0 ? 1 : 0;
+    path.port_num = device.port();
     return path;
 }
 
@@ -209,9 +210,7 @@ private:
         if (in.rest().size() < path_size) {
             return port_.nic_.owner.traffic.add(TrafficCounter::malformed_frames);
         }
-        const Device& device = port_.nic_.device;
-        ibv_ah_attr path = get_path(in, device.is_roce());
-        path.port_num = device.port();
+        ibv_ah_attr path = get_path(in, port_.nic_.device);
         if (path.is_global != 0) {
             path.grh.sgid_index = port_.index_of(id->route.addr.addr.ibaddr.sgid);
         }

@@ -33,6 +33,10 @@ public:
     bool is_roce() const noexcept {
         return !is_iwarp() && port_attributes_.link_layer == IBV_LINK_LAYER_ETHERNET;
     }
+    // InfiniBand asks for one on a virtual function.
+    bool needs_routing_header() const noexcept {
+        return is_roce() || (port_attributes_.flags & IBV_QPF_GRH_REQUIRED) != 0;
+    }
     bool has(ibv_device_cap_flags flag) const noexcept {
         return (limits_.device_cap_flags & flag) != 0;
     }
