@@ -9,6 +9,7 @@
 #include "dat/common/settings.hpp"
 #include "dat/common/status.hpp"
 #include "provider/openib_cma/request_queue.hpp"
+#include "provider/openib_cma/status_map.hpp"
 #include "provider/openib_cma/wire.hpp"
 
 namespace dapple::verbs {
@@ -65,6 +66,16 @@ std::string vendor_text(uint32_t oui) {
     return text.data();
 }
 
+// siw's library takes the mapping offset 0x90000 for an error, and the kernel, which hands out the
+// lowest free offset, then offers it to every later queue. An unused first CQ lies across it.
+CqHandle cover_fatal_siw_offset(ibv_context* context) {
+    constexpr int fatal_offset = 0x90000;
+    constexpr int entry_size = 32;
+    CqHandle filler(ibv_create_cq(context, fatal_offset / entry_size + 1, nullptr, nullptr, 0));
+    if (!filler) fail_to_create("create a completion queue", errno, DAT_RESOURCE_DEVICE);
+    return filler;
+}
+
 }  // namespace
 
 Device::Device(const Location& location)
@@ -84,6 +95,12 @@ Device::Device(const Location& location)
     }
     mtu_ = reported_mtu(port_attributes_.active_mtu);
     capabilities_ = describe();
+    if (is_siw()) siw_filler_ = cover_fatal_siw_offset(context());
+}
+
+bool Device::is_siw() const noexcept {
+    constexpr uint32_t siw_vendor = 0x626d74;
+    return limits_.vendor_id == siw_vendor;
 }
 
 // The standard counters are the port's. A driver keeps its own for the port or the whole device.
@@ -147,8 +164,7 @@ Capabilities Device::describe() const {
     can.immediate_data = !is_iwarp();
     can.datagrams = !is_iwarp();
     can.atomics = !is_iwarp() && limits_.atomic_cap != IBV_ATOMIC_NONE;
-    constexpr uint32_t siw_vendor = 0x626d74;  // which ignores the address that a region is given
-    can.zero_based = limits_.vendor_id != siw_vendor;
+    can.zero_based = !is_siw();  // which ignores the address that a region is given
     can.zone_windows = limits_.max_mw != 0 && has(IBV_DEVICE_MEM_WINDOW);
     can.endpoint_windows = limits_.max_mw != 0 && (has(IBV_DEVICE_MEM_WINDOW_TYPE_2A) ||
                                                    has(IBV_DEVICE_MEM_WINDOW_TYPE_2B));

@@ -42,10 +42,12 @@ public:
     }
 
 private:
+    bool is_siw() const noexcept;
     Capabilities describe() const;
     std::vector<std::pair<std::string, std::string>> named_attributes() const;
 
     Opened<ibv_context, ibv_close_device> context_;
+    CqHandle siw_filler_;
     Address address_;
     uint8_t port_;
     ibv_device_attr limits_{};
