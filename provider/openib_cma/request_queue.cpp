@@ -28,6 +28,7 @@ RequestQueue::RequestQueue(WorkQueue& work, Health& health, const Domain& domain
       signal_interval_(std::clamp(depth / 4, 1U, longest_signal_interval)),
       until_signal_(signal_interval_),
       rebind_slots_(rebind_slots_for(depth, domain.device())),
+      read_segments_(static_cast<int>(domain.device().capabilities().read_segments)),
       // siw completes later requests ahead of a Read, so they cannot vouch for it.
       read_flags_(domain.device().is_iwarp() ? unsigned{IBV_SEND_SIGNALED} : 0) {}
 
@@ -55,6 +56,8 @@ DAT_RETURN RequestQueue::post_other(Cookie& cookie, const Operands* operands) no
             request_.imm_data = cookie.immediate;
             return submit(cookie, outbound_flags_of(cookie));
         case Opcode::read:
+            // The queue pair takes as many as a Send may have, and would fail on this request.
+            if (request_.num_sge > read_segments_) return bad_argument(2);
             aim(IBV_WR_RDMA_READ);
             return submit(cookie, (flags_of(cookie) & fetching) | read_flags_);
         case Opcode::send_invalidate:

@@ -159,6 +159,7 @@ private:
     const uint32_t signal_interval_;
     uint32_t until_signal_;
     const uint32_t rebind_slots_;
+    const int read_segments_;
     const unsigned read_flags_;
     Relaxed<uint64_t> given_{UINT64_MAX};
     Relaxed<bool> has_bound_windows_;
