@@ -19,6 +19,8 @@ std::vector<std::string> device_names() {
     int count = 0;
     const std::unique_ptr<ibv_device*, Deleter<ibv_free_device_list>> list(
         ibv_get_device_list(&count));
+    // ENOSYS is a kernel without RDMA.
+    if (!list && errno != ENOSYS) fail_errno("list the RDMA devices");
     std::vector<std::string> names;
     for (int i = 0; list && i < count; ++i) names.emplace_back(ibv_get_device_name(list.get()[i]));
     if (names.empty()) rule_out_descriptor_shortage();
