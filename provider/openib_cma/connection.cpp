@@ -166,10 +166,11 @@ void Connection::on_rejected(const rdma_cm_event& event) noexcept {
 }
 
 void Connection::establish(Bytes private_data) noexcept {
+    const bool sends_first = state_ == State::connecting && nic_.device.is_iwarp();
     state_ = State::established;
     private_data_ = std::vector<std::byte>();
     try {
-        patient_.emplace(nic_.keepalive, owner_.lock, queue_pair_);
+        patient_.emplace(nic_.keepalive, owner_.lock, queue_pair_, sends_first);
     } catch (const std::bad_alloc&) {
         queue_pair_.health.note_fault("out of memory");
     }

@@ -10,8 +10,12 @@ Keepalive::Keepalive(Reactor& reactor, std::chrono::milliseconds peer_timeout)
           round_.start(interval_);
       }) {}
 
-Keepalive::Patient::Patient(Keepalive& keepalive, SpinLock& endpoint_lock, QueuePair& queue_pair)
-    : keepalive_(keepalive), endpoint_lock_(endpoint_lock), queue_pair_(queue_pair) {
+Keepalive::Patient::Patient(Keepalive& keepalive, SpinLock& endpoint_lock, QueuePair& queue_pair,
+                            bool sends_first)
+    : keepalive_(keepalive),
+      endpoint_lock_(endpoint_lock),
+      queue_pair_(queue_pair),
+      posted_at_last_round_(sends_first ? 0 : UINT64_MAX) {
     keepalive_.patients_.insert(this);
     if (keepalive_.patients_.size() == 1) keepalive_.round_.start(keepalive_.interval_);
 }

@@ -15,7 +15,9 @@ public:
     // An established connection.
     class Patient : Pinned {
     public:
-        Patient(Keepalive& keepalive, SpinLock& endpoint_lock, QueuePair& queue_pair);
+        // On iWARP the side that connected must send first. It starts probing a round earlier.
+        Patient(Keepalive& keepalive, SpinLock& endpoint_lock, QueuePair& queue_pair,
+                bool sends_first);
         ~Patient();
 
         void attend() noexcept;
@@ -24,7 +26,7 @@ public:
         Keepalive& keepalive_;
         SpinLock& endpoint_lock_;
         QueuePair& queue_pair_;
-        uint64_t posted_at_last_round_ = UINT64_MAX;
+        uint64_t posted_at_last_round_;
         uint32_t silent_rounds_ = 0;
     };
 
