@@ -65,6 +65,13 @@ void rule_out_descriptor_shortage() {
     errno = problem;
 }
 
+bool listen_at(rdma_cm_id& id, Address address) noexcept {
+    // It bounds only the requests that the reactor has yet to read. The kernel lowers it to
+    // net.rdma_ucm.max_backlog.
+    constexpr int backlog = 1 << 16;
+    return rdma_bind_addr(&id, address.get()) == 0 && rdma_listen(&id, backlog) == 0;
+}
+
 bool bind_source(rdma_cm_id& id, const Address& address, bool iwarp) noexcept {
     // A port that rdma_cm picks may be the one that a listener wants next. Outside iWARP a source
     // port is only a label, so all connections share the one that no large qualifier folds to.

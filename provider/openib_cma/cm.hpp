@@ -44,6 +44,14 @@ private:
 // device. Leaves errno alone otherwise.
 void rule_out_descriptor_shortage();
 
+// With its port.
+inline Address peer_of(rdma_cm_id& id) noexcept {
+    return Address::from(rdma_get_peer_addr(&id)).value_or(Address());
+}
+
+// False, with errno set, if it cannot.
+bool listen_at(rdma_cm_id& id, Address address) noexcept;
+
 // Binds `id` for connecting. False, with errno set, if no RDMA device has that address.
 bool bind_source(rdma_cm_id& id, const Address& address, bool iwarp) noexcept;
 

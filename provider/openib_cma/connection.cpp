@@ -2,7 +2,6 @@
 #include "provider/openib_cma/connection.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "dat/common/status.hpp"
 #include "provider/openib_cma/wire.hpp"
@@ -13,8 +12,6 @@ namespace {
 uint8_t read_depth(uint32_t wanted, uint32_t limit) {
     return static_cast<uint8_t>(std::min(wanted, limit));
 }
-
-Address address_of(const sockaddr* address) { return Address::from(address).value_or(Address()); }
 
 }  // namespace
 
@@ -40,7 +37,7 @@ Connection::Connection(Nic& nic, const ChannelSpec& spec, CmId& id, const rdma_c
     : nic_(nic),
       owner_(spec.owner),
       state_(State::accepting),
-      remote_(address_of(rdma_get_peer_addr(id.get()))),
+      remote_(peer_of(*id)),
       parameters_(request),
       private_data_(private_data.begin(), private_data.end()),
       review_(nic.owner.reactor, [this] { review(); }),
@@ -174,8 +171,9 @@ void Connection::establish(Bytes private_data) noexcept {
     } catch (const std::bad_alloc&) {
         queue_pair_.health.note_fault("out of memory");
     }
-    const Path path{
-        .local = address_of(rdma_get_local_addr(id_.get())), .remote = remote_, .link = "verbs"};
+    const Path path{.local = Address::from(rdma_get_local_addr(id_.get())).value_or(Address()),
+                    .remote = remote_,
+                    .link = "verbs"};
     {
         const std::lock_guard guard(owner_.lock);
         owner_.established(path, private_data);

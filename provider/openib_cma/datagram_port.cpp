@@ -194,12 +194,7 @@ public:
           connections_(std::move(connections)),
           id_(port.nic_.cm.create_id(this, RDMA_PS_UDP)) {}
 
-    // False, with errno set, if it cannot.
-    bool listen() noexcept {
-        constexpr int backlog = 1 << 16;  // which the kernel lowers
-        Address at = port_.nic_.device.address().with_port(wire::port_of(qualifier_));
-        return rdma_bind_addr(id_.get(), at.get()) == 0 && rdma_listen(id_.get(), backlog) == 0;
-    }
+    rdma_cm_id& id() const noexcept { return *id_; }
 
 private:
     void on_cm_event(const rdma_cm_event& event) override {
@@ -214,7 +209,7 @@ private:
         if (path.is_global != 0) {
             path.grh.sgid_index = port_.index_of(id->route.addr.addr.ibaddr.sgid);
         }
-        const Address remote = Address::from(rdma_get_peer_addr(id.get())).value_or(Address());
+        const Address remote = peer_of(*id);
         port_.owner_->on_message(in.rest(), qualifier_,
                                  std::make_unique<WayBack>(remote, path, std::move(id)));
     }
@@ -247,7 +242,8 @@ std::unique_ptr<Route> CmDatagramPort::dial(const ConnectSpec& to, uint64_t toke
 std::unique_ptr<Listener> CmDatagramPort::listen(DAT_CONN_QUAL qualifier,
                                                  std::unique_ptr<Listener> connections) {
     auto listener = std::make_unique<MessageListener>(*this, qualifier, std::move(connections));
-    if (listener->listen()) return listener;
+    const Address address = nic_.device.address().with_port(wire::port_of(qualifier));
+    if (listen_at(listener->id(), address)) return listener;
     if (errno == EADDRINUSE || errno == EADDRNOTAVAIL || errno == EBUSY) return nullptr;
     fail_errno("listen for datagram endpoints");
 }

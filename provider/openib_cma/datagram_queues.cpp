@@ -131,7 +131,7 @@ public:
         }
         // A send waits for no peer, so those that were posted are let out.
         if (ending == Ending::disconnected) await(sends_);
-        move_to(IBV_QPS_ERR);
+        change_state(*qp_, IBV_QPS_ERR);
         // Drivers discard a queue pair's completions when it is destroyed; others leave them.
         await(sends_);
         await(receives_);
@@ -172,15 +172,9 @@ private:
         }
         attributes.qkey = mailbox_.key;
         int problem = ibv_modify_qp(qp_.get(), &attributes, mask | IBV_QP_QKEY);
-        if (problem == 0) problem = move_to(IBV_QPS_RTR);
-        if (problem == 0) problem = move_to(IBV_QPS_RTS, IBV_QP_SQ_PSN);
+        if (problem == 0) problem = change_state(*qp_, IBV_QPS_RTR);
+        if (problem == 0) problem = change_state(*qp_, IBV_QPS_RTS, IBV_QP_SQ_PSN);
         return problem;
-    }
-
-    int move_to(ibv_qp_state state, int zeroed = 0) noexcept {
-        ibv_qp_attr attributes{};
-        attributes.qp_state = state;
-        return ibv_modify_qp(qp_.get(), &attributes, IBV_QP_STATE | zeroed);
     }
 
     bool device_answers() const noexcept {
@@ -206,12 +200,9 @@ private:
     // After a failed send, only the send queue has stopped, and it can be started again.
     void review() noexcept {
         if (!qp_) return;
-        ibv_qp_attr now{};
-        ibv_qp_init_attr initial{};
-        if (device_answers() && ibv_query_qp(qp_.get(), &now, IBV_QP_STATE, &initial) == 0) {
-            if (now.qp_state == IBV_QPS_RTS) return;
-            if (now.qp_state == IBV_QPS_SQE && move_to(IBV_QPS_RTS) == 0) return;
-        }
+        const ibv_qp_state state = device_answers() ? state_of(*qp_) : IBV_QPS_UNKNOWN;
+        if (state == IBV_QPS_RTS) return;
+        if (state == IBV_QPS_SQE && change_state(*qp_, IBV_QPS_RTS) == 0) return;
         if (!nic_.async.device_lost()) {
             log::warning("a datagram queue pair on %s has failed; see its last completions",
                          nic_.device.name());

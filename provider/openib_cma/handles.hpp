@@ -1,4 +1,4 @@
-// Owners for the objects of libibverbs and librdmacm.
+// Owners for the objects of libibverbs and librdmacm, and a queue pair's state.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -35,5 +35,20 @@ using CqHandle = std::unique_ptr<ibv_cq, Deleter<ibv_destroy_cq>>;
 using QpHandle = std::unique_ptr<ibv_qp, Deleter<ibv_destroy_qp>>;
 using SrqHandle = std::unique_ptr<ibv_srq, Deleter<ibv_destroy_srq>>;
 using CmId = std::unique_ptr<rdma_cm_id, Deleter<rdma_destroy_id>>;
+
+// IBV_QPS_UNKNOWN if the device does not say.
+inline ibv_qp_state state_of(ibv_qp& qp) noexcept {
+    ibv_qp_attr attributes{};
+    ibv_qp_init_attr initial{};
+    if (ibv_query_qp(&qp, &attributes, IBV_QP_STATE, &initial) != 0) return IBV_QPS_UNKNOWN;
+    return attributes.qp_state;
+}
+
+// Also sets the attributes in the mask `zeroed` to zero. Returns an errno.
+inline int change_state(ibv_qp& qp, ibv_qp_state state, int zeroed = 0) noexcept {
+    ibv_qp_attr attributes{};
+    attributes.qp_state = state;
+    return ibv_modify_qp(&qp, &attributes, IBV_QP_STATE | zeroed);
+}
 
 }  // namespace dapple::verbs

@@ -47,7 +47,7 @@ public:
     Request(Nic& nic, CmId id, const rdma_cm_event& event)
         : nic_(nic),
           id_(std::move(id)),
-          remote_(Address::from(rdma_get_peer_addr(id_.get())).value_or(Address())),
+          remote_(peer_of(*id_)),
           parameters_(event.param.conn),
           private_data_(private_data_of(event).begin(), private_data_of(event).end()) {
         id_->context = static_cast<CmTarget*>(this);
@@ -101,14 +101,7 @@ public:
     CmListener(Nic& nic, InvitationHandler handler)
         : nic_(nic), handler_(std::move(handler)), id_(nic.cm.create_id(this)) {}
 
-    // False, with errno set, if it cannot.
-    bool listen_at(uint16_t port) noexcept {
-        // It bounds only the requests that the reactor has yet to read. The kernel lowers it to
-        // net.rdma_ucm.max_backlog.
-        constexpr int backlog = 1 << 16;
-        return rdma_bind_addr(id_.get(), nic_.device.address().with_port(port).get()) == 0 &&
-               rdma_listen(id_.get(), backlog) == 0;
-    }
+    rdma_cm_id& id() const noexcept { return *id_; }
 
 private:
     void on_cm_event(const rdma_cm_event& event) override {
@@ -129,13 +122,13 @@ std::unique_ptr<Listener> listen(Nic& nic, DAT_CONN_QUAL qualifier, InvitationHa
     // To rdma_cm it means any port, where no peer would look.
     if (qualifier == 0) fail(bad_argument(2), "qualifier 0 is no port on an RDMA device");
     auto listener = std::make_unique<CmListener>(nic, std::move(handler));
-    if (listener->listen_at(wire::port_of(qualifier))) return listener;
+    const Address address = nic.device.address().with_port(wire::port_of(qualifier));
+    if (listen_at(listener->id(), address)) return listener;
 
     const int problem = errno;
-    const Address& address = nic.device.address();
     // rdma_cm says EADDRNOTAVAIL when the port's holder has the wildcard address.
     if (problem == EADDRINUSE || problem == EBUSY ||
-        (problem == EADDRNOTAVAIL && address.is_local())) {
+        (problem == EADDRNOTAVAIL && nic.device.address().is_local())) {
         return nullptr;
     }
     if (problem == EACCES) {
@@ -145,8 +138,7 @@ std::unique_ptr<Listener> listen(Nic& nic, DAT_CONN_QUAL qualifier, InvitationHa
         return nullptr;
     }
     fail(error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE), "cannot listen at %s on %s: %s",
-         address.with_port(wire::port_of(qualifier)).text().c_str(), nic.device.name(),
-         errno_text(problem).c_str());
+         address.text().c_str(), nic.device.name(), errno_text(problem).c_str());
 }
 
 }  // namespace dapple::verbs

@@ -109,23 +109,14 @@ void QueuePair::examine() noexcept {
     if (!device_answers()) health.note_fault("the device or a completion queue failed");
 }
 
-bool QueuePair::in_error_state() const noexcept {
-    ibv_qp_attr attributes{};
-    ibv_qp_init_attr initial{};
-    return ibv_query_qp(qp_.get(), &attributes, IBV_QP_STATE, &initial) == 0 &&
-           attributes.qp_state == IBV_QPS_ERR;
-}
-
 void QueuePair::shut_down() noexcept {
     {
         // Soft-RoCE flushes only the receives that are there when the state changes.
         const std::lock_guard guard(owner_.lock);
         receives.stop();
     }
-    ibv_qp_attr error_state{};
-    error_state.qp_state = IBV_QPS_ERR;
     // An iWARP connection that is closing refuses, and flushes by itself.
-    ibv_modify_qp(qp_.get(), &error_state, IBV_QP_STATE);
+    change_state(*qp_, IBV_QPS_ERR);
     {
         const std::lock_guard guard(owner_.lock);
         // Unsignalled requests that had succeeded are not flushed. The fence is, and so tells.

@@ -31,7 +31,7 @@ public:
     void collect() noexcept;
     // Brings `health` up to date with the device and the CQs.
     void examine() noexcept;
-    bool in_error_state() const noexcept;
+    bool in_error_state() const noexcept { return state_of(*qp_) == IBV_QPS_ERR; }
 
     // Stops the device's work and destroys the queue pair, delivering all that the device reports.
     void shut_down() noexcept;
