@@ -2,6 +2,8 @@
 if HAVE_VERBS
 check_PROGRAMS += tests/verbs-tests
 tests_verbs_tests_SOURCES = \
+	tests/datagram/station.cpp \
+	tests/verbs/driver.cpp \
 	tests/verbs/failures.cpp \
 	tests/verbs/iwarp.cpp \
 	tests/verbs/lab.cpp tests/verbs/lab.hpp \

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "tests/support/usage.hpp"
 #include "tests/verbs/plain_peer.hpp"
 
 namespace dapple::test::lab {
@@ -63,12 +64,13 @@ DAPPLE_TEST(removing_the_device_under_traffic_gives_all_work_back) {
     // The kernel may hold a removal until the last process has closed the device.
     Peer victim([&](Channel& parent) {
         Link bystander;
+        Adapter(name).close();  // librdmacm keeps a device open from its first use
+        const int descriptors = count_descriptors();
         Adapter adapter(name);
-        const Listener listener(adapter);
         const Endpoint client = adapter.endpoint().polling();
         const Endpoint server = adapter.endpoint().polling();
         server.receive({}, 1);
-        connect(client, listener, server);
+        connect(client, adapter, server);
         const Buffer out = adapter.buffer(16 * kib);
         const Buffer target = adapter.buffer(16 * kib);
 
@@ -89,6 +91,7 @@ DAPPLE_TEST(removing_the_device_under_traffic_gives_all_work_back) {
         }
         adapter.async.expect(DAT_ASYNC_ERROR_IA_CATASTROPHIC);
         adapter.close();
+        CHECK_AT_MOST(descriptors, count_descriptors());
         expect_delivery(bystander.a, bystander.client, bystander.b, bystander.server);
     });
     victim.await();

@@ -1,6 +1,4 @@
 // openib_cma on an iWARP device.
-#include <cstring>
-
 #include "tests/verbs/lab.hpp"
 
 namespace dapple::test::lab {
@@ -85,6 +83,29 @@ DAPPLE_TEST(iwarp_requests_complete_in_the_order_of_posting) {
         sink.expect_pattern(1);
     }
     board.await_pattern(2);
+}
+
+DAPPLE_TEST(iwarp_refuses_a_read_into_two_segments_and_goes_on) {
+    Link link(iwarp);
+    const Buffer sink = link.a.buffer(16);
+    const Buffer source = link.b.buffer(16).fill(3);
+    CHECK_RETURNS(
+        DAT_INVALID_PARAMETER,
+        link.client.try_post({Op::read, {sink.first(8), sink.slice(8, 8)}, source.remote()}));
+    link.client.perform({Op::read, sink, source.remote()});
+    sink.expect_pattern(3);
+}
+
+// Their queues map more than the 576 KiB at which siw's library stumbles.
+DAPPLE_TEST(iwarp_takes_many_connections_on_one_ia) {
+    Adapter adapter(ia(iwarp));
+    const Listener listener(adapter);
+    for (int i = 0; i < 30; ++i) {
+        const Endpoint client = adapter.endpoint({.depth = 1});
+        const Endpoint server = adapter.endpoint({.depth = 1});
+        connect(client, listener, server);
+        expect_delivery(adapter, client, adapter, server);
+    }
 }
 
 DAPPLE_TEST(iwarp_disconnects_either_way_and_flushes) {

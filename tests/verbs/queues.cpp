@@ -3,6 +3,7 @@
 
 #include <sstream>
 
+#include "tests/datagram/station.hpp"
 #include "tests/support/usage.hpp"
 #include "tests/verbs/lab.hpp"
 
@@ -101,19 +102,35 @@ DAPPLE_TEST(suppressed_requests_that_succeeded_are_not_flushed) {
     }
 }
 
-// The driver would read the offset as a pointer.
+// The start of a new zero-based region that holds pattern 6. Inline, the driver would read its
+// offset as a pointer.
+Buffer zero_based_bytes(Adapter& adapter) {
+    const Buffer bytes = adapter.buffer(4 * kib).fill(6);
+    Buffer offsets{.data = nullptr, .size = 16};
+    CHECK_OK(dat_lmr_create(adapter.ia, DAT_MEM_TYPE_VIRTUAL, {.for_va = bytes.data}, bytes.size,
+                            adapter.pz, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_ZB, &offsets.lmr,
+                            &offsets.lmr_context, nullptr, nullptr, nullptr));
+    return offsets;
+}
+
 DAPPLE_TEST(a_short_send_from_a_zero_based_region_is_not_inline) {
     Link link;
-    const Buffer bytes = link.a.buffer(4 * kib).fill(6);
-    Buffer offsets{.data = nullptr, .size = 16};
-    CHECK_OK(dat_lmr_create(link.a.ia, DAT_MEM_TYPE_VIRTUAL, {.for_va = bytes.data}, bytes.size,
-                            link.a.pz, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_ZB, &offsets.lmr,
-                            &offsets.lmr_context, nullptr, nullptr, nullptr));
     const Buffer in = link.b.buffer(16);
     link.server.receive(in, 1);
-    link.client.perform({.local = offsets});
+    link.client.perform({.local = zero_based_bytes(link.a)});
     link.server.receives.expect_completion(1);
     in.expect_pattern(6);
+}
+
+DAPPLE_TEST(a_short_datagram_from_a_zero_based_region_is_not_inline) {
+    Station sender({}, ia());
+    Station receiver({}, ia());
+    const Resolved link = resolve(sender.ep, receiver, receiver.ep);
+    const Buffer in = receiver.buffer(header_room + 16);
+    receiver.ep.receive(in, 1);
+    sender.ep.send_to(link.active.address, zero_based_bytes(sender));
+    receiver.ep.receives.expect_completion(1);
+    in.slice(header_room, 16).expect_pattern(6);
 }
 
 DAPPLE_TEST(an_idle_connection_takes_no_descriptor_and_little_memory) {
