@@ -54,6 +54,18 @@ void CmChannel::dispatch_pending() {
     }
 }
 
+bool PortListener::listen_at(Address address) noexcept {
+    // It bounds only the requests that the reactor has yet to read. The kernel lowers it to
+    // net.rdma_ucm.max_backlog.
+    constexpr int backlog = 1 << 16;
+    return rdma_bind_addr(id_.get(), address.get()) == 0 && rdma_listen(id_.get(), backlog) == 0;
+}
+
+void PortListener::on_cm_event(const rdma_cm_event& event) {
+    if (event.event == RDMA_CM_EVENT_DEVICE_REMOVAL) id_.reset();
+    if (event.event == RDMA_CM_EVENT_CONNECT_REQUEST) on_request(CmId(event.id), event);
+}
+
 void rule_out_descriptor_shortage() {
     const int problem = errno;
     // As many as the libraries hold at once while they look for devices.
@@ -63,13 +75,6 @@ void rule_out_descriptor_shortage() {
                        "look for RDMA devices");
     }
     errno = problem;
-}
-
-bool listen_at(rdma_cm_id& id, Address address) noexcept {
-    // It bounds only the requests that the reactor has yet to read. The kernel lowers it to
-    // net.rdma_ucm.max_backlog.
-    constexpr int backlog = 1 << 16;
-    return rdma_bind_addr(&id, address.get()) == 0 && rdma_listen(&id, backlog) == 0;
 }
 
 bool bind_source(rdma_cm_id& id, const Address& address, bool iwarp) noexcept {

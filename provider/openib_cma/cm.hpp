@@ -3,8 +3,7 @@
 
 #include <functional>
 
-#include "provider/core/sys/address.hpp"
-#include "provider/core/sys/reactor.hpp"
+#include "provider/core/transport.hpp"
 #include "provider/openib_cma/opened.hpp"
 
 namespace dapple::verbs {
@@ -40,6 +39,22 @@ private:
     Watch watch_;
 };
 
+// A port, in one of rdma_cm's port spaces.
+class PortListener : public Listener, CmTarget {
+public:
+    // False, with errno set, if it cannot.
+    bool listen_at(Address address) noexcept;
+
+protected:
+    PortListener(CmChannel& cm, rdma_port_space space) : id_(cm.create_id(this, space)) {}
+
+private:
+    virtual void on_request(CmId id, const rdma_cm_event& event) = 0;
+    void on_cm_event(const rdma_cm_event& event) final;
+
+    CmId id_;
+};
+
 // Fails if this process is nearly out of descriptors, which the libraries report as a missing
 // device. Leaves errno alone otherwise.
 void rule_out_descriptor_shortage();
@@ -48,9 +63,6 @@ void rule_out_descriptor_shortage();
 inline Address peer_of(rdma_cm_id& id) noexcept {
     return Address::from(rdma_get_peer_addr(&id)).value_or(Address());
 }
-
-// False, with errno set, if it cannot.
-bool listen_at(rdma_cm_id& id, Address address) noexcept;
 
 // Binds `id` for connecting. False, with errno set, if no RDMA device has that address.
 bool bind_source(rdma_cm_id& id, const Address& address, bool iwarp) noexcept;

@@ -185,22 +185,17 @@ private:
     CmId id_;
 };
 
-class CmDatagramPort::MessageListener final : public Listener, CmTarget {
+class CmDatagramPort::MessageListener final : public PortListener {
 public:
     MessageListener(CmDatagramPort& port, DAT_CONN_QUAL qualifier,
                     std::unique_ptr<Listener> connections)
-        : port_(port),
+        : PortListener(port.nic_.cm, RDMA_PS_UDP),
+          port_(port),
           qualifier_(qualifier),
-          connections_(std::move(connections)),
-          id_(port.nic_.cm.create_id(this, RDMA_PS_UDP)) {}
-
-    rdma_cm_id& id() const noexcept { return *id_; }
+          connections_(std::move(connections)) {}
 
 private:
-    void on_cm_event(const rdma_cm_event& event) override {
-        if (event.event == RDMA_CM_EVENT_DEVICE_REMOVAL) id_.reset();
-        if (event.event != RDMA_CM_EVENT_CONNECT_REQUEST) return;
-        CmId id(event.id);
+    void on_request(CmId id, const rdma_cm_event& event) override {
         FieldReader in(private_data_of(event));
         if (in.rest().size() < path_size) {
             return port_.nic_.owner.traffic.add(TrafficCounter::malformed_frames);
@@ -217,7 +212,6 @@ private:
     CmDatagramPort& port_;
     const DAT_CONN_QUAL qualifier_;
     const std::unique_ptr<Listener> connections_;
-    CmId id_;
 };
 
 CmDatagramPort::CmDatagramPort(Nic& nic)
@@ -243,7 +237,7 @@ std::unique_ptr<Listener> CmDatagramPort::listen(DAT_CONN_QUAL qualifier,
                                                  std::unique_ptr<Listener> connections) {
     auto listener = std::make_unique<MessageListener>(*this, qualifier, std::move(connections));
     const Address address = nic_.device.address().with_port(wire::port_of(qualifier));
-    if (listen_at(listener->id(), address)) return listener;
+    if (listener->listen_at(address)) return listener;
     if (errno == EADDRINUSE || errno == EADDRNOTAVAIL || errno == EBUSY) return nullptr;
     fail_errno("listen for datagram endpoints");
 }

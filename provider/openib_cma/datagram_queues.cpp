@@ -40,13 +40,10 @@ public:
     // Under the endpoint's lock: later work only waits for flush().
     void stop() noexcept {
         stopped_ = true;
-        given_ = ring_.tail();
+        ring_.seal();
     }
-    // After stop(): whether the device has answered for all that it was given.
-    bool settled() const noexcept { return ring_.head() >= given_; }
-    void flush() noexcept {
-        while (!ring_.empty()) work_.fail(ring_.pop(), DAT_DTO_ERR_FLUSHED, nullptr);
-    }
+    bool settled() const noexcept { return ring_.settled(); }
+    void flush() noexcept { ring_.flush(work_); }
 
 private:
     void complete(const ibv_wc& completion, EventQueue& held) noexcept override {
@@ -67,7 +64,6 @@ private:
     Timer& review_;
     Ticket ticket_{};
     bool stopped_ = false;
-    uint64_t given_ = 0;
 };
 
 // A key with its top bit set is privileged, and in a work request means "the queue pair's own".

@@ -96,24 +96,18 @@ private:
     std::vector<std::byte> private_data_;
 };
 
-class CmListener final : public Listener, CmTarget {
+class ConnectionListener final : public PortListener {
 public:
-    CmListener(Nic& nic, InvitationHandler handler)
-        : nic_(nic), handler_(std::move(handler)), id_(nic.cm.create_id(this)) {}
-
-    rdma_cm_id& id() const noexcept { return *id_; }
+    ConnectionListener(Nic& nic, InvitationHandler handler)
+        : PortListener(nic.cm, RDMA_PS_TCP), nic_(nic), handler_(std::move(handler)) {}
 
 private:
-    void on_cm_event(const rdma_cm_event& event) override {
-        if (event.event == RDMA_CM_EVENT_DEVICE_REMOVAL) id_.reset();
-        if (event.event != RDMA_CM_EVENT_CONNECT_REQUEST) return;
-        CmId id(event.id);
+    void on_request(CmId id, const rdma_cm_event& event) override {
         handler_(std::make_unique<Request>(nic_, std::move(id), event));
     }
 
     Nic& nic_;
     InvitationHandler handler_;
-    CmId id_;
 };
 
 }  // namespace
@@ -121,9 +115,9 @@ private:
 std::unique_ptr<Listener> listen(Nic& nic, DAT_CONN_QUAL qualifier, InvitationHandler handler) {
     // To rdma_cm it means any port, where no peer would look.
     if (qualifier == 0) fail(bad_argument(2), "qualifier 0 is no port on an RDMA device");
-    auto listener = std::make_unique<CmListener>(nic, std::move(handler));
+    auto listener = std::make_unique<ConnectionListener>(nic, std::move(handler));
     const Address address = nic.device.address().with_port(wire::port_of(qualifier));
-    if (listen_at(listener->id(), address)) return listener;
+    if (listener->listen_at(address)) return listener;
 
     const int problem = errno;
     // rdma_cm says EADDRNOTAVAIL when the port's holder has the wildcard address.

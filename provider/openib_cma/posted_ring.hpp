@@ -2,10 +2,11 @@
 // flushed in order whatever state the device is in.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <memory>
 
-#include "provider/core/cookie.hpp"
+#include "provider/core/work_queue.hpp"
 
 namespace dapple::verbs {
 
@@ -40,11 +41,21 @@ public:
         return cookie;
     }
 
+    // The device is given nothing more, nor was it given the newest `withheld`.
+    void seal(uint64_t withheld = 0) noexcept { given_ = std::min(given_.get(), tail_ - withheld); }
+    // Whether it is sealed, and the device has answered for all that it was given.
+    bool settled() const noexcept { return head_ >= given_; }
+    // Once nothing else completes.
+    void flush(WorkQueue& work) noexcept {
+        while (!empty()) work.fail(pop(), DAT_DTO_ERR_FLUSHED, nullptr);
+    }
+
 private:
     const uint64_t mask_;
     const std::unique_ptr<Cookie*[]> cookies_;
     Relaxed<uint64_t> tail_;
     Relaxed<uint64_t> head_;
+    Relaxed<uint64_t> given_{UINT64_MAX};
 };
 
 }  // namespace dapple::verbs

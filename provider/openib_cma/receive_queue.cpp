@@ -17,18 +17,15 @@ DAT_RETURN ReceiveQueue::refuse(int problem) noexcept {
         ring_.undo_push();
         return code;
     }
-    given_ = ring_.tail() - 1;
+    ring_.seal(1);
     qp_ = nullptr;
     health_.note_halt();
     return DAT_SUCCESS;
 }
 
 void ReceiveQueue::stop() noexcept {
-    if (std::exchange(qp_, nullptr) != nullptr) given_ = ring_.tail();
-}
-
-void ReceiveQueue::flush() noexcept {
-    while (!ring_.empty()) work_.fail(ring_.pop(), DAT_DTO_ERR_FLUSHED, nullptr);
+    qp_ = nullptr;
+    ring_.seal();
 }
 
 void ReceiveQueue::complete(const ibv_wc& completion, EventQueue& held) noexcept {

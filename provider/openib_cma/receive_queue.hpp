@@ -28,7 +28,7 @@ public:
 
     // Later receives only wait for flush().
     void stop() noexcept;
-    void flush() noexcept;
+    void flush() noexcept { ring_.flush(work_); }
 
     // ---- Under the EVD's lock
 
@@ -44,7 +44,7 @@ public:
     // ---- Under any lock
 
     // After stop(): whether the device has answered for all that it was given.
-    bool settled() const noexcept { return ring_.head() >= given_; }
+    bool settled() const noexcept { return ring_.settled(); }
     // The cookies go back to the core uncompleted, whatever the device says of them.
     void abandon() noexcept { ticket_.sink = &deaf_; }
 
@@ -69,7 +69,6 @@ private:
     Ticket ticket_{};       // one for all, since receives complete in order
     ibv_recv_wr request_{};
     ibv_recv_wr* refused_ = nullptr;
-    Relaxed<uint64_t> given_{UINT64_MAX};
     Deaf deaf_;
 };
 

@@ -147,14 +147,15 @@ DAT_RETURN RequestQueue::refuse(int problem) noexcept {
         until_signal_ = 1;  // it may have been the nth
         return code;
     }
-    given_ = ring_.tail() - 1;
+    ring_.seal(1);
     qp_ = nullptr;
     health_.note_halt();
     return hold();
 }
 
 void RequestQueue::stop() noexcept {
-    if (std::exchange(qp_, nullptr) != nullptr) given_ = ring_.tail();
+    qp_ = nullptr;
+    ring_.seal();
 }
 
 // ---- Completing

@@ -64,7 +64,7 @@ public:
     uint64_t completed() const noexcept { return ring_.head(); }
     bool idle() const noexcept { return ring_.empty(); }
     // After stop(): whether the device has answered for all that it was given.
-    bool settled() const noexcept { return ring_.head() >= given_; }
+    bool settled() const noexcept { return ring_.settled(); }
     bool has_failed(uint64_t position) const noexcept { return position >= first_failure_; }
     bool has_succeeded(uint64_t position) const noexcept {
         return position < ring_.head() && !has_failed(position);
@@ -161,7 +161,6 @@ private:
     const uint32_t rebind_slots_;
     const int read_segments_;
     const unsigned read_flags_;
-    Relaxed<uint64_t> given_{UINT64_MAX};
     Relaxed<bool> has_bound_windows_;
 
     // The pollers'.
