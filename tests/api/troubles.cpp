@@ -50,8 +50,8 @@ DAPPLE_IA_TEST(a_small_memlock_limit_is_no_obstacle_or_is_named) {
     if (unprivileged) CHECK_EQUAL(0, seteuid(0));
     if (adapter.is_soft()) return CHECK_OK(code);
     CHECK_RETURNS(DAT_INSUFFICIENT_RESOURCES, code);
-    CHECK_CONTAINS(log.text(), "64 KiB");
-    CHECK_CONTAINS(log.text(), "8 MiB");
+    CHECK_CONTAINS(log.text(), "memlock limit is 64 KiB, 8 MiB asked");
+    CHECK_CONTAINS(log.text(), "ulimit -l");
 }
 
 DAPPLE_IA_TEST(a_burst_of_requests_far_beyond_the_evds_length_is_held) {

@@ -2,6 +2,7 @@
 if HAVE_VERBS
 check_PROGRAMS += tests/verbs-tests
 tests_verbs_tests_SOURCES = \
+	tests/api/fixtures.cpp \
 	tests/datagram/station.cpp \
 	tests/verbs/driver.cpp \
 	tests/verbs/failures.cpp \

@@ -108,8 +108,8 @@ DAPPLE_TEST(a_post_that_the_driver_has_no_room_for_changes_nothing) {
         CHECK_RETURNS(DAT_INSUFFICIENT_RESOURCES, link.server.try_post({.local = bytes}));
         CHECK_RETURNS(DAT_INSUFFICIENT_RESOURCES, link.server.try_post(write));
         ops = real;
-        expect_delivery(link.a, link.client, link.b, link.server);
-        expect_delivery(link.b, link.server, link.a, link.client);
+        expect_message_passes(link.a, link.client, link.b, link.server);
+        expect_message_passes(link.b, link.server, link.a, link.client);
     }
 }
 
@@ -119,8 +119,8 @@ DAPPLE_TEST(a_post_that_a_failed_queue_pair_refuses_is_flushed) {
         Link link;
         const Buffer bytes = link.b.buffer(8);
         for (int i = 0; used && i < 2; ++i) {
-            expect_delivery(link.a, link.client, link.b, link.server);
-            expect_delivery(link.b, link.server, link.a, link.client);
+            expect_message_passes(link.a, link.client, link.b, link.server);
+            expect_message_passes(link.b, link.server, link.a, link.client);
         }
         refuse_posts<EIO>(driver());
         for (const uint64_t cookie : {1, 2}) {

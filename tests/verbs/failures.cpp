@@ -92,7 +92,7 @@ DAPPLE_TEST(removing_the_device_under_traffic_gives_all_work_back) {
         adapter.async.expect(DAT_ASYNC_ERROR_IA_CATASTROPHIC);
         adapter.close();
         CHECK_AT_MOST(descriptors, count_descriptors());
-        expect_delivery(bystander.a, bystander.client, bystander.b, bystander.server);
+        expect_message_passes(bystander.a, bystander.client, bystander.b, bystander.server);
     });
     victim.await();
     run("rdma link delete rxe1 && ip link delete rx1");
@@ -124,12 +124,12 @@ DAPPLE_TEST(a_forked_child_has_its_own_ia_and_leaves_its_parents_alone) {
     const Buffer target = link.b.buffer(8);
     Peer child([](Channel&) {
         Link own;
-        expect_delivery(own.a, own.client, own.b, own.server);
+        expect_message_passes(own.a, own.client, own.b, own.server);
     });
     child.join();
     link.client.perform({Op::write, link.a.buffer(8).fill(8), target.remote()});
     target.expect_pattern(8);
-    expect_delivery(link.b, link.server, link.a, link.client);
+    expect_message_passes(link.b, link.server, link.a, link.client);
 }
 
 }  // namespace

@@ -27,22 +27,18 @@ DAPPLE_TEST(iwarp_advertises_only_what_it_has) {
         CHECK_RETURNS(DAT_MODEL_NOT_SUPPORTED,
                       link.client.try_post({op, link.a.buffer(8), link.b.buffer(8).remote()}));
     }
-    expect_delivery(link.a, link.client, link.b, link.server);
+    expect_message_passes(link.a, link.client, link.b, link.server);
 }
 
 DAPPLE_TEST(iwarp_private_data_arrives_at_its_true_length) {
     const Adapter adapter(ia(iwarp));
     Listener listener(adapter);
     const Endpoint client = adapter.endpoint();
-    std::string hello(adapter.provider.max_private_data_size, 'h');
+    const std::string hello(adapter.provider.max_private_data_size, 'h');
     std::string welcome = "welcome";
-    CHECK_OK(dat_ep_connect(client.handle, reinterpret_cast<sockaddr*>(&listener.service.address),
-                            listener.service.qualifier, DAT_TIMEOUT_INFINITE,
-                            static_cast<DAT_COUNT>(hello.size()), hello.data(), DAT_QOS_BEST_EFFORT,
-                            DAT_CONNECT_DEFAULT_FLAG));
+    CHECK_OK(try_connect(client, listener.service, hello));
     DAT_CR_HANDLE request = listener.next_request();
-    DAT_CR_PARAM seen{};
-    CHECK_OK(dat_cr_query(request, DAT_CR_FIELD_ALL, &seen));
+    const DAT_CR_PARAM seen = query_request(request);
     CHECK_EQUAL(hello, std::string(static_cast<char*>(seen.private_data), seen.private_data_size));
     CHECK_OK(dat_cr_accept(request, adapter.endpoint().handle,
                            static_cast<DAT_COUNT>(welcome.size()), welcome.data()));
@@ -104,7 +100,7 @@ DAPPLE_TEST(iwarp_takes_many_connections_on_one_ia) {
         const Endpoint client = adapter.endpoint({.depth = 1});
         const Endpoint server = adapter.endpoint({.depth = 1});
         connect(client, listener, server);
-        expect_delivery(adapter, client, adapter, server);
+        expect_message_passes(adapter, client, adapter, server);
     }
 }
 

@@ -33,16 +33,6 @@ Link::Link(const std::string& parameters, const EndpointOptions& options)
     connect(client, b, server);
 }
 
-void expect_delivery(Adapter& sender, const Endpoint& from, Adapter& receiver, const Endpoint& to) {
-    constexpr size_t size = 300;
-    constexpr uint64_t cookie = 77;
-    const Buffer in = receiver.buffer(size);
-    to.receive(in, cookie);
-    from.perform({.local = sender.buffer(size).fill(5)});
-    to.receives.expect_completion(cookie);
-    in.expect_pattern(5);
-}
-
 std::string run(const std::string& command) {
     const Context context(command);
     FILE* const pipe = popen(command.c_str(), "r");  // NOLINT(cert-env33-c)

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "tests/support/dat.hpp"
+#include "tests/api/fixtures.hpp"
 
 namespace dapple::test::lab {
 
@@ -25,9 +25,6 @@ struct Link {
     Endpoint client;  // on a
     Endpoint server;  // on b
 };
-
-// Checks that a Send gets from one endpoint to the other.
-void expect_delivery(Adapter& sender, const Endpoint& from, Adapter& receiver, const Endpoint& to);
 
 // What a shell command prints. It must succeed.
 std::string run(const std::string& command);

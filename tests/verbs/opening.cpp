@@ -1,7 +1,5 @@
 // IA parameters, attributes, and the messages for what a person must fix.
 #include <netinet/in.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <array>
 #include <cstdlib>
@@ -49,7 +47,7 @@ DAPPLE_TEST(every_form_of_parameters_finds_its_device_and_address) {
 
 DAPPLE_TEST(an_ia_named_by_device_and_port_carries_traffic) {
     Link link("rxe0 1");
-    expect_delivery(link.a, link.client, link.b, link.server);
+    expect_message_passes(link.a, link.client, link.b, link.server);
 }
 
 DAPPLE_TEST(each_failure_to_open_gives_its_cause) {
@@ -79,21 +77,16 @@ DAPPLE_TEST(ipv6_carries_traffic) {
     for (const char* parameters : {"2001:db8:1::1 0", "2001:db8:2::1 0"}) {
         const Context context(parameters);
         Link link(parameters);
-        DAT_EP_PARAM seen{};
-        CHECK_OK(dat_ep_query(link.server.handle, DAT_EP_FIELD_ALL, &seen));
-        CHECK_EQUAL(AF_INET6, seen.remote_ia_address_ptr->sa_family);
-        expect_delivery(link.a, link.client, link.b, link.server);
+        CHECK_EQUAL(AF_INET6, query(link.server).remote_ia_address_ptr->sa_family);
+        expect_message_passes(link.a, link.client, link.b, link.server);
     }
 }
 
 DAPPLE_TEST(an_address_of_the_other_family_is_refused_at_once) {
     const Adapter v4(ia());
-    sockaddr_storage v6 = Adapter(ia("2001:db8:1::1 0")).address();
+    const sockaddr_storage v6 = Adapter(ia("2001:db8:1::1 0")).address();
     const Endpoint endpoint = v4.endpoint();
-    CHECK_RETURNS(DAT_INVALID_ADDRESS,
-                  dat_ep_connect(endpoint.handle, reinterpret_cast<sockaddr*>(&v6), 4000,
-                                 DAT_TIMEOUT_INFINITE, 0, nullptr, DAT_QOS_BEST_EFFORT,
-                                 DAT_CONNECT_DEFAULT_FLAG));
+    CHECK_RETURNS(DAT_INVALID_ADDRESS, try_connect(endpoint, {v6, 4000}));
     CHECK_EQUAL(DAT_EP_STATE_UNCONNECTED, endpoint.state());
 }
 
@@ -138,26 +131,8 @@ DAPPLE_TEST(an_inline_limit_beyond_the_devices_is_lowered) {
     setenv("DAPL_MAX_INLINE", "4096", 1);
     for (const char* parameters : {roce, iwarp}) {
         Link link(parameters);
-        expect_delivery(link.a, link.client, link.b, link.server);
+        expect_message_passes(link.a, link.client, link.b, link.server);
     }
-}
-
-DAPPLE_TEST(the_memlock_message_gives_the_limit_and_the_size) {
-    const Adapter adapter(ia());
-    const rlimit limit{.rlim_cur = 64 * kib, .rlim_max = 64 * kib};
-    CHECK_EQUAL(0, setrlimit(RLIMIT_MEMLOCK, &limit));
-    constexpr uid_t nobody = 65534;  // root may pin anything
-    CHECK_EQUAL(0, setuid(nobody));
-
-    std::vector<uint8_t> memory(8 * mib);
-    const Capture log(STDERR_FILENO);
-    DAT_LMR_HANDLE lmr = DAT_HANDLE_NULL;
-    CHECK_RETURNS(DAT_INSUFFICIENT_RESOURCES,
-                  dat_lmr_create(adapter.ia, DAT_MEM_TYPE_VIRTUAL, {.for_va = memory.data()},
-                                 memory.size(), adapter.pz, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA,
-                                 &lmr, nullptr, nullptr, nullptr, nullptr));
-    CHECK_CONTAINS(log.text(), "memlock limit is 64 KiB, 8 MiB asked");
-    CHECK_CONTAINS(log.text(), "ulimit -l");
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <cstring>
 
 #include "tests/verbs/plain_peer.hpp"
 
@@ -14,12 +13,6 @@ using namespace std::string_literals;
 
 constexpr const char* trace_completions = "0x43";
 constexpr uint32_t lopsided = 0x11223344;
-
-DAT_IB_EXTENSION_EVENT_DATA extension_of(const DAT_EVENT& event) {
-    DAT_IB_EXTENSION_EVENT_DATA data{};
-    std::memcpy(&data, event.event_extension_data, sizeof data);
-    return data;
-}
 
 DAPPLE_TEST(a_send_with_immediate_data_gives_its_own_event_and_trace_line) {
     setenv("DAPL_DBG_TYPE", trace_completions, 1);
@@ -39,8 +32,8 @@ DAPPLE_TEST(a_send_with_immediate_data_gives_its_own_event_and_trace_line) {
     CHECK_EQUAL(DAT_IB_DTO_RECV_MSG_IMMED, dto.operation);
     CHECK_EQUAL(40, dto.transfered_length);
     CHECK(dto.ep_handle == endpoint.handle);
-    CHECK_EQUAL(DAT_IB_RECV_IMMED_DATA, extension_of(event).type);
-    CHECK_EQUAL(lopsided, extension_of(event).val.immed.data);
+    CHECK_EQUAL(DAT_IB_RECV_IMMED_DATA, extension_data(event).type);
+    CHECK_EQUAL(lopsided, extension_data(event).val.immed.data);
     in.first(40).expect_pattern(3);
     CHECK_CONTAINS(log.text(), "opcode=receive_immediate status=DAT_DTO_SUCCESS length=40");
 }
@@ -57,7 +50,7 @@ DAPPLE_TEST(immediate_data_reaches_a_shared_receive) {
 
     const DAT_EVENT event = endpoint.receives.expect_completion(9);
     CHECK(event.event_data.dto_completion_event_data.ep_handle == endpoint.handle);
-    CHECK_EQUAL(lopsided, extension_of(event).val.immed.data);
+    CHECK_EQUAL(lopsided, extension_data(event).val.immed.data);
 }
 
 DAPPLE_TEST(the_immediate_data_of_a_write_is_not_swapped) {
@@ -73,8 +66,8 @@ DAPPLE_TEST(the_immediate_data_of_a_write_is_not_swapped) {
     endpoint.receive({}, 1);
     peer.perform(IBV_WR_RDMA_WRITE_WITH_IMM, 24, lopsided, adapter.buffer(24));
     const DAT_EVENT event = endpoint.receives.expect_completion(1);
-    CHECK_EQUAL(DAT_IB_RDMA_WRITE_IMMED_DATA, extension_of(event).type);
-    CHECK_EQUAL(lopsided, extension_of(event).val.immed.data);
+    CHECK_EQUAL(DAT_IB_RDMA_WRITE_IMMED_DATA, extension_data(event).type);
+    CHECK_EQUAL(lopsided, extension_data(event).val.immed.data);
 }
 
 DAPPLE_TEST(our_rejection_has_the_version_header) {
