@@ -69,8 +69,7 @@ static __inline__ DAT_RETURN dat12_lmr_create(DAT_IA_HANDLE ia, DAT_MEM_TYPE typ
                           registered_size, registered_address);
 }
 
-static __inline__ DAT_RETURN dat12_lmr_sync(DAT_RETURN (*call)(DAT_IA_HANDLE,
-                                                               const DAT2_LMR_TRIPLET*, DAT_VLEN),
+static __inline__ DAT_RETURN dat12_lmr_sync(__typeof__(dat_lmr_sync_rdma_read)* call,
                                             DAT_IA_HANDLE ia, const DAT_LMR_TRIPLET* segments,
                                             DAT_VLEN count) {
     DAT2_LMR_TRIPLET one;
@@ -208,22 +207,38 @@ static __inline__ DAT_RETURN dat12_ep_modify(DAT_EP_HANDLE ep, DAT_EP_PARAM_MASK
     return dat_ep_modify(ep, mask, dat12_pass_ep_param(&converted, param));
 }
 
-static __inline__ DAT_RETURN dat12_ep_post_send(DAT_EP_HANDLE ep, DAT_COUNT count,
+static __inline__ DAT_RETURN dat12_post_message(__typeof__(dat_ep_post_send)* post,
+                                                DAT_EP_HANDLE ep, DAT_COUNT count,
                                                 const DAT_LMR_TRIPLET* segments,
                                                 DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
     DAT2_LMR_TRIPLET local[DAT12_MAX_SEGMENTS];
     const DAT_RETURN code = dat12_pass_segments(local, segments, count);
     if (code != DAT_SUCCESS) return code;
-    return dat_ep_post_send(ep, count, local, cookie, flags);
+    return post(ep, count, local, cookie, flags);
+}
+
+static __inline__ DAT_RETURN dat12_ep_post_send(DAT_EP_HANDLE ep, DAT_COUNT count,
+                                                const DAT_LMR_TRIPLET* segments,
+                                                DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
+    return dat12_post_message(dat_ep_post_send, ep, count, segments, cookie, flags);
 }
 
 static __inline__ DAT_RETURN dat12_ep_post_recv(DAT_EP_HANDLE ep, DAT_COUNT count,
                                                 const DAT_LMR_TRIPLET* segments,
                                                 DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
+    return dat12_post_message(dat_ep_post_recv, ep, count, segments, cookie, flags);
+}
+
+static __inline__ DAT_RETURN dat12_post_rdma(__typeof__(dat_ep_post_rdma_read)* post,
+                                             DAT_EP_HANDLE ep, DAT_COUNT count,
+                                             const DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                                             const DAT_RMR_TRIPLET* remote,
+                                             DAT_COMPLETION_FLAGS flags) {
     DAT2_LMR_TRIPLET local[DAT12_MAX_SEGMENTS];
+    DAT2_RMR_TRIPLET target;
     const DAT_RETURN code = dat12_pass_segments(local, segments, count);
     if (code != DAT_SUCCESS) return code;
-    return dat_ep_post_recv(ep, count, local, cookie, flags);
+    return post(ep, count, local, cookie, dat12_pass_remote(&target, remote), flags);
 }
 
 static __inline__ DAT_RETURN dat12_ep_post_rdma_read(DAT_EP_HANDLE ep, DAT_COUNT count,
@@ -231,12 +246,7 @@ static __inline__ DAT_RETURN dat12_ep_post_rdma_read(DAT_EP_HANDLE ep, DAT_COUNT
                                                      DAT_DTO_COOKIE cookie,
                                                      const DAT_RMR_TRIPLET* remote,
                                                      DAT_COMPLETION_FLAGS flags) {
-    DAT2_LMR_TRIPLET local[DAT12_MAX_SEGMENTS];
-    DAT2_RMR_TRIPLET target;
-    const DAT_RETURN code = dat12_pass_segments(local, segments, count);
-    if (code != DAT_SUCCESS) return code;
-    return dat_ep_post_rdma_read(ep, count, local, cookie, dat12_pass_remote(&target, remote),
-                                 flags);
+    return dat12_post_rdma(dat_ep_post_rdma_read, ep, count, segments, cookie, remote, flags);
 }
 
 static __inline__ DAT_RETURN dat12_ep_post_rdma_write(DAT_EP_HANDLE ep, DAT_COUNT count,
@@ -244,12 +254,7 @@ static __inline__ DAT_RETURN dat12_ep_post_rdma_write(DAT_EP_HANDLE ep, DAT_COUN
                                                       DAT_DTO_COOKIE cookie,
                                                       const DAT_RMR_TRIPLET* remote,
                                                       DAT_COMPLETION_FLAGS flags) {
-    DAT2_LMR_TRIPLET local[DAT12_MAX_SEGMENTS];
-    DAT2_RMR_TRIPLET target;
-    const DAT_RETURN code = dat12_pass_segments(local, segments, count);
-    if (code != DAT_SUCCESS) return code;
-    return dat_ep_post_rdma_write(ep, count, local, cookie, dat12_pass_remote(&target, remote),
-                                  flags);
+    return dat12_post_rdma(dat_ep_post_rdma_write, ep, count, segments, cookie, remote, flags);
 }
 
 static __inline__ DAT_RETURN dat12_srq_post_recv(DAT_SRQ_HANDLE srq, DAT_COUNT count,
