@@ -1,5 +1,5 @@
 #!/bin/bash
-# The public C headers, under each compiler and standard that a program may use.
+# The public headers, under each compiler and standard that a program may use.
 # shellcheck source=tests/registry/checks.sh
 source "$(dirname "$0")/checks.sh"
 
@@ -47,3 +47,6 @@ same enums_hold_any_value "" "$({
 
 holds the_two_versions_do_not_mix \
     "$(printf '#include <dat2/udat.h>\n#include <dat/udat.h>\n' | compile cc c c99 -)" "not to both"
+
+same an_old_cxx_standard_gets_one_error 1 \
+    "$(echo '#include <dat2/dat.hpp>' | compile c++ c++ c++17 - | grep -c ': error')"

@@ -5,9 +5,13 @@
 // An object must outlive those made from it, as it does when they are declared in order.
 #pragma once
 
+#if !defined(__cplusplus) || __cplusplus <= 201703L
+#error "<dat2/dat.hpp> needs C++20: compile with -std=c++20"
+#else
 #include <dat2/cxx/adapter.hpp>
 #include <dat2/cxx/dispatcher.hpp>
 #include <dat2/cxx/endpoint.hpp>
 #include <dat2/cxx/error.hpp>
 #include <dat2/cxx/event.hpp>
 #include <dat2/cxx/memory.hpp>
+#endif

@@ -71,11 +71,15 @@ inline constexpr Timeout forever;
 template <typename T>
 auto bytes_of(T&& value) noexcept {
     if constexpr (std::ranges::contiguous_range<T>) {
-        static_assert(std::is_trivially_copyable_v<std::ranges::range_value_t<T>>);
+        static_assert(std::is_trivially_copyable_v<std::ranges::range_value_t<T>>,
+                      "only plain data can travel as bytes");
         return std::as_bytes(std::span(std::ranges::data(value), std::ranges::size(value)));
     } else {
-        static_assert(std::is_trivially_copyable_v<std::remove_cvref_t<T>> &&
-                      !std::is_pointer_v<std::remove_cvref_t<T>>);
+        static_assert(std::is_trivially_copyable_v<std::remove_cvref_t<T>>,
+                      "only plain data can travel as bytes");
+        static_assert(
+            !std::is_pointer_v<std::remove_cvref_t<T>>,
+            "a pointer has no length: pass std::span(pointer, count), or the object itself");
         return std::as_bytes(std::span(&value, 1));
     }
 }
