@@ -1,5 +1,5 @@
-// A client writes a greeting into the server's memory, with immediate data, and takes a ticket by
-// fetch-add. The server's only part is to say where that memory is.
+// A client takes a ticket by fetch-add, and writes a greeting into the server's memory with the
+// ticket as immediate data. The server's only part is to say where that memory is.
 //
 //     hello IA                    the server; it prints its qualifier
 //     hello IA HOST QUALIFIER     the client

@@ -13,13 +13,6 @@
 #include "dat/registry/devices.hpp"
 
 namespace dapple::registry {
-namespace {
-
-std::string version_text(uint32_t major, uint32_t minor) {
-    return std::to_string(major) + '.' + std::to_string(minor);
-}
-
-}  // namespace
 
 std::vector<std::string> standard_paths() {
     std::vector<std::string> paths = {"/etc/dat.conf", "/etc/rdma/dat.conf"};

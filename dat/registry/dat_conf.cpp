@@ -259,11 +259,14 @@ DatConf parse_dat_conf(std::string_view text) {
     return Reader(text).read();
 }
 
+std::string version_text(uint32_t major, uint32_t minor) {
+    return std::to_string(major) + '.' + std::to_string(minor);
+}
+
 std::string format_entry(const Entry& entry) {
-    return quoted_if_needed(entry.name) + " u" + std::to_string(entry.major) + '.' +
-           std::to_string(entry.minor) + (entry.thread_safe ? " threadsafe" : " nonthreadsafe") +
-           " default " + quoted_if_needed(entry.library) + " dapl.2.0 " +
-           in_quotes(entry.parameters) + " \"\"";
+    return quoted_if_needed(entry.name) + " u" + version_text(entry.major, entry.minor) +
+           (entry.thread_safe ? " threadsafe" : " nonthreadsafe") + " default " +
+           quoted_if_needed(entry.library) + " dapl.2.0 " + in_quotes(entry.parameters) + " \"\"";
 }
 
 }  // namespace dapple::registry

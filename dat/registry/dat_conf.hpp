@@ -43,6 +43,8 @@ struct DatConf {
 
 DatConf parse_dat_conf(std::string_view text);
 
+std::string version_text(uint32_t major, uint32_t minor);
+
 // The line, without its ending, that reads back as `entry`.
 std::string format_entry(const Entry& entry);
 

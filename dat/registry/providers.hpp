@@ -4,7 +4,7 @@
 #include <dat2/dat_registry.h>
 
 #include <memory>
-#include <vector>
+#include <string>
 
 #include "dat/registry/catalogue.hpp"
 #include "dat/registry/library.hpp"

@@ -18,6 +18,8 @@
 namespace dapple::datinfo {
 namespace {
 
+using registry::version_text;
+
 // uDAPL 2.1.10's providers write their complaints to stdout, which holds the report.
 class QuietStdout {
 public:
@@ -59,10 +61,6 @@ std::string address_text(const sockaddr* address) {
 }
 
 std::string name_text(const char* name) { return {name, strnlen(name, DAT_NAME_MAX_LENGTH)}; }
-
-std::string version_text(uint32_t major, uint32_t minor) {
-    return std::to_string(major) + '.' + std::to_string(minor);
-}
 
 std::vector<Attribute> attributes_of(const DAT_IA_ATTR& ia, const DAT_PROVIDER_ATTR& provider) {
     std::vector<Attribute> list;

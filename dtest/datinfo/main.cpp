@@ -10,6 +10,7 @@
 #include "dat/registry/builtin.hpp"
 #include "dtest/common/command.hpp"
 #include "dtest/datinfo/report.hpp"
+#include "dtest/datinfo/unicode.hpp"
 
 namespace dapple::datinfo {
 namespace {
@@ -128,7 +129,8 @@ void survey(const Options& options) {
     }
     if (options.operands.empty()) return;
     for (const Adapter& adapter : report.adapters) {
-        if (!adapter.opens) tools::fail("%s does not open", tools::printable(adapter.name).c_str());
+        if (!adapter.opens)
+            tools::fail("%s does not open", escape_unprintable(adapter.name).c_str());
     }
 }
 

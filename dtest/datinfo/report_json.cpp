@@ -52,7 +52,7 @@ Json json(const registry::Entry& entry) {
     return object({
         {"name", json(entry.name)},
         {"line", entry.line == 0 ? null() : json(uint64_t{entry.line})},
-        {"api_version", json(std::to_string(entry.major) + '.' + std::to_string(entry.minor))},
+        {"api_version", json(registry::version_text(entry.major, entry.minor))},
         {"thread_safe", json(entry.thread_safe)},
         {"library", json(entry.library)},
         {"parameters", json(entry.parameters)},
