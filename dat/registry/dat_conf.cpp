@@ -119,6 +119,7 @@ private:
         entry.library = fields_.values[library_field];
         entry.parameters = fields_.values[ia_parameters_field];
         if (entry.library.empty()) return refuse("the library name is empty");
+        rejoin_port();
 
         // Nothing uses this version, but its shape shows that no field is missing before it.
         const std::string_view version = fields_.values[provider_version_field];
@@ -133,6 +134,20 @@ private:
         if (uint32_t major = 0, minor = 0; !parse_version(numbers, major, minor))
             fields_.warn(complaint);
         return true;
+    }
+
+    // A line that ends in `mlx5_0 2`, with no quotes, has eight fields but would lose its port.
+    void rejoin_port() {
+        if (fields_.values.size() != field_count) return;
+        const std::string& last = fields_.values[platform_parameters_field];
+        if (last.empty() || last.find_first_not_of("0123456789") != std::string::npos ||
+            entry.parameters.empty() ||
+            entry.parameters.find_first_of(" \t") != std::string::npos) {
+            return;
+        }
+        entry.parameters += ' ' + last;
+        fields_.warn("the last two fields are read as " + cite(entry.parameters) +
+                     " \"\"; write them so");
     }
 
     bool refuse(std::string reason) {

@@ -78,6 +78,7 @@ DAPPLE_TEST(layout_does_not_matter) {
     check_same_as_clean(" \t" + edited(" default ", "\t\tdefault \t") + " \t");
     check_same_as_clean(clean + " # \"rail\" 7 \\"s);
     check_same_as_clean(clean + "#7"s);
+    check_same_as_clean(edited("\"\"", "7"));
     check_same_as_clean(std::string("\uFEFF").append(clean));
     check_same_as_clean(edited("rail", "\"rail\""));
     check_same_as_clean(edited(" \"ib7", "\"ib7"));
@@ -92,6 +93,9 @@ DAPPLE_TEST(unambiguous_slips_are_accepted_with_a_warning) {
     check_same_as_clean(edited(tail, "\"ib7\u00A00\"\u00A0\"\""), "no-break");
     check_same_as_clean(std::string("\u200B").append(clean), "Unicode space");
     check_same_as_clean(edited(tail, "\"ib7 0\""), "last field");
+    check_same_as_clean(edited(tail, "ib7 0"),
+                        "read as "
+                        R"("ib7 0" "")");
     check_same_as_clean(edited("u2.0 nonthreadsafe default", "U2.0 NonThreadSafe DEFAULT"),
                         "is read as nonthreadsafe");
     check_same_as_clean(edited("default", "defaults"), "\"defaults\" is read as default");
