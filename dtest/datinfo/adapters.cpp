@@ -1,6 +1,8 @@
 #include "dtest/datinfo/adapters.hpp"
 
 #include <dat2/dapple.h>
+#include <dat2/dat_registry.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <netdb.h>
 #include <sys/mman.h>
@@ -111,7 +113,17 @@ void add_named(std::vector<Attribute>& list, const DAT_NAMED_ATTR* named, DAT_CO
     }
 }
 
+// The entry does not say: uDAPL's libraries have the same names, and another may stand in.
+std::string provider_path(DAT_IA_HANDLE ia) {
+    DAT_HANDLE object = DAT_HANDLE_NULL;
+    if (dats_get_ia_handle(ia, &object) != DAT_SUCCESS) return {};
+    auto* const function = reinterpret_cast<void*>(DAT_HANDLE_TO_PROVIDER(object)->ia_open_func);
+    Dl_info info{};
+    return dladdr(function, &info) != 0 ? info.dli_fname : "";
+}
+
 void query(DAT_IA_HANDLE ia, Adapter& adapter) {
+    adapter.provider = provider_path(ia);
     DAT_IA_ATTR attr{};
     DAT_PROVIDER_ATTR provider{};
     if (dat_ia_query(ia, nullptr, DAT_IA_FIELD_ALL, &attr, DAT_PROVIDER_FIELD_ALL, &provider) !=

@@ -22,6 +22,7 @@ struct Adapter {
     bool opens = false;
     bool falls_back = false;  // it opens only through DAPL_FALLBACK
     std::string reason;       // why its own entry does not open
+    std::string provider;     // the path of the library that serves it
     std::string device;
     std::string address;
     std::vector<Attribute> attributes;

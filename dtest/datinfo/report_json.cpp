@@ -83,6 +83,7 @@ Json json(const Adapter& adapter) {
         {"opens", json(adapter.opens)},
         {"falls_back", json(adapter.falls_back)},
         {"reason", json_or_null(adapter.reason)},
+        {"provider", json_or_null(adapter.provider)},
         {"device", json_or_null(adapter.device)},
         {"address", json_or_null(adapter.address)},
         {"attributes", json(adapter.attributes)},

@@ -37,6 +37,13 @@ std::string joined(const std::vector<std::string>& words) {
     return result;
 }
 
+std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+bool has_stand_in(const Adapter& adapter) {
+    return adapter.entry && !adapter.provider.empty() &&
+           file_name(adapter.provider) != file_name(adapter.entry->library);
+}
+
 void print_configuration(const Report& report) {
     const std::string& path = report.catalogue.source().path;
     line("Dapple " PACKAGE_VERSION);
@@ -96,8 +103,14 @@ void print_adapters(const std::vector<Adapter>& adapters, bool verbose) {
             continue;
         }
         row(adapter.name, "opens: " + adapter.device + " at " + adapter.address);
-        if (adapter.falls_back) row("", "only by DAPL_FALLBACK=soft: " + adapter.reason);
+        if (adapter.falls_back) {
+            row("", "only by DAPL_FALLBACK=soft: " + adapter.reason);
+        } else if (has_stand_in(adapter)) {
+            row("", "by " + file_name(adapter.provider) + " in place of " + adapter.entry->library +
+                        "; its peers must use that too");
+        }
         if (!verbose) continue;
+        detail({"provider", adapter.provider});
         if (adapter.entry) {
             detail({"library", adapter.entry->library});
             detail({"parameters", adapter.entry->parameters});

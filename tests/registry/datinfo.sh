@@ -25,11 +25,21 @@ holds says_why_each_entry_opens_or_not "$(run | tr -s ' ')" \
     "absent fails: $DAT_OVERRIDE:3: the library libnowhere.so.2 is not installed" \
     "dapl-shm opens" "exit 0"
 holds shows_a_named_ias_attributes "$(run good | tr -s ' ')" \
-    "max_eps 1234" "TEST_FEATURE TRUE" "exit 0"
+    "provider $provider" "max_eps 1234" "TEST_FEATURE TRUE" "exit 0"
 holds fails_for_a_named_ia_that_does_not_open "$(run good other)" "has no entry" "exit 1"
 holds shows_what_the_fallback_hides "$(DAPL_FALLBACK=soft run unplugged)" \
     "opens: " "only by DAPL_FALLBACK=soft: $DAT_OVERRIDE:2:" "exit 0"
 holds reads_a_pipe "$(entry piped "$provider" ok | DAT_OVERRIDE=/dev/stdin run piped)" "exit 0"
+
+cp "$provider" "$scratch/libdaplofa.so.2"
+{
+    entry scm /nowhere/libdaploscm.so.2 "mlx4_0 1"
+    entry cma libdaplofa.so.2 "ib0 0"
+} >"$scratch/replaced"
+same says_when_another_library_stands_in \
+    " by libdaplofa.so.2 in place of /nowhere/libdaploscm.so.2; its peers must use that too" \
+    "$(DAT_OVERRIDE=$scratch/replaced LD_LIBRARY_PATH=$scratch:$LD_LIBRARY_PATH run |
+        grep 'in place of' | tr -s ' ')"
 
 holds warns_of_bad_settings \
     "$(DAPL_FALBACK=soft dapl_tcp_crc=on DAPL_NONSENSICAL=1 DAPL_CM_TOS=300 DAPL_WR_MAX=9 run |
