@@ -30,6 +30,15 @@ bool is_scm_or_ucm(const Entry& entry) {
            names_library(entry, "libdaplscm.") || names_library(entry, "libdaplucm.");
 }
 
+// For entries of which none loads. One that names a library of ours needs no other name.
+std::string library_advice(const std::vector<Entry>& entries) {
+    const auto ours = [](const Entry& entry) {
+        return entry.library == verbs_library || entry.library == soft_library;
+    };
+    if (std::any_of(entries.begin(), entries.end(), ours)) return {};
+    return std::string("; Dapple's providers are ") + verbs_library + " and " + soft_library;
+}
+
 // As opposed to a bad argument or a shortage, which another provider must not hide.
 bool means_no_device(DAT_RETURN code) {
     const DAT_RETURN type = DAT_GET_TYPE(code);
@@ -94,7 +103,7 @@ private:
             }
             problems += (problems.empty() ? "" : "; ") + prefix(entry) + library.problem();
         }
-        if (replaceable == nullptr) throw Failure(not_found, problems);
+        if (replaceable == nullptr) throw Failure(not_found, problems + library_advice(entries));
 
         Library substitute(verbs_library);
         if (!substitute.loaded()) throw Failure(not_found, problems + "; " + substitute.problem());

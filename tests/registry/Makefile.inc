@@ -11,6 +11,7 @@ tests_registry_tests_SOURCES = \
 	tests/registry/dispatch.cpp \
 	tests/registry/handles.cpp \
 	tests/registry/opening.cpp \
+	tests/registry/probing.cpp \
 	tests/registry/site.cpp tests/registry/site.hpp
 tests_registry_tests_LDADD = tests/libsupport.la dat/libcatalogue.la dat/libcommon.la \
 	dat/libdat2.la -ldl

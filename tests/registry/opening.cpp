@@ -97,7 +97,7 @@ DAPPLE_TEST(each_failure_has_its_own_explanation) {
         const char* cause;
     };
     const std::vector<Case> cases = {
-        {"absent", not_registered, ":1: ", "libnowhere.so.2 is not installed"},
+        {"absent", not_registered, ":1: ", "libnowhere.so.2 is not installed; Dapple's providers"},
         {"junk", not_registered, ":2: ", "does not load: "},
         {"foreign", not_registered, ":3: ", "not a DAT provider"},
         {"old", not_registered, ":4: ", "the entry is for DAT 1.2"},
@@ -183,36 +183,6 @@ DAPPLE_TEST(a_failed_open_is_not_remembered) {
     site.write("device", "");
     CHECK_EQUAL(0, try_open("late"));
     CHECK_EQUAL("", dapple_open_failure());
-}
-
-DAPPLE_TEST(probing_absent_devices_is_quiet_and_leaks_nothing) {
-    constexpr int devices = 62;
-    std::string file;
-    for (int index = 0; index < devices; ++index) {
-        file += index % 2 == 0 ? entry_line(text("ia", index), "/nowhere")
-                               : entry_line(text("ia", index), "", "libnowhere.so.2");
-    }
-    const Site site(file);
-    const ProviderCounts& counts = provider_counts();
-    const Capture log(STDERR_FILENO);
-    const auto probe = [&] {
-        for (int index = 0; index < devices; ++index)
-            CHECK(try_open(text("ia", index).c_str()) != 0);
-    };
-    probe();
-    const int descriptors = count_descriptors();
-    const int64_t heap = heap_bytes();
-    constexpr int rounds = 16;
-    for (int round = 0; round < rounds; ++round) probe();
-    // Less than the smallest allocation an open; malloc's own caches account for the rest.
-    CHECK_AT_MOST(rounds * devices * 8, heap_bytes() - heap);
-    CHECK_EQUAL(descriptors, count_descriptors());
-    CHECK_EQUAL(counts.inits.load(), counts.finis.load());
-    CHECK_EQUAL(5, count_lines(log.text()));
-
-    setenv("DAT_DBG_TYPE", "3", 1);
-    probe();
-    CHECK_EQUAL(5 + devices, count_lines(log.text()));
 }
 
 DAPPLE_TEST(extensions_reach_a_provider_that_does_not_advertise_them) {

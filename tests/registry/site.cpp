@@ -38,11 +38,13 @@ void Site::write(const std::string& name, const std::string& text) const {
     CHECK_EQUAL(0, std::fclose(file));
 }
 
-std::string test_library() {
+std::string built_file(const std::string& name) {
     std::string program(PATH_MAX, '\0');
     CHECK(readlink("/proc/self/exe", program.data(), program.size()) > 0);
-    return program.substr(0, program.rfind('/')) + "/registry/.libs/libtestprovider.so";
+    return program.substr(0, program.rfind("/tests/") + 1) + name;
 }
+
+std::string test_library() { return built_file("tests/registry/.libs/libtestprovider.so"); }
 
 std::string entry_line(const std::string& name, const std::string& parameters,
                        const std::string& library, const std::string& middle) {

@@ -28,6 +28,9 @@ private:
     std::string root_;
 };
 
+// The path of a file, given from the top of the build tree.
+std::string built_file(const std::string& name);
+
 // The test provider's path.
 std::string test_library();
 
