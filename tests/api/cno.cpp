@@ -151,6 +151,31 @@ DAPPLE_IA_TEST(a_trigger_is_withdrawn_when_its_evd_is_emptied) {
     CHECK(take_trigger(cno) == DAT_HANDLE_NULL);
 }
 
+// An event can be taken between its arrival and the trigger that its poster then raises.
+DAPPLE_IA_TEST(no_trigger_outlasts_a_dequeue_that_finds_nothing) {
+    const Adapter adapter;
+    const DAT_CNO_HANDLE cno = make_cno(adapter);
+    const Evd evd = software_evd_on(adapter, cno).polling();
+    std::atomic<int> to_post = 0;  // negative at the end
+    const Thread poster([&] {
+        const auto next_order = [&] { return to_post != 0; };
+        for (spin_until(next_order, "an order"); to_post > 0; spin_until(next_order, "an order")) {
+            post_software(evd, 1);
+            to_post = 0;
+        }
+    });
+    bool stale = false;
+    for (const Deadline enough(std::chrono::milliseconds(200)); !stale && !enough.passed();) {
+        to_post = 1;
+        evd.next();
+        spin_until([&] { return to_post == 0; }, "the post to return");
+        evd.expect_empty();
+        stale = take_trigger(cno) != DAT_HANDLE_NULL;
+    }
+    to_post = -1;
+    CHECK(!stale);
+}
+
 // dtest -c waits before each dequeue, and then takes from the EVD that it wants.
 DAPPLE_IA_TEST(a_trigger_returns_when_another_evd_is_dequeued_from) {
     const Adapter adapter;

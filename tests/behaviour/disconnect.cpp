@@ -1,4 +1,6 @@
 // Guarantee 6: a graceful disconnect delivers what was posted; an abrupt one flushes it, in order.
+#include <poll.h>
+
 #include <algorithm>
 
 #include "tests/support/scenario.hpp"
@@ -60,6 +62,15 @@ void expect_quiet_afterwards(const Pair& pair, Where where = {}) {
     settle();
     expect_no_events(pair.client, where);
     expect_no_events(pair.server, where);
+}
+
+// Readable once the EVD has an event.
+pollfd descriptor_for(const Adapter& adapter, const Evd& evd) {
+    pollfd watched{.fd = -1, .events = POLLIN, .revents = 0};
+    DAT_CNO_HANDLE cno = DAT_HANDLE_NULL;
+    CHECK_OK(dat_cno_fd_create(adapter.ia, &watched.fd, &cno));
+    CHECK_OK(dat_evd_modify_cno(evd.handle, cno));
+    return watched;
 }
 
 // One side's part in a close: the letters are its steps, for the name of an interleaving.
@@ -192,14 +203,28 @@ DAPPLE_IA_TEST(graceful_from_both_sides_at_once) {
     }
 }
 
-DAPPLE_IA_TEST(graceful_finishes_while_the_closer_sleeps) {
-    Pair pair;
-    const Traffic traffic(pair.a, pair.client, pair.b, pair.server);
-    traffic.post_receives();
-    traffic.post_requests();
-    pair.client.disconnect(DAT_CLOSE_GRACEFUL_FLAG);
-    pair.server.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
-    traffic.expect_delivered();
+// The end shows on a CNO's descriptor, so nothing need be called to learn of it.
+DAPPLE_IA_TEST(graceful_finishes_with_no_call_on_either_side) {
+    set_setting("DAPL_CLOSE_TIMEOUT_MS", "600000");
+    for (const bool polled_before : {false, true}) {
+        const Context context(polled_before ? "after polling" : "after waiting");
+        Pair pair;
+        const std::array ends{descriptor_for(pair.a, pair.client.connection),
+                              descriptor_for(pair.b, pair.server.connection)};
+        const Traffic traffic(pair.a, pair.client, pair.b, pair.server);
+        for (size_t i = 0; polled_before && i < rounds(50); ++i) {
+            pair.server.receive({});
+            pair.client.send({});
+            pair.server.receives.polling().expect_completion(0);
+            pair.client.requests.polling().expect_completion(0);
+        }
+        traffic.post_receives();
+        traffic.post_requests();
+        pair.client.disconnect(DAT_CLOSE_GRACEFUL_FLAG);
+        for (pollfd end : ends) sleep_until([&] { return poll(&end, 1, 0) == 1; }, "the end");
+        expect_both_disconnected(pair.client, pair.server);
+        traffic.expect_delivered();
+    }
 }
 
 DAPPLE_IA_TEST(graceful_stays_pending_until_abrupt_cuts_it_short) {

@@ -9,6 +9,37 @@ void require_patient_sends(const Adapter& adapter) {
     if (is_iwarp_device(adapter)) skip("an iWARP device needs the receive before the Send");
 }
 
+// An SRQ with no receives yet, and a connection to it that must not suffer for another's end.
+// Messages are too large to go before a receive has been set aside for them.
+struct Bystander {
+    static constexpr size_t size = 100 * kib;
+
+    Bystander() { connect(client, b, server); }
+
+    Endpoint sharer() const { return b.endpoint({.srq = srq, .receives = server.receives}); }
+
+    void supply(uint64_t id) const {
+        DAT_LMR_TRIPLET segment = in.local();
+        CHECK_OK(dat_srq_post_recv(srq, 1, &segment, cookie(id)));
+    }
+
+    void expect_message(uint64_t id, Where where = {}) const {
+        const DAT_EVENT event = server.receives.expect_completion(id, DAT_DTO_SUCCESS, where);
+        CHECK_EQUAL(server.handle, dto(event).ep_handle);
+        client.requests.expect_completion(0, DAT_DTO_SUCCESS, where);
+    }
+
+    Adapter a;
+    Adapter b;
+    DAT_SRQ_HANDLE srq = b.srq(4);
+    Buffer out = a.buffer(size);
+    Buffer in = b.buffer(size);
+    Endpoint client = a.endpoint();
+    Endpoint server = b.endpoint({.srq = srq});
+};
+
+constexpr const char* sets_nothing_aside = "a device takes a shared receive as its message arrives";
+
 }  // namespace
 
 DAPPLE_IA_TEST(a_send_of_any_size_waits) {
@@ -227,6 +258,56 @@ DAPPLE_IA_TEST(senders_share_a_late_srq_one_receive_at_a_time) {
         in.first(completion.transfered_length).expect_pattern(1, sender * each + index);
     }
     for (const Endpoint& client : clients) expect_successes(client.requests, each);
+}
+
+DAPPLE_IA_TEST(a_message_that_is_too_long_costs_an_srq_one_receive) {
+    require_soft_ia(sets_nothing_aside);
+    Bystander rig;
+    const Endpoint culprit = rig.a.endpoint();
+    connect(culprit, rig.b, rig.sharer());
+    // The second asks for the receives of those behind it too, and fails after its first fragment.
+    const Buffer too_long = rig.a.buffer(2 * Bystander::size);
+    for (const Buffer& each : {rig.out, too_long, rig.out, rig.out}) culprit.send(each);
+    for (uint64_t id = 0; id < 4; ++id) rig.supply(id);
+    rig.server.receives.expect_completion(0);
+    rig.server.receives.expect_completion(1, DAT_DTO_ERR_LOCAL_LENGTH);
+    culprit.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
+    for (uint64_t id = 2; id < 4; ++id) {
+        rig.client.send(rig.out);
+        rig.expect_message(id);
+    }
+}
+
+DAPPLE_IA_TEST(a_shared_receive_that_was_set_aside_passes_to_a_waiting_sender) {
+    require_soft_ia(sets_nothing_aside);
+    for (const bool peer_dies : {false, true}) {
+        const Context context(peer_dies ? "the peer killed" : "the endpoint freed");
+        Peer peer([](Channel& parent) {
+            Side self(parent);
+            self.ep.send(self.buffer(Bystander::size));
+            parent.meet();
+        });
+        Bystander rig;
+        const Endpoint holder = connect_to(peer, rig.sharer());
+        peer.await();
+        peer.stop();
+        rig.supply(7);
+        DAT_SRQ_PARAM srq{};
+        const auto is_set_aside = [&] {
+            CHECK_OK(dat_srq_query(rig.srq, DAT_SRQ_FIELD_ALL, &srq));
+            return srq.available_dto_count == 0;
+        };
+        sleep_until(is_set_aside, "the stopped peer to get the receive");
+        rig.client.send(rig.out);
+        settle();
+        if (peer_dies) {
+            peer.kill();
+        } else {
+            CHECK_OK(dat_ep_free(holder.handle));
+        }
+        rig.expect_message(7);
+        if (!peer_dies) peer.kill();
+    }
 }
 
 // Far more than any buffer holds is posted each way before either side takes an event.

@@ -207,6 +207,41 @@ DAPPLE_IA_TEST(the_end_of_a_burst_is_not_held_back) {
     }
 }
 
+// One message is acknowledged only at its end, so nothing but the room itself can wake the sender.
+DAPPLE_IA_TEST(a_sleeping_sender_is_woken_when_a_full_ring_drains) {
+    constexpr size_t three_rings = 3 * mib;
+    require_link("shm");
+    set_setting("DAPL_SHM_DIRECT", "off");
+    for (const bool in_a_wait : {false, true}) {
+        const Context context(in_a_wait ? "asleep in dat_evd_wait" : "asleep outside the library");
+        Peer peer([](Channel& parent) {
+            Side self(parent);
+            const Buffer region = self.buffer(three_rings);
+            parent.put(region);
+            await_idly(Idle::sleeping, region.slice(three_rings - 1, 1), 1);
+            parent.meet();
+        });
+        Side self(peer);
+        const Buffer out = self.buffer(three_rings);
+        out.slice(three_rings - 1, 1).fill(1);
+        const auto there = peer.get<Buffer>();
+        peer.stop();
+        self.ep.write(out, there);
+        const auto complete = [&] { self.ep.requests.expect_completion(0); };
+        std::optional<Thread> waiter;
+        if (in_a_wait) {
+            waiter.emplace(complete);
+            sleep_until([&] { return counter(self.ep.requests.handle, "waits_blocked") != 0; },
+                        "the wait to block");
+        }
+        settle();
+        peer.resume();
+        peer.await();
+        in_a_wait ? waiter->join() : complete();
+        peer.notify();
+    }
+}
+
 DAPPLE_IA_TEST(a_target_that_polls_another_evd_still_serves) {
     serve_while_attending_elsewhere([](const Evd& evd) { evd.expect_empty(); });
 }

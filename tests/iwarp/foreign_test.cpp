@@ -1,5 +1,6 @@
 // An established connection with a peer that speaks only the standard.
 #include "tests/iwarp/raw_peer.hpp"
+#include "tests/support/scenario.hpp"
 
 namespace dapple::test::iwarp {
 namespace {
@@ -116,6 +117,25 @@ DAPPLE_TEST(a_request_completes_when_the_read_behind_it_is_answered) {
     link.endpoint.requests.expect_empty();
     link.peer.answer_probe();
     link.endpoint.requests.expect_completion(2);
+}
+
+// The close is held up by a probe that is never answered. The peer's Write completes nothing here.
+DAPPLE_TEST(a_graceful_disconnect_gets_more_time_while_bytes_arrive) {
+    constexpr std::chrono::milliseconds limit{100};
+    set_setting("DAPL_CLOSE_TIMEOUT_MS", text(limit.count()).c_str());
+    Adapter adapter("dapl-tcp");
+    const ForeignConnection link(adapter);
+    const Buffer word = adapter.buffer(8);
+    link.endpoint.send({}, 1);
+    const Deadline first_period(limit);
+    const Deadline second_period(2 * limit);
+    link.endpoint.disconnect(DAT_CLOSE_GRACEFUL_FLAG);
+    link.peer.put_segment(tagged(op::write, word.rmr_context, address_of(word), ascii("12345678")));
+    sleep_until([&] { return word.word() != 0 || first_period.passed(); }, "the Write");
+    if (first_period.passed()) skip("this machine stalled for the whole of the time limit");
+    link.endpoint.connection.expect_end();
+    CHECK(second_period.passed());
+    link.endpoint.requests.expect_completion(1, DAT_DTO_ERR_FLUSHED);
 }
 
 DAPPLE_TEST(a_foreign_peers_ird_is_respected) {
