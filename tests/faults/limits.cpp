@@ -33,6 +33,7 @@ DAPPLE_IA_TEST(the_software_provider_states_its_limits) {
     CHECK_EQUAL(248, adapter.provider.max_private_data_size);
     CHECK_EQUAL(32, adapter.limits.max_iov_segments_per_dto);
     CHECK_EQUAL(1'048'576, adapter.limits.max_dto_per_ep);
+    CHECK_EQUAL(4'194'304, adapter.limits.max_evd_qlen);
     CHECK_EQUAL(262'144, adapter.limits.max_lmrs);
     CHECK_EQUAL(UINT32_MAX, adapter.limits.max_message_size);
 }
@@ -54,7 +55,7 @@ DAPPLE_IA_TEST(queue_depth) {
                        .max_recv_iov = 1,
                        .low_watermark = 0};
     DAT_HANDLE made = DAT_HANDLE_NULL;
-    CHECK(dat_srq_create(adapter.ia, adapter.pz, &shape, &made) != DAT_SUCCESS);
+    CHECK_RETURNS(DAT_INVALID_PARAMETER, dat_srq_create(adapter.ia, adapter.pz, &shape, &made));
     CHECK_RETURNS(DAT_INSUFFICIENT_RESOURCES,
                   dat_evd_create(adapter.ia, adapter.limits.max_evd_qlen + 1, DAT_HANDLE_NULL,
                                  DAT_EVD_DTO_FLAG, &made));
@@ -173,6 +174,22 @@ DAPPLE_IA_TEST(undecided_connection_requests) {
     CHECK_OK(dat_cr_reject(requests.front(), 0, nullptr));
     first.connection.expect(DAT_CONNECTION_EVENT_PEER_REJECTED);
     connect(first, listener, b.endpoint());
+}
+
+// An empty SRQ is below any watermark, so each setting gives an event at once.
+DAPPLE_IA_TEST(async_events_that_nobody_takes) {
+    const Adapter adapter;
+    adapter.require_soft("a device reports its watermark in its own time");
+    DAT_EVD_PARAM async{};
+    CHECK_OK(dat_evd_query(adapter.async.handle, DAT_EVD_FIELD_ALL, &async));
+    const DAT_COUNT held = async.evd_qlen + 4096;
+    const DAT_SRQ_HANDLE srq = adapter.srq(4);
+    for (DAT_COUNT i = 0; i < held + 3; ++i) CHECK_OK(dat_srq_set_lw(srq, 1));
+    for (DAT_COUNT i = 0; i < held; ++i) adapter.async.expect(DAPPLE_ASYNC_WATERMARK);
+    adapter.async.expect(DAT_ASYNC_ERROR_EVD_OVERFLOW);
+    adapter.async.expect_empty();
+    CHECK_OK(dat_srq_set_lw(srq, 1));
+    adapter.async.expect(DAPPLE_ASYNC_WATERMARK);
 }
 
 // Four queues of 50,000, as NetPIPE asks. That many posts pass through, a few at a time.
