@@ -1,5 +1,5 @@
 // Guarantee 7: a peer that dies on this host is noticed with no traffic, and a slow one is kept.
-// A peer that falls silent across a network is in tests/faults.
+// A peer that falls silent across a network is in tests/iwarp/network_test.cpp.
 #include <unistd.h>
 
 #include <csignal>

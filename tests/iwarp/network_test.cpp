@@ -4,10 +4,8 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include <cstdlib>
-
-#include "tests/support/dat.hpp"
 #include "tests/support/sandbox.hpp"
+#include "tests/support/scenario.hpp"
 
 namespace dapple::test::iwarp {
 namespace {
@@ -39,40 +37,67 @@ public:
 
 private:
     static void prepare() {
-        setenv("DAPL_PEER_TIMEOUT_MS", text(peer_timeout.count()).c_str(), 1);
+        set_setting("DAPL_PEER_TIMEOUT_MS", text(peer_timeout.count()).c_str());
         enter_own_network();
     }
 };
 
-enum class Traffic { none, unacknowledged };
+// With no address, packets vanish with no reset and no loss of carrier.
+constexpr const char* lose_address = "ip address flush dev far";
+constexpr const char* pull_cable = "ip link set far down";
 
-void expect_silence_to_break(Traffic traffic, const std::string& silencer) {
+// Once the other host is silent, this one writes `bytes` to it four times, or else nothing.
+void expect_silence_to_break(const char* silencer, size_t bytes = 0) {
     OtherHost other([&](Channel& parent) {
-        const Adapter adapter("dapl-tcp:far");
-        accept_from(parent, adapter, adapter.endpoint());
-        parent.await();
+        Adapter adapter("dapl-soft:far");
+        exchange(parent, adapter, accept_from(parent, adapter, adapter.endpoint()));
+        parent.put(adapter.buffer(bytes + 1));
         run_command(silencer);
         parent.meet();
         parent.await();
     });
     // It listens on loopback, and can still connect anywhere.
-    Adapter adapter("dapl-tcp");
+    Adapter adapter("dapl-soft");
     const Endpoint endpoint = connect_to(other, adapter.endpoint());
-    endpoint.receive({}, 1);
-    settle(std::chrono::milliseconds(300));
-    other.notify();
+    CHECK_EQUAL("tcp", endpoint.link());
+    exchange(other, adapter, endpoint);
+    const auto target = other.get<Buffer>();
     other.meet();
 
     const auto start = std::chrono::steady_clock::now();
-    if (traffic == Traffic::unacknowledged) endpoint.send(adapter.buffer(64), 2);
+    const size_t writes = bytes != 0 ? 4 : 0;
+    endpoint.receive({});
+    for (size_t i = 0; i < writes; ++i) endpoint.write(adapter.buffer(bytes), target, i);
     endpoint.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     note(text("broken after ", taken.count(), " s, with a limit of 2 s"));
-    endpoint.receives.expect_completion(1, DAT_DTO_ERR_FLUSHED);
-    if (traffic == Traffic::unacknowledged)
-        CHECK(endpoint.requests.next_status(2) != DAT_DTO_SUCCESS);
+    expect_flushes(endpoint.receives, 1);
+    CHECK_EQUAL(0, drain_in_order(endpoint.requests, writes));
+    expect_no_events(endpoint);
     other.notify();
 }
+
+// Posts a Write that fills the window of a peer that has been stopped. Once resumed and notified,
+// the peer checks the data.
+struct StoppedPeer {
+    StoppedPeer() {
+        const auto target = other.get<Buffer>();
+        other.stop();
+        endpoint.write(source, target, 1);
+    }
+
+    OtherHost other{[](Channel& parent) {
+        Adapter its("dapl-tcp:far");
+        const Buffer target = its.buffer(beyond_any_window);
+        accept_from(parent, its, its.endpoint());
+        parent.put(target);
+        parent.await();
+        target.expect_pattern(5);
+    }};
+    Adapter adapter{"dapl-tcp:near"};
+    Buffer source = adapter.buffer(beyond_any_window).fill(5);
+    Endpoint endpoint = connect_to(other, adapter.endpoint());
+};
 
 void exchange_data(Adapter& a, const Endpoint& from, Adapter& b, size_t size) {
     const Buffer source = a.buffer(size).fill(size);
@@ -99,7 +124,7 @@ DAPPLE_TEST(works_over_ipv6) {
 }
 
 DAPPLE_TEST(every_size_near_a_boundary_passes_its_crc) {
-    setenv("DAPL_TCP_CRC", "on", 1);
+    set_setting("DAPL_TCP_CRC", "on");
     Adapter a("dapl-tcp");
     Adapter b("dapl-tcp");
     const Endpoint endpoint = a.endpoint();
@@ -133,63 +158,37 @@ DAPPLE_TEST(a_socket_that_reaches_itself_has_found_no_listener) {
     CHECK_EQUAL(0, counter(adapter.ia, "malformed_frames"));
 }
 
-DAPPLE_TEST(an_idle_connection_to_a_silent_peer_breaks) {
-    expect_silence_to_break(Traffic::none, "ip address flush dev far");
-}
+DAPPLE_TEST(an_idle_connection_to_a_silent_peer_breaks) { expect_silence_to_break(lose_address); }
 
 DAPPLE_TEST(a_busy_connection_to_a_silent_peer_breaks) {
-    expect_silence_to_break(Traffic::unacknowledged, "ip address flush dev far");
+    expect_silence_to_break(lose_address, 2 * mib);
 }
 
 DAPPLE_TEST(an_idle_connection_breaks_when_the_cable_is_pulled) {
-    expect_silence_to_break(Traffic::none, "ip link set far down");
+    expect_silence_to_break(pull_cable);
 }
 
 DAPPLE_TEST(a_busy_connection_breaks_when_the_cable_is_pulled) {
-    expect_silence_to_break(Traffic::unacknowledged, "ip link set far down");
+    expect_silence_to_break(pull_cable, 64);
 }
 
 DAPPLE_TEST(a_stopped_peer_with_a_full_window_is_kept) {
-    OtherHost other([](Channel& parent) {
-        Adapter adapter("dapl-tcp:far");
-        const Buffer target = adapter.buffer(beyond_any_window);
-        accept_from(parent, adapter, adapter.endpoint());
-        parent.put(target);
-        parent.await();
-        target.expect_pattern(5);
-    });
-    Adapter adapter("dapl-tcp:near");
-    const Buffer source = adapter.buffer(beyond_any_window).fill(5);
-    const Endpoint endpoint = connect_to(other, adapter.endpoint());
-    const auto target = other.get<Buffer>();
-    other.stop();
-    endpoint.write(source, target, 1);
+    StoppedPeer stopped;
     settle(3 * peer_timeout);
-    other.resume();
-    endpoint.requests.expect_completion(1);
-    endpoint.connection.expect_empty();
-    other.notify();
-    other.join();
+    stopped.other.resume();
+    stopped.endpoint.requests.expect_completion(1);
+    stopped.endpoint.connection.expect_empty();
+    stopped.other.notify();
+    stopped.other.join();
 }
 
 DAPPLE_TEST(a_stopped_peer_that_then_falls_silent_is_dropped) {
-    OtherHost other([](Channel& parent) {
-        Adapter adapter("dapl-tcp:far");
-        const Buffer target = adapter.buffer(beyond_any_window);
-        accept_from(parent, adapter, adapter.endpoint());
-        parent.put(target);
-        parent.await();
-    });
-    Adapter adapter("dapl-tcp:near");
-    const Endpoint endpoint = connect_to(other, adapter.endpoint());
-    const auto target = other.get<Buffer>();
-    other.stop();
-    endpoint.write(adapter.buffer(beyond_any_window), target, 1);
+    StoppedPeer stopped;
     settle(std::chrono::milliseconds(500));
-    run_command(text("nsenter --net --target ", other.pid(), " ip address flush dev far"));
-    endpoint.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
-    CHECK(endpoint.requests.next_status(1) != DAT_DTO_SUCCESS);
-    other.kill();
+    run_command(text("nsenter --net --target ", stopped.other.pid(), " ", lose_address));
+    stopped.endpoint.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
+    CHECK(stopped.endpoint.requests.next_status(1) != DAT_DTO_SUCCESS);
+    stopped.other.kill();
 }
 
 }  // namespace dapple::test::iwarp
