@@ -16,11 +16,27 @@
 namespace dapple::test {
 namespace {
 
+int open_trap(int flags) {
+    return static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | flags));
+}
+
+// Holding the kernel takes privilege. Without it, only the library's own stores can be tested.
+int choose_trap_flags() {
+    for (const int flags : {0, UFFD_USER_MODE_ONLY}) {
+        const int probe = open_trap(flags);
+        if (probe < 0) continue;
+        close(probe);
+        if (flags == 0) return flags;
+        set_setting("DAPL_SHM_DIRECT", "off");
+        note("without direct copies, which only a privileged user can trap");
+        return flags;
+    }
+    skip(text("userfaultfd: ", std::strerror(errno)));
+}
+
 class PageTrap {
 public:
-    explicit PageTrap(const Buffer& page)
-        : descriptor_(static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK))) {
-        if (descriptor_ < 0) skip(text("userfaultfd: ", std::strerror(errno)));
+    PageTrap(const Buffer& page, int flags) : descriptor_(open_trap(flags)) {
         uffdio_api version{.api = UFFD_API, .features = 0, .ioctls = 0};
         uffdio_register trap{.range = {page.local().virtual_address, page.size},
                              .mode = UFFDIO_REGISTER_MODE_MISSING,
@@ -44,6 +60,7 @@ private:
 };
 
 void trap_the_tail_of(Op op) {
+    const int trap_flags = choose_trap_flags();
     Pair pair;
     pair.a.require_soft("on verbs the order of placement is the device's");
     const auto page = static_cast<size_t>(getpagesize());
@@ -58,7 +75,7 @@ void trap_the_tail_of(Op op) {
         if (takes_receive(op)) pair.server.receive(to);
         std::optional<Thread> initiator;
         {
-            const PageTrap trap(arena.slice(mib, page));
+            const PageTrap trap(arena.slice(mib, page), trap_flags);
             initiator.emplace([&] {
                 pair.client.perform(
                     {op, op == Op::read ? to : from, (op == Op::read ? from : to).remote()});

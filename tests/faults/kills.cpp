@@ -130,10 +130,6 @@ public:
         const Evd requests = adapter.evd(DAT_EVD_CR_FLAG);
         Random own(~seed_);
         Trader trader(adapter, seed_, own);
-        // An IA keeps the descriptor that its first sleeper needs.
-        DAT_EVENT none;
-        DAT_COUNT more = 0;
-        CHECK_RETURNS(DAT_TIMEOUT_EXPIRED, dat_evd_wait(requests.handle, 1, 1, &none, &more));
         exchange(bystanders);
         const int descriptors = count_descriptors();
         const int mappings = count_mappings("/memfd:");

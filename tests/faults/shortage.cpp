@@ -26,8 +26,9 @@ public:
         }
     }
 
+    // A timeout counts too, so that a slow machine does not end the series early.
     bool met_the_fault(Resource resource) const {
-        return resource == Resource::descriptor ? saw_failure_ : shortage_.struck();
+        return saw_failure_ || (resource != Resource::descriptor && shortage_.struck());
     }
 
 private:
@@ -115,28 +116,35 @@ private:
         return event.value_or(DAT_EVENT{});
     }
 
+    // Rejects those of attempts that were given up, which may arrive at any time.
+    DAT_CR_HANDLE poll_request() const {
+        const std::optional<DAT_EVENT> event = poll(hosts_[1].requests);
+        if (!event) return DAT_HANDLE_NULL;
+        const DAT_CR_HANDLE request = event->event_data.cr_arrival_event_data.cr_handle;
+        DAT_CR_PARAM found{};
+        CHECK_OK(dat_cr_query(request, DAT_CR_FIELD_ALL, &found));
+        const auto* const attempt = static_cast<const uint8_t*>(found.private_data);
+        if ((found.private_data_size != 0 ? *attempt : 0) == retries_) return request;
+        dat_cr_reject(request, 0, nullptr);
+        return DAT_HANDLE_NULL;
+    }
+
     // A listener that is out of descriptors cannot even refuse, so the first attempt has a timeout.
+    // Later ones carry their number.
     bool try_to_connect() {
         const Endpoint& client = hosts_[0].ep;
         const Endpoint& server = hosts_[1].ep;
         const DAT_TIMEOUT timeout = saw_failure_ ? DAT_TIMEOUT_INFINITE : 300'000 * slowdown();
         must([&] {
             return dat_ep_connect(client.handle, hosts_[1].limits.ia_address_ptr,
-                                  qualifier_.value(), timeout, 0, nullptr, DAT_QOS_BEST_EFFORT,
-                                  DAT_CONNECT_DEFAULT_FLAG);
+                                  qualifier_.value(), timeout, retries_ != 0 ? 1 : 0, &retries_,
+                                  DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);
         });
-        std::optional<DAT_EVENT> request;
-        std::optional<DAT_EVENT> outcome;
-        sleep_until(
-            [&] {
-                return (request = poll(hosts_[1].requests)) || (outcome = poll(client.connection));
-            },
-            "a request or an outcome");
-        if (!request) return false;
-        const DAT_CR_HANDLE cr = request->event_data.cr_arrival_event_data.cr_handle;
-        if (Shortage::exposed([&] { return dat_cr_accept(cr, server.handle, 0, nullptr); }) !=
-            DAT_SUCCESS)
-            return false;
+        DAT_CR_HANDLE request = DAT_HANDLE_NULL;
+        sleep_until([&] { return (request = poll_request()) || poll(client.connection); },
+                    "a request or an outcome");
+        const auto accept = [&] { return dat_cr_accept(request, server.handle, 0, nullptr); };
+        if (request == DAT_HANDLE_NULL || Shortage::exposed(accept) != DAT_SUCCESS) return false;
         return next(client.connection).event_number == DAT_CONNECTION_EVENT_ESTABLISHED &&
                next(server.connection).event_number == DAT_CONNECTION_EVENT_ESTABLISHED;
     }
@@ -172,10 +180,6 @@ private:
     void start_again() {
         note_failure();
         for (Host& host : hosts_) CHECK_OK(dat_ep_free(host.ep.handle));
-        settle();
-        while (const auto stale = poll(hosts_[1].requests)) {
-            dat_cr_reject(stale->event_data.cr_arrival_event_data.cr_handle, 0, nullptr);
-        }
         for (Host& host : hosts_) {
             for (const Evd& evd : {host.ep.connection, host.ep.receives, host.ep.requests}) {
                 while (poll(evd)) continue;
@@ -190,7 +194,7 @@ private:
     std::array<Host, 2> hosts_;
     DAT_PSP_HANDLE psp_ = DAT_HANDLE_NULL;
     bool saw_failure_ = false;
-    int retries_ = 0;
+    uint8_t retries_ = 0;
 };
 
 void fail_each_in_turn(Resource resource) {

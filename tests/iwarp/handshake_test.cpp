@@ -1,7 +1,6 @@
 // MPA with peers that are not Dapple, and what else may turn up at a listener.
-#include <cstdlib>
-
 #include "tests/iwarp/raw_peer.hpp"
+#include "tests/support/scenario.hpp"
 #include "tests/support/usage.hpp"
 
 namespace dapple::test::iwarp {
@@ -109,10 +108,22 @@ DAPPLE_TEST(an_accept_fails_without_the_agreed_rtr) {
 }
 
 DAPPLE_TEST(an_accept_does_not_wait_for_ever) {
-    setenv("DAPL_HANDSHAKE_TIMEOUT_MS", "1500", 1);
-    const Asked asked(mpa_request(0x50, 2, write_rtr_words(4, 4)));
-    asked.accept();
-    asked.endpoint.connection.expect(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+    Peer acceptor([](Channel& parent) {
+        set_setting("DAPL_HANDSHAKE_TIMEOUT_MS", "50");
+        const Adapter adapter("dapl-tcp");
+        const Endpoint endpoint = adapter.endpoint();
+        const Listener listener(adapter);
+        parent.put(listener.service);
+        CHECK_OK(dat_cr_accept(listener.next_request(), endpoint.handle, 0, nullptr));
+        endpoint.connection.expect(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+    });
+    const auto service = acceptor.get<Service>();
+    // The request has the same time limit, so it is there before the listener first looks.
+    acceptor.stop();
+    const RawPeer peer(service);
+    peer.put(mpa_request(0x50, 2, write_rtr_words(4, 4)));
+    acceptor.resume();
+    acceptor.join();
 }
 
 DAPPLE_TEST(a_rejection_carries_its_data) {
@@ -184,7 +195,7 @@ DAPPLE_TEST(a_later_dapple_is_spoken_to_in_version_1) {
 }
 
 DAPPLE_TEST(crc_is_asked_for_when_set) {
-    setenv("DAPL_TCP_CRC", "on", 1);
+    set_setting("DAPL_TCP_CRC", "on");
     const Asked asked(mpa_request(0x00, 1));
     asked.accept();
     CHECK_EQUAL(mpa_reply(0x40, 1), asked.peer.get_mpa_frame());
@@ -212,7 +223,7 @@ DAPPLE_TEST(strangers_are_counted_and_never_reach_the_consumer) {
 
 DAPPLE_TEST(mute_strangers_delay_nobody) {
     // They would outlast the test.
-    setenv("DAPL_HANDSHAKE_TIMEOUT_MS", "3600000", 1);
+    set_setting("DAPL_HANDSHAKE_TIMEOUT_MS", "3600000");
     const Adapter adapter("dapl-tcp");
     const Listener listener(adapter);
     std::vector<RawPeer> strangers;
@@ -224,7 +235,7 @@ DAPPLE_TEST(mute_strangers_delay_nobody) {
 }
 
 DAPPLE_TEST(mute_strangers_are_dropped_in_time) {
-    setenv("DAPL_HANDSHAKE_TIMEOUT_MS", "100", 1);
+    set_setting("DAPL_HANDSHAKE_TIMEOUT_MS", "100");
     const Adapter adapter("dapl-tcp");
     const Listener listener(adapter);
     const RawPeer silent(listener.service);

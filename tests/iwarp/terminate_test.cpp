@@ -1,7 +1,6 @@
 // A peer that does wrong is told why, and loses its own connection and nothing else.
-#include <random>
-
 #include "tests/iwarp/raw_peer.hpp"
+#include "tests/support/scenario.hpp"
 #include "tests/support/usage.hpp"
 
 namespace dapple::test::iwarp {
@@ -114,11 +113,11 @@ DAPPLE_TEST(a_bad_crc_keeps_the_end_from_landing) {
 
 DAPPLE_TEST(noise_breaks_only_its_own_connection) {
     Victim victim;
-    std::mt19937 random(1);  // NOLINT(cert-msc51-cpp)
+    Random random(1);
     for (int round = 0; round < 30; ++round) {
         const ForeignConnection link(victim.adapter);
         Octets noise(4000);
-        for (uint8_t& octet : noise) octet = random();
+        for (uint8_t& octet : noise) octet = random.next();
         noise[0] = 0;  // so that the first FPDU is complete, whatever it is
         link.peer.put(noise);
         link.endpoint.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
@@ -128,7 +127,7 @@ DAPPLE_TEST(noise_breaks_only_its_own_connection) {
 
 // A plain close() with input unread would reset the connection and drop all that was waiting.
 DAPPLE_TEST(a_terminate_follows_output_that_the_peer_had_not_read) {
-    setenv("DAPL_CLOSE_TIMEOUT_MS", "3600000", 1);
+    set_setting("DAPL_CLOSE_TIMEOUT_MS", "3600000");
     Adapter adapter("dapl-tcp");
     const int descriptors = count_descriptors();
     ForeignConnection link(adapter);
@@ -149,7 +148,7 @@ DAPPLE_TEST(a_terminate_follows_output_that_the_peer_had_not_read) {
 }
 
 DAPPLE_TEST(a_peer_that_never_reads_holds_no_descriptor_for_long) {
-    setenv("DAPL_CLOSE_TIMEOUT_MS", "200", 1);
+    set_setting("DAPL_CLOSE_TIMEOUT_MS", "200");
     Adapter adapter("dapl-tcp");
     const ForeignConnection link(adapter);
     const int descriptors = count_descriptors();

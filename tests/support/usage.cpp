@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -73,6 +74,7 @@ std::string thread_status(pid_t thread, const std::string& field) {
 }
 
 int64_t resident_bytes() {
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     const auto kilobytes = [](const char* field) {
         return std::stoll(thread_status(getpid(), field));
     };

@@ -41,7 +41,8 @@ int count_mappings(const std::string& part);
 // A field of a thread's /proc status, such as "SigBlk".
 std::string thread_status(pid_t thread, const std::string& field);
 
-// Private and shared pages in memory, without those of files.
+// Private and shared pages in memory, without those of files. From the first call on the process
+// gets no huge pages, with which the figure would move 2 MiB at a time on some machines.
 int64_t resident_bytes();
 // Allocated and not yet freed.
 int64_t heap_bytes();

@@ -108,7 +108,8 @@ def a_spoilt_payload_fails_and_earlier_results_are_kept(name, measure):
 
 @test(*on_each_ia("send", "write -w passive", "read -w block"))
 def a_killed_server_is_a_failure(ia, flags):
-    client = Program("datperf", *f"-P {ia} -m latency -b 8 -n 10M -t {flags}".split())
+    endless = f"-b {','.join(['8'] * 50)} -n 10M"
+    client = Program("datperf", *f"-P {ia} -m latency {endless} -t {flags}".split())
     client.says("link")
     pid = client.process.pid
     os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()), 9)
