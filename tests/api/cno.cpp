@@ -151,24 +151,27 @@ DAPPLE_IA_TEST(a_trigger_is_withdrawn_when_its_evd_is_emptied) {
     CHECK(take_trigger(cno) == DAT_HANDLE_NULL);
 }
 
-// An event can be taken between its arrival and the trigger that its poster then raises.
+// An event can be taken between its arrival and the trigger that its poster then raises. That needs
+// both threads running at once, so each has a processor and neither gives way.
 DAPPLE_IA_TEST(no_trigger_outlasts_a_dequeue_that_finds_nothing) {
     const Adapter adapter;
     const DAT_CNO_HANDLE cno = make_cno(adapter);
-    const Evd evd = software_evd_on(adapter, cno).polling();
+    const Evd evd = software_evd_on(adapter, cno);
     std::atomic<int> to_post = 0;  // negative at the end
     const Thread poster([&] {
-        const auto next_order = [&] { return to_post != 0; };
-        for (spin_until(next_order, "an order"); to_post > 0; spin_until(next_order, "an order")) {
+        keep_to_processor(1);
+        for (int order = 0; order >= 0; order = to_post) {
+            if (order == 0) continue;
             post_software(evd, 1);
             to_post = 0;
         }
     });
+    keep_to_processor(0);
     bool stale = false;
     for (const Deadline enough(std::chrono::milliseconds(200)); !stale && !enough.passed();) {
         to_post = 1;
-        evd.next();
-        spin_until([&] { return to_post == 0; }, "the post to return");
+        while (!evd.try_dequeue()) continue;
+        while (to_post != 0) continue;
         evd.expect_empty();
         stale = take_trigger(cno) != DAT_HANDLE_NULL;
     }

@@ -73,6 +73,18 @@ void sleep_until(const std::function<bool()>& condition, const char* what, Where
 
 void settle(std::chrono::milliseconds time) { std::this_thread::sleep_for(time); }
 
+void keep_to_processor(int nth) {
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+    for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
+        if (!CPU_ISSET(processor, &allowed) || nth-- != 0) continue;
+        CPU_ZERO(&allowed);
+        CPU_SET(processor, &allowed);
+        CHECK(sched_setaffinity(0, sizeof allowed, &allowed) == 0);
+        return;
+    }
+}
+
 Thread::Thread(std::function<void()> body) : thread_(run_or_exit, std::move(body)) {}
 
 void Thread::join() {

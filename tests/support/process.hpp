@@ -34,6 +34,9 @@ void sleep_until(const std::function<bool()>& condition, const char* what, Where
 // still pass if this returns too early.
 void settle(std::chrono::milliseconds time = std::chrono::milliseconds(20));
 
+// Keeps this thread to the nth of the processors that it may use, if there are so many.
+void keep_to_processor(int nth);
+
 // A failure in the thread ends the test at once, since the others may be waiting for it.
 class Thread {
 public:
