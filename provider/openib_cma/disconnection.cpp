@@ -89,6 +89,7 @@ void Connection::conclude() noexcept {
 
 void Connection::finish(Ending ending, Bytes reject_data) noexcept {
     if (state_ == State::closed) return;
+    if (state_ == State::accepting && ending == Ending::broken) ending = Ending::accept_failed;
     release();
     report_closed(ending, reject_data);
 }

@@ -32,7 +32,7 @@ ibv_context_ops& driver() {
     return last_opened->ops;
 }
 
-// Until this is restored, the server's driver refuses every post.
+// Until this is restored, the driver refuses every post.
 template <int problem>
 void refuse_posts(ibv_context_ops& ops) {
     ops.post_send = [](ibv_qp*, ibv_send_wr* request, ibv_send_wr** refused) {
@@ -132,6 +132,23 @@ DAPPLE_TEST(a_post_that_a_failed_queue_pair_refuses_is_flushed) {
             for (const uint64_t cookie : {1, 2}) evd.expect_completion(cookie, DAT_DTO_ERR_FLUSHED);
             evd.expect_empty();
         }
+    }
+}
+
+DAPPLE_TEST(an_accept_whose_receives_the_driver_refuses_fails_as_an_accept) {
+    for (const char* parameters : {roce, iwarp}) {
+        const Context context(parameters);
+        const Adapter near(ia(parameters));
+        const Adapter far(ia(parameters));
+        refuse_posts<EINVAL>(driver());
+        const Listener listener(far);
+        const Endpoint server = far.endpoint();
+        server.receive({}, 1);
+        start_connect(near.endpoint(), listener.service);
+        CHECK_OK(dat_cr_accept(listener.next_request(), server.handle, 0, nullptr));
+        server.connection.expect(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+        server.receives.expect_completion(1, DAT_DTO_ERR_FLUSHED);
+        server.connection.expect_empty();
     }
 }
 

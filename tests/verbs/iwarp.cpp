@@ -1,4 +1,7 @@
 // openib_cma on an iWARP device.
+#include <netinet/in.h>
+#include <unistd.h>
+
 #include "tests/verbs/lab.hpp"
 
 namespace dapple::test::lab {
@@ -61,6 +64,28 @@ DAPPLE_TEST(iwarp_tells_a_consumers_rejection_from_a_refusal) {
     const Endpoint late = adapter.endpoint();
     start_connect(late, listener.service);
     late.connection.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+}
+
+DAPPLE_TEST(iwarp_accept_fails_once_the_requester_has_reset_its_socket) {
+    const Adapter adapter(ia(iwarp));
+    const Listener listener(adapter);
+    sockaddr_storage address = ipv4(iwarp_address, listener.qualifier.value());
+    const int requester = socket(AF_INET, SOCK_STREAM, 0);
+    CHECK_EQUAL(0, ::connect(requester, as_address(address), sizeof(sockaddr_in)));
+    // No flags, revision 1 and no private data (RFC 5044, 7.1).
+    constexpr std::string_view mpa_request("MPA ID Req Frame\0\1\0\0", 20);
+    CHECK_EQUAL(mpa_request.size(), write(requester, mpa_request.data(), mpa_request.size()));
+    DAT_CR_HANDLE request = listener.next_request();
+    const linger at_once{.l_onoff = 1, .l_linger = 0};
+    CHECK_EQUAL(0, setsockopt(requester, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once));
+    close(requester);
+
+    const Endpoint server = adapter.endpoint();
+    server.receive({}, 1);
+    CHECK_OK(dat_cr_accept(request, server.handle, 0, nullptr));
+    server.connection.expect(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+    server.receives.expect_completion(1, DAT_DTO_ERR_FLUSHED);
+    server.connection.expect_empty();
 }
 
 // siw itself completes a Write ahead of the Read before it.
