@@ -6,6 +6,7 @@ provider_libcore_la_SOURCES = \
 	provider/core/cookie.cpp provider/core/cookie.hpp \
 	provider/core/counters.hpp \
 	provider/core/cr.cpp provider/core/cr.hpp \
+	provider/core/data_calls.hpp \
 	provider/core/datagram.hpp \
 	provider/core/endpoint.cpp provider/core/endpoint.hpp \
 	provider/core/endpoint_calls.cpp \
@@ -18,6 +19,7 @@ provider_libcore_la_SOURCES = \
 	provider/core/evd_wait.cpp \
 	provider/core/event_queue.cpp provider/core/event_queue.hpp \
 	provider/core/exports.cpp \
+	provider/core/express.hpp \
 	provider/core/extension.hpp \
 	provider/core/ia.cpp provider/core/ia.hpp \
 	provider/core/ia_attributes.cpp \
@@ -38,6 +40,7 @@ provider_libcore_la_SOURCES = \
 	provider/core/srq.cpp provider/core/srq.hpp \
 	provider/core/sys/address.cpp provider/core/sys/address.hpp \
 	provider/core/sys/basics.cpp provider/core/sys/basics.hpp \
+	provider/core/sys/biased_lock.cpp provider/core/sys/biased_lock.hpp \
 	provider/core/sys/descriptor.cpp provider/core/sys/descriptor.hpp \
 	provider/core/sys/immortal.hpp \
 	provider/core/sys/mapping.cpp provider/core/sys/mapping.hpp \

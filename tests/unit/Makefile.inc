@@ -1,6 +1,7 @@
 check_PROGRAMS += tests/unit-tests
 TESTS += tests/unit-tests
 tests_unit_tests_SOURCES = \
+	tests/unit/biased_lock_test.cpp \
 	tests/unit/bookkeeping_test.cpp \
 	tests/unit/close_machine_test.cpp \
 	tests/unit/copy_test.cpp \
@@ -14,4 +15,4 @@ tests_unit_shm_record_fuzzer_SOURCES = tests/unit/shm_record_fuzzer.cpp
 tests_unit_shm_record_fuzzer_LDADD = provider/libsoft.la provider/libcore.la dat/libcommon.la
 tests_unit_shm_record_fuzzer_LDFLAGS = -fsanitize=fuzzer
 
-EXTRA_DIST += tests/unit/handover.pml
+EXTRA_DIST += tests/unit/biased_lock.pml tests/unit/handover.pml
