@@ -89,7 +89,11 @@ SoftTransport::SoftTransport(TransportOwner& owner, const std::string& parameter
       datagrams_(owner, *this, commons_.keys) {
     const std::vector<std::string> words = split_words(parameters);
     const std::string link = words.size() > 2 ? words[2] : "soft";
-    if (words.size() > 3 || (words.size() == 3 && link != "shm" && link != "tcp")) {
+    // The second word is a device's port in other providers' lines, so any number will do.
+    const bool numbered = words.size() < 2 || std::ranges::all_of(words[1], [](char c) {
+                              return c >= '0' && c <= '9';
+                          });
+    if (!numbered || words.size() > 3 || (words.size() == 3 && link != "shm" && link != "tcp")) {
         fail(error(DAT_INVALID_PARAMETER),
              R"(the IA parameters are "%s"; write "ADDRESS 0", with shm or tcp as a third word)",
              parameters.c_str());
