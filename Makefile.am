@@ -2,7 +2,9 @@ ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -I$(top_srcdir) -I$(top_srcdir)/dat/include -DDAT_EXTENSIONS
 AM_CFLAGS = -std=c99 $(WARNING_FLAGS)
-AM_CXXFLAGS = -std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidden $(WARNING_FLAGS)
+# Packing neighbouring counters into vectors costs the data path instructions and stalled loads.
+AM_CXXFLAGS = -std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidden \
+	-fno-tree-slp-vectorize $(WARNING_FLAGS)
 
 # Each directory's Makefile.inc adds to these.
 lib_LTLIBRARIES =

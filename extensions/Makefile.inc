@@ -4,6 +4,7 @@ provider_libextensions_la_SOURCES = \
 	extensions/counters_named.cpp extensions/counters_named.hpp \
 	extensions/counters_numbered.cpp extensions/counters_numbered.hpp \
 	extensions/dto.cpp extensions/dto.hpp \
+	extensions/dto_calls.hpp \
 	extensions/ib.cpp extensions/ib.hpp \
 	extensions/ud.cpp extensions/ud.hpp \
 	extensions/ud_channel.cpp extensions/ud_channel.hpp \

@@ -60,28 +60,6 @@ DAT_RETURN release(DAT_HANDLE handle, va_list arguments) {
                             [&](Ia& ia) { ia.allocations.release(memory); });
 }
 
-DAT_RETURN operate(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_list arguments) {
-    switch (operation) {
-        case DAT_IB_FETCH_AND_ADD_OP: return post_fetch_add(handle, arguments);
-        case DAT_IB_CMP_AND_SWAP_OP: return post_compare_swap(handle, arguments);
-        case DAT_IB_RDMA_WRITE_IMMED_OP: return post_write_immediate(handle, arguments);
-        case DAT_IB_UD_SEND_OP: return ud::post_send(handle, arguments);
-        case DAT_IB_UD_CM_FREE_OP: return ud::free_context(handle, arguments);
-        case DAT_IB_UD_AH_FREE_OP: return ud::free_address(handle, arguments);
-        case DAT_IB_QUERY_COUNTERS_OP: return query_counters(handle, arguments);
-        case DAT_IB_PRINT_COUNTERS_OP: return print_counters(handle, arguments);
-        case DAT_IB_START_COUNTERS_OP: return start_counters(handle, arguments);
-        case DAT_IB_STOP_COUNTERS_OP: return stop_counters(handle, arguments);
-        case DAPPLE_OP_COUNTER_BY_NAME: return counter_by_name(handle, arguments);
-        case DAPPLE_OP_COUNTER_AT: return counter_at(handle, arguments);
-        case DAT_IB_OPEN_QUERY_OP: return open_query(handle, arguments);
-        case DAT_IB_CLOSE_QUERY_OP: return close_query(handle);
-        case DAPPLE_OP_ALLOCATE: return allocate(handle, arguments);
-        case DAPPLE_OP_RELEASE: return release(handle, arguments);
-        default: return bare(DAT_NOT_IMPLEMENTED);
-    }
-}
-
 void advertise(const Capabilities& can, DAT_IA_ATTR& adapter, NamedValues& named) {
     // Programs take extension_supported to mean that writes with immediate data work.
     adapter.extension_supported = can.immediate_data ? DAT_EXTENSION_IB : DAT_EXTENSION_NONE;
@@ -99,8 +77,26 @@ void advertise(const Capabilities& can, DAT_IA_ATTR& adapter, NamedValues& named
 
 }  // namespace
 
+DAT_RETURN operate(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_list arguments) {
+    switch (operation) {
+        case DAT_IB_UD_SEND_OP: return ud::post_send(handle, arguments);
+        case DAT_IB_UD_CM_FREE_OP: return ud::free_context(handle, arguments);
+        case DAT_IB_UD_AH_FREE_OP: return ud::free_address(handle, arguments);
+        case DAT_IB_QUERY_COUNTERS_OP: return query_counters(handle, arguments);
+        case DAT_IB_PRINT_COUNTERS_OP: return print_counters(handle, arguments);
+        case DAT_IB_START_COUNTERS_OP: return start_counters(handle, arguments);
+        case DAT_IB_STOP_COUNTERS_OP: return stop_counters(handle, arguments);
+        case DAPPLE_OP_COUNTER_BY_NAME: return counter_by_name(handle, arguments);
+        case DAPPLE_OP_COUNTER_AT: return counter_at(handle, arguments);
+        case DAT_IB_OPEN_QUERY_OP: return open_query(handle, arguments);
+        case DAT_IB_CLOSE_QUERY_OP: return close_query(handle);
+        case DAPPLE_OP_ALLOCATE: return allocate(handle, arguments);
+        case DAPPLE_OP_RELEASE: return release(handle, arguments);
+        default: return bare(DAT_NOT_IMPLEMENTED);
+    }
+}
+
 const Extension extension = {
-    .operate = operate,
     .describe = describe_completion,
     .advertise = advertise,
     .open_service = ud::open_service,

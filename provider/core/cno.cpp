@@ -75,7 +75,8 @@ void Cno::wake_waiters() noexcept {
 
 void Cno::trigger(Evd& evd) noexcept {
     const std::lock_guard guard(lock_);
-    move(evd, Standing::triggered);
+    // A consumer may have taken the event already. One that is taking it calls update() later.
+    if (evd.has_arrivals() || evd.size() != 0) move(evd, Standing::triggered);
 }
 
 void Cno::update(Evd& evd, bool may_trigger, bool has_events) noexcept {
@@ -86,11 +87,6 @@ void Cno::update(Evd& evd, bool may_trigger, bool has_events) noexcept {
     while (!members(Standing::reported).empty()) {
         move(*members(Standing::reported).front(), Standing::triggered);
     }
-}
-
-void Cno::withdraw(Evd& evd) noexcept {
-    const std::lock_guard guard(lock_);
-    if (!evd.has_arrivals()) move(evd, Standing::quiet);
 }
 
 void Cno::attach(Evd& evd) {

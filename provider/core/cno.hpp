@@ -32,9 +32,6 @@ public:
     // The EVD's consumer has been at it.
     void update(Evd& evd, bool may_trigger, bool has_events) noexcept;
 
-    // It has been found empty.
-    void withdraw(Evd& evd) noexcept;
-
     // -- Under the control lock
 
     void attach(Evd& evd);

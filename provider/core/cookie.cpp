@@ -65,9 +65,9 @@ Cookie* CookiePool::fresh() noexcept {
 
 Cookie* CookiePool::take() noexcept {
     // Looked at first: one that is given back after take_used() must not make room for a new one.
-    if (taken_ - returned_.load(std::memory_order_acquire) >= depth_) return nullptr;
+    if (count_in_use() >= depth_) return nullptr;
     if (Cookie* const used = take_used()) return used;
-    taken_ += 1;
+    ++taken_otherwise_;
     return fresh();
 }
 
@@ -84,13 +84,12 @@ void CookiePool::reserve(uint32_t depth, SpinLock& queue_lock) {
 
 void CookiePool::give_back_shared(Cookie& cookie) noexcept {
     const std::lock_guard guard(return_lock_);
-    link_returned(cookie);
+    give_back_unshared(cookie);
 }
 
 uint32_t CookiePool::in_use() const noexcept {
     const std::lock_guard guard(return_lock_);
-    const uint64_t returned = returned_.load(std::memory_order_acquire);
-    return static_cast<uint32_t>(taken_ - returned);
+    return count_in_use();
 }
 
 }  // namespace dapple

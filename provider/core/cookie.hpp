@@ -24,7 +24,7 @@ using Segments = std::span<const DAT_LMR_TRIPLET>;
 // A posted receive is `receive`; its completion says which kind arrived.
 // clang-format off
 #define DAPPLE_OPCODES(X)                                                            \
-    X(send) X(send_invalidate) X(write) X(read) X(bind) X(receive) X(receive_invalidate) \
+    X(send) X(send_invalidate) X(write) X(read) X(receive) X(receive_invalidate) X(bind) \
     X(write_immediate) X(fetch_add) X(compare_swap) X(send_datagram)                     \
     X(receive_immediate) X(receive_write_immediate) X(receive_datagram)
 // clang-format on
@@ -34,7 +34,7 @@ enum class Opcode : uint8_t { DAPPLE_OPCODES(DAPPLE_ENUMERATOR) count };
 #undef DAPPLE_ENUMERATOR
 
 // Whether DAT itself has an event for this opcode; the others take the extension path.
-constexpr bool is_standard(Opcode opcode) { return opcode <= Opcode::receive_invalidate; }
+constexpr bool is_standard(Opcode opcode) { return opcode <= Opcode::bind; }
 
 const char* name_of(Opcode opcode) noexcept;
 const char* name_of(DAT_DTO_COMPLETION_STATUS status) noexcept;
@@ -51,22 +51,22 @@ struct Notice {
 struct Cookie : Notice {
     Opcode opcode;
     uint8_t flags;   // DAT_COMPLETION_FLAGS
-    uint8_t status;  // DAT_DTO_COMPLETION_STATUS, once complete
+    uint8_t status;  // DAT_DTO_COMPLETION_STATUS
     uint8_t segment_count;
     uint32_t length;     // the posted total; for a completed receive, what arrived
     uint32_t immediate;  // or the key that a Send invalidates
     DAT_CONTEXT context;
-    DAT_HANDLE subject;  // the handle that the event names
+    DAT_HANDLE subject;  // the handle that the event names: set at completion, but for a bind
     CookiePool* pool;
 
     void prepare(Opcode kind_of_work, int completion_flags, bool notifying, uint32_t total,
-                 DAT_CONTEXT user_context, DAT_HANDLE named) noexcept {
+                 DAT_CONTEXT user_context) noexcept {
         notifies = notifying;
         opcode = kind_of_work;
         flags = static_cast<uint8_t>(completion_flags);
+        status = DAT_DTO_SUCCESS;
         length = total;
         context = user_context;
-        subject = named;
     }
 
     bool has(DAT_COMPLETION_FLAGS flag) const noexcept { return (flags & flag) != 0; }
@@ -137,40 +137,39 @@ public:
 
     explicit CookiePool(const Shape& shape);
 
-    // These five need the queue's lock. take() gives null when the queue is full, and take_used()
-    // also when it would have to touch new memory.
+    // These need the queue's lock. take() gives null when the queue is full.
     Cookie* take() noexcept;
+    // Null if it would have to touch new memory. It does not heed a depth that has been lowered.
     Cookie* take_used() noexcept {
-        // Pairs with give_back(), whose list links it makes visible.
-        const uint64_t returned = returned_.load(std::memory_order_acquire);
-        const uint64_t taken = taken_;
-        if (taken - returned >= depth_) [[unlikely]]
-            return nullptr;
-        Cookie* cookie = spare_;
-        if (cookie != nullptr) {
-            spare_ = static_cast<Cookie*>(cookie->next);
-        } else if (reused_ != returned) {
+        Cookie* cookie = nullptr;
+        // Pairs with the release in give_back(), whose list links it makes visible.
+        if (returned_.load(std::memory_order_acquire) != reused_) [[likely]] {
             ++reused_;
             cookie = std::exchange(oldest_, static_cast<Cookie*>(oldest_->next));
-        } else {
-            return nullptr;
+        } else if (spare_ != nullptr) {
+            ++taken_otherwise_;
+            cookie = std::exchange(spare_, static_cast<Cookie*>(spare_->next));
         }
-        taken_ = taken + 1;
         return cookie;
     }
     void put_back(Cookie& cookie) noexcept {
         cookie.next = std::exchange(spare_, &cookie);
-        taken_ -= 1;
+        taken_otherwise_ -= 1;
     }
     // Cookies that will never complete.
-    void forget(uint32_t count) noexcept { taken_ -= count; }
+    void forget(uint32_t count) noexcept { taken_otherwise_ -= count; }
     void set_depth(uint32_t depth) noexcept { depth_ = depth; }
 
     // Needs the EVD's lock. Its last act lets the pool be destroyed.
     void give_back(Cookie& cookie) noexcept {
         if (shape_.shared) [[unlikely]]
             return give_back_shared(cookie);
-        link_returned(cookie);
+        give_back_unshared(cookie);
+    }
+    bool is_shared() const noexcept { return shape_.shared; }
+    void give_back_unshared(Cookie& cookie) noexcept {
+        std::exchange(newest_, &cookie)->next = &cookie;
+        returned_.store(returned_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
     }
 
     // Makes room for a later set_depth(). Takes `queue_lock` only once it has the memory.
@@ -178,7 +177,7 @@ public:
 
     uint32_t depth() const noexcept { return depth_; }
     uint32_t segments() const noexcept { return shape_.segments; }
-    // Posted, and not yet dequeued.
+    // Posted, and not yet dequeued. Needs the queue's lock while anything can be posted.
     uint32_t in_use() const noexcept;
 
 private:
@@ -188,11 +187,10 @@ private:
         size_t untouched;
     };
 
-    void link_returned(Cookie& cookie) noexcept {
-        std::exchange(newest_, &cookie)->next = &cookie;
-        returned_.store(returned_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+    uint32_t count_in_use() const noexcept {
+        return reused_ + taken_otherwise_ - returned_.load(std::memory_order_acquire);
     }
-    void give_back_shared(Cookie& cookie) noexcept;
+    [[gnu::noinline]] void give_back_shared(Cookie& cookie) noexcept;
     Cookie* fresh() noexcept;
     size_t stride() const noexcept;
     std::unique_ptr<Block> make_block(size_t cookies) const;
@@ -200,15 +198,15 @@ private:
     const Shape shape_;
     uint32_t depth_;
     uint32_t capacity_;
-    Relaxed<uint64_t> taken_;
-    uint64_t reused_ = 0;
+    uint32_t reused_ = 0;  // from the returned list; all three counts wrap
+    uint32_t taken_otherwise_ = 0;
     Cookie* spare_ = nullptr;
     Cookie* oldest_;  // the returned list always keeps its newest node
     std::unique_ptr<Block> blocks_;
 
     mutable SpinLock return_lock_;  // only when shared
     Cookie* newest_;
-    std::atomic<uint64_t> returned_{0};
+    std::atomic<uint32_t> returned_{0};
 };
 
 }  // namespace dapple

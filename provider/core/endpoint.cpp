@@ -124,7 +124,7 @@ void Endpoint::move_parked(CookiePool& pool) {
     for (Fifo<Cookie> parked = std::exchange(parked_receives_, {}); !parked.empty();) {
         Cookie& old = parked.pop();
         Cookie& moved = *pool.take();
-        moved.prepare(old.opcode, old.flags, old.notifies, old.length, old.context, old.subject);
+        moved.prepare(old.opcode, old.flags, old.notifies, old.length, old.context);
         moved.keep(old.kept());
         parked_receives_.push(moved);
         old.pool->put_back(old);

@@ -7,6 +7,7 @@
 
 #include <array>
 
+#include "provider/core/express.hpp"
 #include "provider/core/post.hpp"
 #include "provider/core/pz.hpp"
 #include "provider/core/reservation.hpp"
@@ -53,6 +54,9 @@ public:
     // -- With no lock. These are in endpoint_post.hpp.
 
     DAT_RETURN post(const Request& request) noexcept;
+    template <ExpressPath Express>
+    DAT_RETURN post(const Request& request) noexcept;
+    template <ExpressPath Express>
     DAT_RETURN post_receive(SegmentList segments, DAT_DTO_COOKIE context,
                             DAT_COMPLETION_FLAGS flags) noexcept;
 
@@ -106,12 +110,20 @@ private:
     void closed(Ending ending, Bytes reject_data) noexcept override;
     bool holds_shared_receives(uint32_t count) noexcept override;
 
-    // A Request's fields, since a structure would be built on the fast path too.
-    [[gnu::noinline]] DAT_RETURN post_any(
-        DAT_COUNT count, const DAT_LMR_TRIPLET* first, DAT_DTO_COOKIE context,
-        DAT_COMPLETION_FLAGS flags, const Operands* operands,
-        std::pair<Opcode, uint32_t> opcode_and_immediate) noexcept;
-    [[gnu::noinline]] DAT_RETURN post_any_receive(SegmentList segments, DAT_DTO_COOKIE context,
+    // A Request's fields, in registers: a structure would be built on the express way too.
+    struct Manner {
+        DAT_COUNT count;
+        DAT_COMPLETION_FLAGS flags;
+    };
+    struct Kind {
+        Opcode opcode;
+        uint32_t immediate;
+    };
+    [[gnu::noinline]] DAT_RETURN post_any(Manner manner, const DAT_LMR_TRIPLET* first,
+                                          DAT_DTO_COOKIE context, Kind kind,
+                                          const Operands* operands) noexcept;
+    [[gnu::noinline]] DAT_RETURN post_any_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* first,
+                                                  DAT_DTO_COOKIE context,
                                                   DAT_COMPLETION_FLAGS flags) noexcept;
     void begin_attempt(std::unique_ptr<Channel> channel, DAT_EP_STATE state) noexcept;
     void on_deadline() noexcept;
@@ -123,6 +135,11 @@ private:
     void prepare_receive(Cookie& cookie, uint32_t length, DAT_DTO_COOKIE context,
                          DAT_COMPLETION_FLAGS flags) noexcept;
     DAT_RETURN dispatch(Cookie& cookie, Segments segments, const Operands* operands) noexcept;
+    DAT_RETURN dispatch_receive(Cookie& cookie, Segments segments) noexcept;
+    // These end an express post that the transport has no shortcut for.
+    DAT_RETURN dispatch_and_leave(Cookie& cookie, const DAT_LMR_TRIPLET& segment,
+                                  const Operands* operands) noexcept;
+    DAT_RETURN dispatch_receive_and_leave(Cookie& cookie, const DAT_LMR_TRIPLET& segment) noexcept;
     void move_parked(CookiePool& pool);
     void flush_parked() noexcept;
     void announce(DAT_EVENT_NUMBER number, Bytes private_data) noexcept;
@@ -130,9 +147,10 @@ private:
     uint64_t progress() const noexcept;
     bool within_watermarks(uint32_t held) noexcept;
 
-    // Set while posts may go straight to the channel.
-    Channel* request_channel_ = nullptr;
-    Channel* receive_channel_ = nullptr;
+    Channel* request_channel_ = nullptr;  // while connected
+    // Zero while the express way is closed.
+    uint32_t longest_express_request_ = 0;
+    uint32_t longest_express_receive_ = 0;
     CookiePool* request_pool_ = nullptr;
     CookiePool* receive_pool_ = nullptr;
     uint32_t longest_request_;

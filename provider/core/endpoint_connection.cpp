@@ -57,7 +57,9 @@ void Endpoint::set_state(DAT_EP_STATE state) noexcept {
     request_channel_ = state == DAT_EP_STATE_CONNECTED ? channel_.get() : nullptr;
     const bool counted =
         soft_watermark_ != DAT_WATERMARK_INFINITE || hard_watermark_ != DAT_WATERMARK_INFINITE;
-    receive_channel_ = counted ? nullptr : request_channel_;
+    const bool express = request_channel_ != nullptr && !config_.connectionless();
+    longest_express_request_ = express ? longest_request_ : 0;
+    longest_express_receive_ = express && !counted ? UINT32_MAX : 0;
 }
 
 void Endpoint::set_idle_state(DAT_EP_STATE state) noexcept {

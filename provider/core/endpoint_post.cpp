@@ -1,4 +1,4 @@
-// The posting calls, and their ways round the fast path: errors, full queues and no connection.
+// The rarer posting calls, and the ways round the express path: errors, full queues, no connection.
 #include "provider/core/endpoint_post.hpp"
 
 #include "provider/core/entry.hpp"
@@ -29,14 +29,43 @@ DAT_RETURN Endpoint::dispatch(Cookie& cookie, Segments segments,
     return DAT_SUCCESS;
 }
 
-DAT_RETURN Endpoint::post_any(DAT_COUNT count, const DAT_LMR_TRIPLET* first, DAT_DTO_COOKIE context,
-                              DAT_COMPLETION_FLAGS flags, const Operands* operands,
-                              std::pair<Opcode, uint32_t> opcode_and_immediate) noexcept {
-    const auto [opcode, immediate] = opcode_and_immediate;
-    const Request request{opcode, {count, first}, context, flags, operands, immediate};
+DAT_RETURN Endpoint::dispatch_receive(Cookie& cookie, Segments segments) noexcept {
+    const uint32_t length = cookie.length;
+    if (state_ == DAT_EP_STATE_DISCONNECTED) {
+        receives.fail(cookie, DAT_DTO_ERR_FLUSHED, nullptr);
+    } else if (!channel_) {
+        cookie.keep(segments);
+        parked_receives_.push(cookie);
+    } else if (const DAT_RETURN refused = channel_->post_receive(cookie, segments)) {
+        receive_pool_->put_back(cookie);
+        return refused;
+    }
+    receives_posted_.add(length);
+    return DAT_SUCCESS;
+}
+
+DAT_RETURN Endpoint::dispatch_and_leave(Cookie& cookie, const DAT_LMR_TRIPLET& segment,
+                                        const Operands* operands) noexcept {
+    const DAT_RETURN outcome = dispatch(cookie, {&segment, 1}, operands);
+    lock.leave();
+    return outcome;
+}
+
+DAT_RETURN Endpoint::dispatch_receive_and_leave(Cookie& cookie,
+                                                const DAT_LMR_TRIPLET& segment) noexcept {
+    const DAT_RETURN outcome = dispatch_receive(cookie, {&segment, 1});
+    lock.leave();
+    return outcome;
+}
+
+DAT_RETURN Endpoint::post_any(Manner manner, const DAT_LMR_TRIPLET* first, DAT_DTO_COOKIE context,
+                              Kind kind, const Operands* operands) noexcept {
+    const Request request{kind.opcode, {manner.count, first}, context, manner.flags,
+                          operands,    kind.immediate};
     for (bool collected = false;; collected = true) {
         std::unique_lock guard(lock);
         if (!may_post(state_)) return not_connected;
+        lock.court();
         uint32_t length = 0;
         if (const DAT_RETURN bad =
                 request.segments.measure(request_pool_->segments(), longest_request_, length)) {
@@ -54,9 +83,12 @@ DAT_RETURN Endpoint::post_any(DAT_COUNT count, const DAT_LMR_TRIPLET* first, DAT
     }
 }
 
-DAT_RETURN Endpoint::post_any_receive(SegmentList segments, DAT_DTO_COOKIE context,
-                                      DAT_COMPLETION_FLAGS flags) noexcept {
+DAT_RETURN Endpoint::post_any_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* first,
+                                      DAT_DTO_COOKIE context, DAT_COMPLETION_FLAGS flags) noexcept {
+    const SegmentList segments{count, first};
     const std::lock_guard guard(lock);
+    // The thread that prepares an endpoint is often not the one that will use it.
+    if (request_channel_ != nullptr) lock.court();
     if (config_.srq) return error(DAT_INVALID_STATE, DAT_INVALID_STATE_SRQ_IN_USE);
     uint32_t length = 0;
     if (const DAT_RETURN bad = segments.measure(receive_pool_->segments(), UINT32_MAX, length)) {
@@ -65,19 +97,10 @@ DAT_RETURN Endpoint::post_any_receive(SegmentList segments, DAT_DTO_COOKIE conte
     Cookie* const cookie = receive_pool_->take();
     if (cookie == nullptr) return queue_full;
     prepare_receive(*cookie, length, context, flags);
-    const DenseSegments dense(segments.checked());
-
-    if (state_ == DAT_EP_STATE_DISCONNECTED) {
-        receives.fail(*cookie, DAT_DTO_ERR_FLUSHED, nullptr);
-    } else if (!channel_) {
-        cookie->keep(dense);
-        parked_receives_.push(*cookie);
-    } else if (const DAT_RETURN refused = channel_->post_receive(*cookie, dense)) {
-        receive_pool_->put_back(*cookie);
+    if (const DAT_RETURN refused = dispatch_receive(*cookie, DenseSegments(segments.checked()))) {
         return refused;
     }
-    receives_posted_.add(length);
-    if (receive_channel_ == nullptr && !within_watermarks(receives_held()) &&
+    if (longest_express_receive_ == 0 && !within_watermarks(receives_held()) &&
         state_ == DAT_EP_STATE_CONNECTED)
         deadline_.start();
     return DAT_SUCCESS;
@@ -117,45 +140,17 @@ bool Endpoint::post_bind(DAT_RMR_HANDLE rmr, Window& window, const Binding& bind
 
 namespace {
 
-DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
-                     DAT_DTO_COOKIE context, DAT_COMPLETION_FLAGS flags) {
-    auto* const endpoint = called_as<Endpoint>(handle);
-    if (endpoint == nullptr) [[unlikely]]
-        return invalid_handle<Endpoint>();
-    return endpoint->post({Opcode::send, {count, segments}, context, flags});
-}
-
 DAT_RETURN post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count,
                                      DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE context,
                                      DAT_COMPLETION_FLAGS flags, DAT_BOOLEAN invalidate,
                                      DAT_RMR_CONTEXT key) {
-    if (invalidate == DAT_FALSE) return post_send(handle, count, segments, context, flags);
     auto* const endpoint = called_as<Endpoint>(handle);
     if (endpoint == nullptr) return invalid_handle<Endpoint>();
+    if (invalidate == DAT_FALSE)
+        return endpoint->post({Opcode::send, {count, segments}, context, flags});
     if (!endpoint->ia().capabilities().send_invalidate) return error(DAT_MODEL_NOT_SUPPORTED);
     return endpoint->post(
         {Opcode::send_invalidate, {count, segments}, context, flags, nullptr, key});
-}
-
-DAT_RETURN post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
-                     DAT_DTO_COOKIE context, DAT_COMPLETION_FLAGS flags) {
-    auto* const endpoint = called_as<Endpoint>(handle);
-    if (endpoint == nullptr) [[unlikely]]
-        return invalid_handle<Endpoint>();
-    return endpoint->post_receive({count, segments}, context, flags);
-}
-
-template <Opcode opcode>
-DAT_RETURN post_rdma(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
-                     DAT_DTO_COOKIE context, const DAT_RMR_TRIPLET* remote,
-                     DAT_COMPLETION_FLAGS flags) {
-    auto* const endpoint = called_as<Endpoint>(handle);
-    if (endpoint == nullptr) [[unlikely]]
-        return invalid_handle<Endpoint>();
-    Operands operands;
-    if (!aim(operands, count, remote)) [[unlikely]]
-        return bad_argument(5);
-    return endpoint->post({opcode, {count, segments}, context, flags, &operands});
 }
 
 DAT_RETURN post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET* sink,
@@ -169,17 +164,15 @@ DAT_RETURN post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET* si
             local = resolve_read_sink(endpoint.ia(), *sink);
         });
     if (bad != DAT_SUCCESS) return bad;
-    return post_rdma<Opcode::read>(handle, 1, &local, context, remote, flags);
+    const Operands operands{remote->virtual_address, remote->rmr_context};
+    return called_as<Endpoint>(handle)->post(
+        {Opcode::read, {1, &local}, context, flags, &operands});
 }
 
 }  // namespace
 
 void install_post_calls(DAT_PROVIDER& table) noexcept {
-    table.ep_post_send_func = post_send;
     table.ep_post_send_with_invalidate_func = post_send_with_invalidate;
-    table.ep_post_recv_func = post_recv;
-    table.ep_post_rdma_read_func = post_rdma<Opcode::read>;
-    table.ep_post_rdma_write_func = post_rdma<Opcode::write>;
     table.ep_post_rdma_read_to_rmr_func = post_rdma_read_to_rmr;
 }
 

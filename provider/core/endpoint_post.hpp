@@ -7,8 +7,10 @@ namespace dapple {
 
 // With no segments the remote triplet is not read, and may be null. Its length is never used.
 inline bool aim(Operands& operands, DAT_COUNT segments, const DAT_RMR_TRIPLET* remote) noexcept {
-    if (segments == 0) return true;
-    if (remote == nullptr) return false;
+    if (remote == nullptr) [[unlikely]]
+        return segments == 0;
+    if (segments == 0) [[unlikely]]
+        return true;
     operands.remote_address = remote->virtual_address;
     operands.remote_key = remote->rmr_context;
     return true;
@@ -16,63 +18,64 @@ inline bool aim(Operands& operands, DAT_COUNT segments, const DAT_RMR_TRIPLET* r
 
 inline void Endpoint::prepare(Cookie& cookie, const Request& request, uint32_t length) noexcept {
     cookie.prepare(request.opcode, request.flags, (request.flags & quiet_requests_) == 0, length,
-                   request.context, handle());
-    cookie.immediate = request.immediate;
+                   request.context);
+    if (request.opcode != Opcode::send) cookie.immediate = request.immediate;
 }
 
 inline void Endpoint::prepare_receive(Cookie& cookie, uint32_t length, DAT_DTO_COOKIE context,
                                       DAT_COMPLETION_FLAGS flags) noexcept {
-    cookie.prepare(Opcode::receive, 0, (flags & quiet_receives_) == 0, length, context, handle());
+    cookie.prepare(Opcode::receive, 0, (flags & quiet_receives_) == 0, length, context);
 }
 
-// The fast path is one segment with data, an open channel and a free slot. It makes no call before
-// the channel's, so that it has few registers to save.
-[[gnu::always_inline]] inline DAT_RETURN Endpoint::post(const Request& request) noexcept {
-    const auto [opcode, segments, context, flags, operands, immediate] = request;
-    if (segments.count == 1 && segments.first != nullptr && lock.try_lock_first()) [[likely]] {
-        const uint32_t length = segments.first->segment_length;
-        Channel* const channel = request_channel_;
-        Cookie* const cookie = channel != nullptr && length - 1 < longest_request_
-                                   ? request_pool_->take_used()
-                                   : nullptr;
-        if (cookie != nullptr) [[likely]] {
-            prepare(*cookie, request, length);
-            ++requests_posted_;
-            const DAT_RETURN refused =
-                channel->post_request(*cookie, {segments.first, 1}, operands);
-            if (refused != DAT_SUCCESS) [[unlikely]] {
-                --requests_posted_;
-                request_pool_->put_back(*cookie);
-            }
-            lock.unlock();
-            return refused;
-        }
-        lock.unlock();
-    }
-    return post_any(segments.count, segments.first, context, flags, operands, {opcode, immediate});
+inline DAT_RETURN Endpoint::post(const Request& request) noexcept {
+    return post_any({request.segments.count, request.flags}, request.segments.first,
+                    request.context, {request.opcode, request.immediate}, request.operands);
 }
 
-[[gnu::always_inline]] inline DAT_RETURN Endpoint::post_receive(
-    SegmentList segments, DAT_DTO_COOKIE context, DAT_COMPLETION_FLAGS flags) noexcept {
-    if (segments.count == 1 && segments.first != nullptr && lock.try_lock_first()) [[likely]] {
-        const uint32_t length = segments.first->segment_length;
-        Channel* const channel = receive_channel_;
-        Cookie* const cookie =
-            channel != nullptr && length != 0 ? receive_pool_->take_used() : nullptr;
-        if (cookie != nullptr) [[likely]] {
-            prepare_receive(*cookie, length, context, flags);
-            const DAT_RETURN refused = channel->post_receive(*cookie, {segments.first, 1});
-            if (refused == DAT_SUCCESS) [[likely]] {
-                receives_posted_.add(length);
-            } else {
-                receive_pool_->put_back(*cookie);
-            }
-            lock.unlock();
-            return refused;
-        }
-        lock.unlock();
+// The express way needs the lock's favourite, one segment with data, an open connection and a
+// cookie that has been used before.
+template <ExpressPath Express>
+DAT_RETURN Endpoint::post(const Request& request) noexcept {
+    const DAT_LMR_TRIPLET* const segment = request.segments.first;
+    if (request.segments.count != 1 || segment == nullptr || !lock.enter()) [[unlikely]]
+        return post(request);
+    const uint32_t length = segment->segment_length;
+    Cookie* const taken =
+        length - 1 < longest_express_request_ ? request_pool_->take_used() : nullptr;
+    if (taken == nullptr) [[unlikely]] {
+        lock.leave();
+        return post(request);
     }
-    return post_any_receive(segments, context, flags);
+    Cookie& cookie = *taken;
+    prepare(cookie, request, length);
+    if (!Express::post_request(*request_channel_, cookie, request.opcode, *segment,
+                               request.operands)) [[unlikely]] {
+        return dispatch_and_leave(cookie, *segment, request.operands);
+    }
+    ++requests_posted_;
+    lock.leave();
+    return DAT_SUCCESS;
+}
+
+template <ExpressPath Express>
+DAT_RETURN Endpoint::post_receive(SegmentList segments, DAT_DTO_COOKIE context,
+                                  DAT_COMPLETION_FLAGS flags) noexcept {
+    if (segments.count != 1 || segments.first == nullptr || !lock.enter()) [[unlikely]]
+        return post_any_receive(segments.count, segments.first, context, flags);
+    const uint32_t length = segments.first->segment_length;
+    Cookie* const taken =
+        length - 1 < longest_express_receive_ ? receive_pool_->take_used() : nullptr;
+    if (taken == nullptr) [[unlikely]] {
+        lock.leave();
+        return post_any_receive(1, segments.first, context, flags);
+    }
+    Cookie& cookie = *taken;
+    prepare_receive(cookie, length, context, flags);
+    if (!Express::post_receive(*request_channel_, cookie, *segments.first)) [[unlikely]]
+        return dispatch_receive_and_leave(cookie, *segments.first);
+    receives_posted_.add(length);
+    lock.leave();
+    return DAT_SUCCESS;
 }
 
 }  // namespace dapple

@@ -1,5 +1,7 @@
 #include "provider/core/evd.hpp"
 
+#include <sched.h>
+
 #include "provider/core/cno.hpp"
 #include "provider/core/cr.hpp"
 #include "provider/core/evd_take.hpp"
@@ -24,10 +26,10 @@ uint32_t checked_length(const Ia& ia, DAT_COUNT length) {
 Evd::Evd(Ia& owner, DAT_COUNT length, DAT_EVD_FLAGS flags)
     : Object(owner, handle_type),
       flags_(flags),
-      empty_code_(takes(DAT_EVD_DTO_FLAG) ? bare(DAT_QUEUE_EMPTY) : error(DAT_QUEUE_EMPTY)),
       length_(checked_length(owner, length)),
       spin_(owner.settings().wait_spin) {
     if (takes(completion_streams)) set_source(owner.transport().create_source(*this));
+    choose_dequeue();
 }
 
 Evd::~Evd() {
@@ -37,9 +39,66 @@ Evd::~Evd() {
     for (DAT_EVENT ignored; size() != 0;) take(ignored);
 }
 
-void Evd::take_announcement(Notice& notice, DAT_EVENT& event) noexcept {
+void Evd::choose_dequeue() noexcept {
+    express_ = takes(DAT_EVD_DTO_FLAG) && cno_ == nullptr && !waiting_;
+}
+
+DAT_RETURN Evd::dequeue_any(DAT_EVENT& event) noexcept {
+    lock().lock_last();
+    std::unique_lock guard(lock(), std::adopt_lock);
+    if (waiting_) return error(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
+    lock().court();
+    const bool polled = empty();
+    const bool yield = polled && poll();
+    if (!empty()) {
+        counters.add(DispatcherCounter::dequeues_found);
+        if (polled) counters.add(DispatcherCounter::dequeues_polled);
+        take(event);
+        update_cno();
+        return DAT_SUCCESS;
+    }
+    counters.add(DispatcherCounter::dequeues_empty);
+    const DAT_RETURN code = takes(DAT_EVD_DTO_FLAG) ? express_empty_code : error(DAT_QUEUE_EMPTY);
+    guard.unlock();
+    return yield ? yield_and_return(code) : code;
+}
+
+DAT_RETURN Evd::yield_and_return(DAT_RETURN code) noexcept {
+    sched_yield();
+    return code;
+}
+
+void Evd::describe_further(const Cookie& cookie, DAT_EVENT& event) const noexcept {
+    if (cookie.opcode <= Opcode::receive) return;
+    if (!is_standard(cookie.opcode)) return ia().extension().describe(cookie, event);
+    auto& data = event.event_data;
+    if (cookie.opcode == Opcode::receive_invalidate) {
+        data.dto_completion_event_data.rmr_context = cookie.immediate;
+        return;
+    }
+    const DAT_DTO_COMPLETION_STATUS status = data.dto_completion_event_data.status;
+    std::memset(&data, 0, sizeof data);
+    event.event_number = DAT_RMR_BIND_COMPLETION_EVENT;
+    data.rmr_completion_event_data = {cookie.subject, cookie.context, status};
+}
+
+DAT_RETURN Evd::take_other_and_leave(DAT_EVENT& event) noexcept {
+    take_other(event);
+    lock().leave();
+    return DAT_SUCCESS;
+}
+
+void Evd::take_other(DAT_EVENT& event) noexcept {
+    Notice& notice = pop();
+    if (notice.kind == Notice::Kind::cookie) {
+        auto& cookie = static_cast<Cookie&>(notice);
+        describe(cookie, event);
+        describe_further(cookie, event);
+        return cookie.pool->give_back(cookie);
+    }
     const std::unique_ptr<Announcement> announcement(&static_cast<Announcement&>(notice));
     event = announcement->event;
+    event.evd_handle = handle();
     if (announcement->quota != nullptr) --*announcement->quota;
 }
 
@@ -83,6 +142,7 @@ void Evd::resize(DAT_COUNT length) {
     const uint32_t wanted = checked_length(ia(), length);
     const std::lock_guard guard(lock());
     absorb();
+    update_cno();
     // The queue may hold more than its length, and growing must work then too.
     require(wanted >= length_ || wanted >= size(), error(DAT_INVALID_STATE));
     length_ = wanted;
@@ -105,6 +165,7 @@ void Evd::set_cno(Cno* cno) {
     }
     if (previous != nullptr) previous->detach(*this);
     set_attention(cno != nullptr || waiting_);
+    choose_dequeue();
     update_cno();
 }
 

@@ -1,6 +1,7 @@
 // An event dispatcher: an EventQueue with DAT's rules for dequeuing, waiting and notifying.
 #pragma once
 
+#include "provider/core/express.hpp"
 #include "provider/core/ia.hpp"
 
 namespace dapple {
@@ -30,6 +31,7 @@ public:
 
     // -- With no lock
 
+    template <ExpressPath Express>
     DAT_RETURN dequeue(DAT_EVENT& event) noexcept;
     DAT_RETURN wait(DAT_TIMEOUT timeout, uint32_t threshold, DAT_EVENT& event, DAT_COUNT& more);
     // Collects what the transport has completed, without taking any of it.
@@ -65,21 +67,34 @@ private:
     void announce() noexcept override;
     void interrupt_sleep() noexcept override;
     void evict_waiter() noexcept;
+    [[gnu::noinline]] DAT_RETURN dequeue_any(DAT_EVENT& event) noexcept;
+    [[gnu::noinline]] static DAT_RETURN yield_and_return(DAT_RETURN code) noexcept;
 
     // These need lock().
     bool poll() noexcept;
     void take(DAT_EVENT& event) noexcept;
-    void describe(const Cookie& cookie, DAT_EVENT& event) const noexcept;
-    void take_announcement(Notice& notice, DAT_EVENT& event) noexcept;
+    bool take_plain(DAT_EVENT& event) noexcept;
+    void take_other(DAT_EVENT& event) noexcept;
+    void describe(const Cookie& cookie, DAT_EVENT& event) noexcept;
+    void describe_further(const Cookie& cookie, DAT_EVENT& event) const noexcept;
+    template <ExpressPath Express>
+    [[gnu::noinline, gnu::flatten]] DAT_RETURN poll_and_leave(DAT_EVENT& event) noexcept;
+    DAT_RETURN take_and_leave(DAT_EVENT& event) noexcept;
+    DAT_RETURN take_other_and_leave(DAT_EVENT& event) noexcept;
+    void set_waiting(bool waiting) noexcept;
+    void choose_dequeue() noexcept;
     void update_cno() noexcept;
     DAT_RETURN wait_obstacle() const noexcept;
     DAT_RETURN wait_code(DAT_RETURN_TYPE code) const noexcept;
 
+    // As in uDAPL 2.1.10, an EVD for transfers leaves out the error class.
+    static constexpr DAT_RETURN express_empty_code = bare(DAT_QUEUE_EMPTY);
+
     const DAT_EVD_FLAGS flags_;
-    const DAT_RETURN empty_code_;
     Relaxed<uint32_t> length_;
 
     // Under lock().
+    bool express_ = false;  // it is for transfers, and has no waiter or CNO
     bool waitable_ = true;
     bool shut_down_ = false;
     Clock::duration spin_;

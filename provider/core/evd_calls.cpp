@@ -1,52 +1,11 @@
 // The calls on an EVD.
-#include <sched.h>
-
 #include "provider/core/cno.hpp"
 #include "provider/core/entry.hpp"
-#include "provider/core/evd_take.hpp"
+#include "provider/core/evd.hpp"
 #include "provider/core/open_adapters.hpp"
 
 namespace dapple {
-
-inline DAT_RETURN Evd::dequeue(DAT_EVENT& event) noexcept {
-    lock().lock_last();
-    if (waiting_.load(std::memory_order_relaxed)) [[unlikely]] {
-        lock().unlock();
-        return error(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
-    }
-    if (size() == 0) {
-        const bool yield = poll();
-        if (size() == 0) {
-            counters.add(DispatcherCounter::dequeues_empty);
-            // An announcement may have come after its event had already been taken.
-            if (cno_ != nullptr) [[unlikely]]
-                cno_->withdraw(*this);
-            const DAT_RETURN empty = empty_code_;
-            lock().unlock();
-            if (yield) [[unlikely]]
-                sched_yield();
-            return empty;
-        }
-        counters.add(DispatcherCounter::dequeues_polled);
-    }
-    counters.add(DispatcherCounter::dequeues_found);
-    take(event);
-    if (cno_ != nullptr) [[unlikely]]
-        update_cno();
-    lock().unlock();
-    return DAT_SUCCESS;
-}
-
 namespace {
-
-DAT_RETURN evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
-    Evd* const evd = called_as<Evd>(handle);
-    if (evd == nullptr) [[unlikely]]
-        return invalid_handle<Evd>();
-    if (event == nullptr) [[unlikely]]
-        return bad_argument(2);
-    return evd->dequeue(*event);
-}
 
 DAT_RETURN evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT threshold,
                     DAT_EVENT* event, DAT_COUNT* more) {
@@ -138,7 +97,6 @@ void install_evd_calls(DAT_PROVIDER& table) noexcept {
     table.evd_wait_func = evd_wait;
     table.evd_resize_func = evd_resize;
     table.evd_post_se_func = evd_post_se;
-    table.evd_dequeue_func = evd_dequeue;
     table.evd_free_func = evd_free;
     table.evd_set_unwaitable_func = evd_set_unwaitable;
     table.evd_clear_unwaitable_func = evd_clear_unwaitable;

@@ -17,38 +17,48 @@ constexpr DAT_DTOS standard_operation(Opcode opcode) {
     }
 }
 
-inline void Evd::describe(const Cookie& cookie, DAT_EVENT& event) const noexcept {
-    const auto status = static_cast<DAT_DTO_COMPLETION_STATUS>(cookie.status);
-    if (cookie.opcode == Opcode::bind) [[unlikely]] {
-        event.event_number = DAT_RMR_BIND_COMPLETION_EVENT;
-        event.event_data.rmr_completion_event_data = {cookie.subject, cookie.context, status};
-        return;
-    }
+inline void Evd::describe(const Cookie& cookie, DAT_EVENT& event) noexcept {
+    static constexpr auto operations = [] {
+        std::array<uint8_t, static_cast<size_t>(Opcode::count)> each{};
+        for (size_t i = 0; i < each.size(); ++i) {
+            each[i] = standard_operation(static_cast<Opcode>(i));
+        }
+        return each;
+    }();
+    const Opcode opcode = cookie.opcode;
+    const DAT_HANDLE subject = cookie.subject;
+    const DAT_CONTEXT context = cookie.context;
+    const uint8_t status = cookie.status;
+    const uint32_t length = cookie.length;
+
+    // In two pieces, each short enough for plain stores; the whole would be a slow `rep stos`.
+    std::memset(&event, 0, offsetof(DAT_EVENT, event_extension_data));
+    std::memset(event.event_extension_data, 0, sizeof event.event_extension_data);
     event.event_number = DAT_DTO_COMPLETION_EVENT;
-    event.event_data.dto_completion_event_data = {
-        .ep_handle = cookie.subject,
-        .user_cookie = cookie.context,
-        .status = status,
-        .transfered_length = cookie.length,
-        .operation = standard_operation(cookie.opcode),
-        .rmr_context = cookie.opcode == Opcode::receive_invalidate ? cookie.immediate : 0,
-    };
-    if (!is_standard(cookie.opcode)) ia().extension().describe(cookie, event);
+    event.evd_handle = handle();
+    DAT_DTO_COMPLETION_EVENT_DATA& data = event.event_data.dto_completion_event_data;
+    data.ep_handle = subject;
+    data.user_cookie = context;
+    data.status = static_cast<DAT_DTO_COMPLETION_STATUS>(status);
+    data.transfered_length = length;
+    data.operation = static_cast<DAT_DTOS>(operations[static_cast<size_t>(opcode)]);
 }
 
-[[gnu::always_inline]] inline void Evd::take(DAT_EVENT& event) noexcept {
-    Notice& notice = pop();
-    if (notice.kind == Notice::Kind::cookie) [[likely]] {
-        // Two pieces, each short enough for plain stores; the whole would be a slow `rep stos`.
-        std::memset(&event, 0, offsetof(DAT_EVENT, event_extension_data));
-        std::memset(event.event_extension_data, 0, sizeof event.event_extension_data);
-        auto& cookie = static_cast<Cookie&>(notice);
-        describe(cookie, event);
-        cookie.pool->give_back(cookie);
-    } else {
-        take_announcement(notice, event);
-    }
-    event.evd_handle = handle();
+// The commonest event, in a way that calls nothing.
+inline bool Evd::take_plain(DAT_EVENT& event) noexcept {
+    if (front().kind != Notice::Kind::cookie) [[unlikely]]
+        return false;
+    auto& cookie = static_cast<Cookie&>(front());
+    if (cookie.opcode > Opcode::receive || cookie.pool->is_shared()) [[unlikely]]
+        return false;
+    pop();
+    describe(cookie, event);
+    cookie.pool->give_back_unshared(cookie);
+    return true;
+}
+
+inline void Evd::take(DAT_EVENT& event) noexcept {
+    if (!take_plain(event)) take_other(event);
 }
 
 // True if the transport advises a yield.
@@ -56,6 +66,41 @@ inline bool Evd::poll() noexcept {
     const bool yield = source() != nullptr && source()->poll() == CompletionSource::Advice::yield;
     absorb();
     return yield;
+}
+
+// The express way is in parts, so that the commonest have no registers to save.
+template <ExpressPath Express>
+DAT_RETURN Evd::dequeue(DAT_EVENT& event) noexcept {
+    if (!lock().enter()) [[unlikely]]
+        return dequeue_any(event);
+    if (!express_) [[unlikely]] {
+        lock().leave();
+        return dequeue_any(event);
+    }
+    return empty() ? poll_and_leave<Express>(event) : take_and_leave(event);
+}
+
+template <ExpressPath Express>
+DAT_RETURN Evd::poll_and_leave(DAT_EVENT& event) noexcept {
+    const CompletionSource::Advice advice = Express::poll(*source());
+    absorb();
+    if (!empty()) {
+        counters.add(DispatcherCounter::dequeues_polled);
+        return take_and_leave(event);
+    }
+    counters.add(DispatcherCounter::dequeues_empty);
+    lock().leave();
+    if (advice == CompletionSource::Advice::yield) [[unlikely]]
+        return yield_and_return(express_empty_code);
+    return express_empty_code;
+}
+
+inline DAT_RETURN Evd::take_and_leave(DAT_EVENT& event) noexcept {
+    counters.add(DispatcherCounter::dequeues_found);
+    if (!take_plain(event)) [[unlikely]]
+        return take_other_and_leave(event);
+    lock().leave();
+    return DAT_SUCCESS;
 }
 
 }  // namespace dapple

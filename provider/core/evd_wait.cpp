@@ -12,9 +12,9 @@ namespace dapple {
 // leaves the EVD as it found it.
 class Evd::Waiting : dapple::Pinned {
 public:
-    Waiting(Evd& evd, std::unique_lock<SpinLock>& guard, uint32_t threshold) noexcept
+    Waiting(Evd& evd, std::unique_lock<BiasedLock>& guard, uint32_t threshold) noexcept
         : evd_(evd), guard_(guard), threshold_(threshold), seen_(evd.notifications()) {
-        evd_.waiting_ = true;
+        evd_.set_waiting(true);
     }
 
     ~Waiting() {
@@ -23,7 +23,7 @@ public:
             guard_.lock();
             end_sleep();
         }
-        evd_.waiting_ = false;
+        evd_.set_waiting(false);
         if (cancelled) evd_.update_cno();
     }
 
@@ -112,7 +112,7 @@ private:
     }
 
     Evd& evd_;
-    std::unique_lock<SpinLock>& guard_;
+    std::unique_lock<BiasedLock>& guard_;
     const uint32_t threshold_;
     uint64_t seen_;
     bool yield_ = false;
@@ -126,6 +126,7 @@ DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, uint32_t threshold, DAT_EVENT& event, 
     if (waiting_) return error(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
     if (const DAT_RETURN obstacle = wait_obstacle()) return obstacle;
     counters.add(DispatcherCounter::waits);
+    lock().court();
 
     DAT_RETURN outcome = DAT_SUCCESS;
     absorb();
@@ -140,6 +141,11 @@ DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, uint32_t threshold, DAT_EVENT& event, 
     guard.unlock();
     if (yield && timeout == 0) sched_yield();
     return outcome;
+}
+
+void Evd::set_waiting(bool waiting) noexcept {
+    waiting_ = waiting;
+    choose_dequeue();
 }
 
 DAT_RETURN Evd::wait_obstacle() const noexcept {

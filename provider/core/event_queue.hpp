@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "provider/core/cookie.hpp"
+#include "provider/core/sys/biased_lock.hpp"
 
 namespace dapple {
 
@@ -14,7 +15,7 @@ class CompletionSource;
 class EventQueue : Interface {
 public:
     // Held while consuming and while polling the transport.
-    SpinLock& lock() noexcept { return lock_; }
+    BiasedLock& lock() noexcept { return lock_; }
 
     // From any thread, under any lock.
     void push(Notice& notice) noexcept {
@@ -32,6 +33,18 @@ public:
     void append(Notice& notice) noexcept {
         absorb();
         admit(notice);
+    }
+
+    // push() for a thread that does not hold lock(), with no atomic operation if it is that lock's
+    // favourite. It never waits, so the order of locks does not bind it.
+    void offer(Notice& notice) noexcept {
+        if (lock_.enter()) [[likely]] {
+            const bool unheeded = !attention_.load(std::memory_order_relaxed);
+            if (unheeded) append(notice);
+            lock_.leave();
+            if (unheeded) return;
+        }
+        push(notice);
     }
 
     // Lets a transport append outside a consumer's poll, and then tells whoever is waiting.
@@ -55,6 +68,7 @@ protected:
 
     // A notifying event has arrived while attention was raised.
     virtual void announce() noexcept = 0;
+    // Under lock().
     void set_attention(bool wanted) noexcept { attention_.store(wanted); }
     void set_source(std::unique_ptr<CompletionSource> source) noexcept;
 
@@ -64,24 +78,26 @@ protected:
         if (has_arrivals()) [[unlikely]]
             absorb_arrivals();
     }
+    bool empty() const noexcept { return ready_.empty(); }
     uint32_t size() const noexcept { return size_; }
     // How many notifying events have ever been admitted.
     uint64_t notifications() const noexcept { return notifications_; }
+    Notice& front() const noexcept { return *ready_.front(); }
     Notice& pop() noexcept {
-        --size_;
+        size_ -= 1;
         return ready_.pop();
     }
 
 private:
     void admit(Notice& notice) noexcept {
         ready_.push(notice);
-        ++size_;
-        notifications_ += notice.notifies ? 1 : 0;
+        size_ += 1;
+        notifications_ += static_cast<uint64_t>(notice.notifies);
     }
-    void absorb_arrivals() noexcept;
+    [[gnu::noinline]] void absorb_arrivals() noexcept;
 
-    SpinLock lock_;
-    uint32_t size_ = 0;
+    BiasedLock lock_;
+    Relaxed<uint32_t> size_{0};  // a CNO reads it without the lock
     uint64_t notifications_ = 0;
     Fifo<Notice> ready_;
     std::unique_ptr<CompletionSource> source_;

@@ -12,7 +12,7 @@ void dat_provider_fini(const DAT_PROVIDER_INFO* info) { dapple::unregister_provi
 
 // uDAPL 2.1.10's registry looks for it, though it calls through the provider's table.
 DAT_RETURN dapl_extensions(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_list arguments) {
-    return dapple::provider_spec.extension.operate(handle, operation, arguments);
+    return dapple::provider_spec.extension_op(handle, operation, arguments);
 }
 
 }  // extern "C"

@@ -1,7 +1,6 @@
 // The seam beside the core, for what DAT leaves to dat_extension_op.
 #pragma once
 
-#include <cstdarg>
 #include <string>
 #include <vector>
 
@@ -33,8 +32,6 @@ public:
 };
 
 struct Extension {
-    // The provider table's entry for dat_extension_op.
-    DAT_RETURN (*operate)(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_list arguments);
     // Finishes the event for a cookie whose opcode is not standard. Its DTO data is filled in.
     void (*describe)(const Cookie& cookie, DAT_EVENT& event) noexcept;
     // Says what a transport's capabilities allow.

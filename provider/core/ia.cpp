@@ -66,6 +66,7 @@ Ia& Ia::open(const Registration& registration, DAT_COUNT async_length, DAT_EVD_H
     {
         const ControlLock control(ia->reactor);
         ia->transport_ = registration.spec.open_transport(*ia, registration.parameters);
+        ia->capabilities_ = &ia->transport_->capabilities();
         ia->address_ = ia->transport_->address().with_port(0);
         ia->service_ = ia->extension_.open_service(*ia);
         ia->describe();
@@ -74,6 +75,7 @@ Ia& Ia::open(const Registration& registration, DAT_COUNT async_length, DAT_EVD_H
             ia->own_async_evd_ = &ia->create<Evd>(std::max(async_length, 1), DAT_EVD_ASYNC_FLAG);
         }
     }
+    BiasedLock::enable_bias();
     Transport& transport = *ia->transport_;
     ia->reactor.start([&] { transport.thread_started(); }, [&] { transport.thread_stopping(); });
     OpenAdapters::add(*ia, async_evd != nullptr ? async_evd : ia->own_async_evd_->handle());

@@ -52,7 +52,7 @@ public:
     DAT_IA_HANDLE consumer_handle() noexcept;
     const std::string& name() const noexcept { return name_; }
     Transport& transport() const noexcept { return *transport_; }
-    const Capabilities& capabilities() const noexcept { return transport_->capabilities(); }
+    const Capabilities& capabilities() const noexcept { return *capabilities_; }
     DAT_IA_ADDRESS_PTR address() noexcept { return address_.get(); }
     const Extension& extension() const noexcept { return extension_; }
     Service* service() const noexcept { return service_.get(); }
@@ -121,6 +121,7 @@ private:
     const Settings settings_;
     WakePool wake_pool_;
     std::unique_ptr<Transport> transport_;
+    const Capabilities* capabilities_ = nullptr;
     std::unique_ptr<Service> service_;  // or null
     Address address_;
 

@@ -2,6 +2,10 @@
 // the entry points in exports.cpp serve.
 #pragma once
 
+#include <dat2/dat_registry.h>
+
+#include <cstdarg>
+
 #include "provider/core/extension.hpp"
 #include "provider/core/transport.hpp"
 
@@ -10,6 +14,9 @@ namespace dapple {
 struct ProviderSpec {
     TransportFactory open_transport;
     const Extension& extension;
+    // These two are compiled around the transport's shortcuts (express.hpp).
+    DAT_RETURN (*extension_op)(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_list arguments);
+    void (*install_data_calls)(DAT_PROVIDER& table) noexcept;
 };
 
 extern const ProviderSpec provider_spec;

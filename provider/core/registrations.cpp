@@ -27,7 +27,8 @@ DAT_PROVIDER make_table(const ProviderSpec& spec) {
                                install_post_calls, install_service_point_calls, install_cr_calls}) {
         install(table);
     }
-    table.handle_extendedop_func = spec.extension.operate;
+    spec.install_data_calls(table);
+    table.handle_extendedop_func = spec.extension_op;
     return table;
 }
 

@@ -43,7 +43,7 @@ DAT_RETURN Srq::post(SegmentList segments, DAT_DTO_COOKIE context) noexcept {
     std::unique_lock guard(lock);
     Cookie* const cookie = pool().take();
     if (cookie == nullptr) return queue_full;
-    cookie->prepare(Opcode::receive, 0, true, length, context, nullptr);
+    cookie->prepare(Opcode::receive, 0, true, length, context);
     ++posted_;
     if (const DAT_RETURN refused =
             queue_->post_and_unlock(*cookie, DenseSegments(segments.checked()))) {
@@ -108,6 +108,9 @@ void Srq::low_watermark_reached() noexcept {
 }
 
 DAT_SRQ_PARAM Srq::parameters() noexcept {
+    std::unique_lock guard(lock);
+    const uint32_t outstanding = pool().in_use();
+    guard.unlock();
     return {
         .ia_handle = ia().consumer_handle(),
         .srq_state = DAT_SRQ_STATE_OPERATIONAL,
@@ -116,7 +119,7 @@ DAT_SRQ_PARAM Srq::parameters() noexcept {
         .max_recv_iov = static_cast<DAT_COUNT>(pool().segments()),
         .low_watermark = low_watermark_,
         .available_dto_count = queue_->available(),
-        .outstanding_dto_count = static_cast<DAT_COUNT>(pool().in_use()),
+        .outstanding_dto_count = static_cast<DAT_COUNT>(outstanding),
     };
 }
 

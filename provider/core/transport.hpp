@@ -207,7 +207,7 @@ public:
     // its hard watermark, and the connection must break.
     virtual bool holds_shared_receives(uint32_t count) noexcept = 0;
 
-    SpinLock lock;
+    BiasedLock lock;
     WorkQueue requests;
     WorkQueue receives;
     Counters<TrafficCounter> counters;

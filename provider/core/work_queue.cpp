@@ -8,7 +8,7 @@ void WorkQueue::fail(Cookie& cookie, DAT_DTO_COMPLETION_STATUS status, EventQueu
     cookie.status = static_cast<uint8_t>(status);
     cookie.notifies = true;
     cookie.length = 0;
-    if (cookie.opcode != Opcode::bind) cookie.subject = endpoint_;
+    name_subject(cookie);
     (status == DAT_DTO_ERR_FLUSHED ? flushed_ : failed_) += 1;
     trace(cookie);
     deliver(cookie, held);

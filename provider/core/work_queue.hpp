@@ -46,8 +46,11 @@ public:
 
     // A request succeeded. Its length is the cookie's, never the transport's.
     void complete(Cookie& cookie, EventQueue* held) noexcept {
-        finish(cookie, DAT_DTO_SUCCESS);
-        if (!cookie.has(DAT_COMPLETION_SUPPRESS_FLAG)) return deliver(cookie, held);
+        note_success(cookie);
+        if (!cookie.has(DAT_COMPLETION_SUPPRESS_FLAG)) {
+            name_subject(cookie);
+            return deliver(cookie, held);
+        }
         suppressed_ += 1;
         if (held == events_) {
             cookie.pool->give_back(cookie);
@@ -56,14 +59,26 @@ public:
         }
     }
 
+    // The same for a transfer, from inside its post, whose caller holds no EVD's lock.
+    void complete_at_once(Cookie& cookie) noexcept {
+        note_success(cookie);
+        if (cookie.has(DAT_COMPLETION_SUPPRESS_FLAG)) {
+            suppressed_ += 1;
+            return cookie.pool->put_back(cookie);
+        }
+        cookie.subject = endpoint_;
+        events_->offer(cookie);
+    }
+
     // A receive succeeded.
     void complete(Cookie& cookie, const Arrival& arrival, EventQueue* held) noexcept {
         cookie.opcode = arrival.opcode;
         cookie.length = arrival.length;
         cookie.immediate = arrival.immediate;
         cookie.subject = endpoint_;
-        cookie.notifies &= arrival.solicited || !solicited_only_;
-        finish(cookie, DAT_DTO_SUCCESS);
+        if (solicited_only_ && !arrival.solicited) [[unlikely]]
+            cookie.notifies = false;
+        note_success(cookie);
         deliver(cookie, held);
     }
 
@@ -94,11 +109,13 @@ public:
     }
 
 private:
-    void finish(Cookie& cookie, DAT_DTO_COMPLETION_STATUS status) noexcept {
-        cookie.status = static_cast<uint8_t>(status);
+    void note_success(const Cookie& cookie) noexcept {
         completed_[static_cast<size_t>(cookie.opcode)].add(cookie.length);
         if (log::enabled(log::Topic::completion)) [[unlikely]]
             trace(cookie);
+    }
+    void name_subject(Cookie& cookie) const noexcept {
+        if (cookie.opcode != Opcode::bind) cookie.subject = endpoint_;
     }
     void deliver(Cookie& cookie, EventQueue* held) noexcept {
         if (held == events_) {

@@ -10,7 +10,7 @@ Keepalive::Keepalive(Reactor& reactor, std::chrono::milliseconds peer_timeout)
           round_.start(interval_);
       }) {}
 
-Keepalive::Patient::Patient(Keepalive& keepalive, SpinLock& endpoint_lock, QueuePair& queue_pair,
+Keepalive::Patient::Patient(Keepalive& keepalive, BiasedLock& endpoint_lock, QueuePair& queue_pair,
                             bool sends_first)
     : keepalive_(keepalive),
       endpoint_lock_(endpoint_lock),

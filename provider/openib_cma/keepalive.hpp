@@ -4,6 +4,7 @@
 
 #include <unordered_set>
 
+#include "provider/core/sys/biased_lock.hpp"
 #include "provider/core/sys/reactor.hpp"
 
 namespace dapple::verbs {
@@ -16,7 +17,7 @@ public:
     class Patient : Pinned {
     public:
         // On iWARP the side that connected must send first. It starts probing a round earlier.
-        Patient(Keepalive& keepalive, SpinLock& endpoint_lock, QueuePair& queue_pair,
+        Patient(Keepalive& keepalive, BiasedLock& endpoint_lock, QueuePair& queue_pair,
                 bool sends_first);
         ~Patient();
 
@@ -24,7 +25,7 @@ public:
 
     private:
         Keepalive& keepalive_;
-        SpinLock& endpoint_lock_;
+        BiasedLock& endpoint_lock_;
         QueuePair& queue_pair_;
         uint64_t posted_at_last_round_;
         uint32_t silent_rounds_ = 0;

@@ -26,10 +26,11 @@ provider_libsoft_la_SOURCES = \
 	provider/soft/shm/control_socket.cpp provider/soft/shm/control_socket.hpp \
 	provider/soft/shm/direct.cpp provider/soft/shm/direct.hpp \
 	provider/soft/shm/peer.cpp provider/soft/shm/peer.hpp \
-	provider/soft/shm/ring.hpp \
+	provider/soft/shm/ring.cpp provider/soft/shm/ring.hpp \
 	provider/soft/shm/segment.hpp \
 	provider/soft/shm/shm_kind.cpp provider/soft/shm/shm_kind.hpp \
 	provider/soft/shm/shm_link.cpp provider/soft/shm/shm_link.hpp \
+	provider/soft/shm/short.hpp \
 	provider/soft/soft_transport.cpp provider/soft/soft_transport.hpp \
 	provider/soft/source.cpp provider/soft/source.hpp \
 	provider/soft/stash.hpp \

@@ -112,6 +112,7 @@ void Connection::on_established(const Path& path, const LinkTraits& traits,
     note_arrival();
     context_.traits = traits;
     socket_ = traits.socket_bound ? link_->descriptor() : -1;
+    short_link_ = traits.short_messages ? link_.get() : nullptr;
     phase_ = Phase::open;
     endpoint().established(path, private_data);
     join_sources();
@@ -174,6 +175,7 @@ void Connection::finish(Ending ending, Fault fault, Bytes reject_data) noexcept 
     std::copy_n(reject_data.begin(), size, data.begin());
 
     phase_ = Phase::closed;
+    lane_ = Lane::general;
     has_output_ = false;
     watch_.clear();
     timer_.cancel();

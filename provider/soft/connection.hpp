@@ -50,11 +50,23 @@ public:
     }
     uint32_t shared_receives_held() const noexcept override { return responder_.receives_held(); }
 
+    // -- The express path, in express.hpp. The first two are under the endpoint's lock.
+
+    template <typename Short>
+    bool express_request(Cookie& cookie, Opcode opcode, const DAT_LMR_TRIPLET& segment,
+                         const Operands* operands) noexcept;
+    bool express_receive(Cookie& cookie, const DAT_LMR_TRIPLET& segment) noexcept;
+    // In place of poll(), for one message or a stream's batch.
+    template <typename Short>
+    [[gnu::noinline, gnu::flatten]] bool express_input(Short& link, EventQueue& held) noexcept;
+
     // -- For a Source, under its EVD's lock alone
 
     bool is_open() const noexcept { return phase_ == Phase::open; }
     // The descriptor on which input shows, or -1 if may_have_input() tells.
     int socket() const noexcept { return socket_; }
+    // Null unless its traits have short_messages.
+    Link* short_link() const noexcept { return short_link_; }
     bool may_have_input() const noexcept { return link_->may_have_input(); }
     bool has_output() const noexcept { return has_output_; }
     // A count that changes with any traffic.
@@ -77,6 +89,15 @@ private:
     enum class Phase : uint8_t { opening, open, closed };
     // Whether what is owed to the peer, and what the link has buffered, may wait for a later poll.
     enum class Haste : uint8_t { hold_all, hold_status, none };
+    // What the last spell of work left open to the express path.
+    enum class Lane : uint8_t {
+        general,  // nothing
+        express,  // posts, each of which must be concluded
+        polled,   // posts and arrivals, and the next poll will conclude them
+    };
+
+    // A stream never leaves the poller idle, and its sender must not run dry.
+    static constexpr uint32_t status_batch = 32;
 
     ChannelOwner& endpoint() noexcept override { return context_.endpoint; }
     void on_established(const Path& path, const LinkTraits& traits,
@@ -106,6 +127,10 @@ private:
     // Whether a poll is sure to follow soon.
     bool is_polled() const noexcept { return lease_.held() && sleepers_ == 0; }
     bool nothing_presses() const noexcept;
+    void choose_lane() noexcept;
+
+    [[gnu::noinline]] bool take_flow(Flow flow, EventQueue& held) noexcept;
+    [[gnu::noinline]] void acknowledge(EventQueue& held) noexcept;
     void serve() noexcept;
     void transmit() noexcept;
     void conclude(Haste haste) noexcept;
@@ -135,9 +160,11 @@ private:
 
     Relaxed<Phase> phase_{Phase::opening};
     Relaxed<bool> has_output_{false};
+    Lane lane_ = Lane::general;
     Relaxed<uint32_t> traffic_{0};
     int socket_ = -1;
     std::unique_ptr<Link> link_;  // constant once open
+    Link* short_link_ = nullptr;
     bool link_closed_ = false;
     bool blocked_ = false;  // output is waiting for room, or for its next turn
     bool answers_next_ = false;

@@ -98,10 +98,12 @@ void Connection::end_lease(bool work_was_left) noexcept {
 }
 
 void Connection::review_lease(Clock::time_point now) noexcept {
+    // Without the lock, so that its consumer stays the favourite.
+    if (is_open() && lease_.held() && is_attended(now) && !wants_thread()) return lease_.renew();
     const std::unique_lock guard(endpoint().lock, std::try_to_lock);
     if (!guard) return;  // its consumer is at work
     if (is_open() && lease_.held()) {
-        if (is_attended(now) && !wants_thread()) return lease_.renew();
+        if (is_attended(now) && !wants_thread()) return;  // earned since the look above
         const bool arrived = link_->receive();
         const bool work_was_left = arrived || has_output_;
         transmit();
@@ -129,6 +131,7 @@ void Connection::dismiss(Source::Place& place) noexcept {
     if (!guard || place.watched || (is_open() && has_output_)) return;
     if (is_open() && lease_.held()) end_lease(false);
     place.source->remove_locked(place);
+    lane_ = Lane::general;
 }
 
 bool Connection::begin_sleep(EventQueue& held, Source::Place& place, pollfd* descriptor) noexcept {
@@ -142,6 +145,7 @@ bool Connection::begin_sleep(EventQueue& held, Source::Place& place, pollfd* des
     const bool watch = is_open() && descriptor != nullptr && link_->arm(blocked_);
     if (watch) {
         ++sleepers_;
+        choose_lane();
         place.watched = true;
         *descriptor = {link_->descriptor(), static_cast<short>(link_->events(blocked_)), 0};
     } else if (is_open()) {

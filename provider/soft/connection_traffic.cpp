@@ -27,27 +27,16 @@ DAT_RETURN Connection::post_receive(Cookie& cookie, Segments segments) noexcept 
 
 DAT_RETURN Connection::post_request(Cookie& cookie, Segments segments,
                                     const Operands* operands) noexcept {
-    const bool streaming = requester_.has_in_flight();
-    const bool link_is_free =
-        socket_ < 0 && !blocked_ && !responder_.has_answers() && !closer_.closing();
-    const auto express = segments.size() == 1 && link_is_free
-                             ? requester_.try_express(cookie, segments[0], operands)
-                             : Requester::Express::no;
-    if (express == Requester::Express::no) return queue_request(cookie, segments, operands);
-    if (express == Requester::Express::placed) return DAT_SUCCESS;
-    traffic_ += 1;
-    join_sources();
-    if (streaming && is_polled()) {
-        has_output_ = true;
-    } else {
-        conclude_post(streaming);
-    }
-    return DAT_SUCCESS;
+    const bool expressed =
+        segments.size() == 1 && express_request<Link>(cookie, cookie.opcode, segments[0], operands);
+    if (expressed) return DAT_SUCCESS;
+    return queue_request(cookie, segments, operands);
 }
 
 // A lone request goes at once; a stream shares system calls and fences. Its sender may be too busy
 // posting to poll before the thread has taken each acknowledgement, so posts earn the lease too.
 void Connection::conclude_post(bool streaming) noexcept {
+    join_sources();
     conclude(streaming ? Haste::hold_all : Haste::hold_status);
     if (streaming && !lease_.held()) earn_lease(Lease::per_streamed_post);
 }
@@ -82,8 +71,9 @@ DAT_RETURN Connection::queue_request(Cookie& cookie, Segments segments,
 }
 
 bool Connection::poll(EventQueue& held, bool look_for_input) noexcept {
-    SpinLock& lock = endpoint().lock;
+    BiasedLock& lock = endpoint().lock;
     if (!lock.try_lock()) return false;
+    lock.court();
     const uint64_t moved_before = context_.bytes_moved;
     bool arrived = false;
     if (is_open()) {
@@ -99,6 +89,7 @@ bool Connection::poll(EventQueue& held, bool look_for_input) noexcept {
         idle_polls_ = arrived ? 0 : std::min<uint8_t>(idle_polls_ + 1, patience);
         if (arrived && is_open() && nothing_presses()) [[likely]] {
             has_output_ = true;
+            choose_lane();
         } else {
             conclude(idle_polls_ == patience ? Haste::none : Haste::hold_status);
         }
@@ -148,20 +139,44 @@ bool Connection::owes_status() const noexcept {
             (lease_.held() && responder_.peer_will_need_credit()));
 }
 
-// A stream never leaves the poller idle, and its sender must not run dry.
 inline bool Connection::status_is_due() const noexcept {
-    constexpr uint32_t batch = 32;
     constexpr uint64_t batch_bytes = 256 * 1024;
     const Flow& flow = context_.flow;
-    return flow.executed - context_.told.executed >= batch ||
+    return flow.executed - context_.told.executed >= status_batch ||
            context_.bytes_moved - bytes_at_status_ >= batch_bytes ||
-           (responder_.peer_awaits_credit() && flow.credits - context_.told.credits >= batch);
+           (responder_.peer_awaits_credit() &&
+            flow.credits - context_.told.credits >= status_batch);
 }
 
 // Whether conclude() may be left to the next poll, so that an event reaches its consumer sooner.
 inline bool Connection::nothing_presses() const noexcept {
     return is_polled() && !context_.unflushed && !closer_.closing() && !requester_.has_waiting() &&
            !status_is_due();
+}
+
+void Connection::choose_lane() noexcept {
+    if (short_link_ == nullptr || blocked_ || closer_.closing() || !requester_.is_calm() ||
+        responder_.has_answers()) {
+        lane_ = Lane::general;
+        return;
+    }
+    const auto seated = [](const Source::Place& place) {
+        return place.taken || place.source == nullptr;
+    };
+    lane_ = is_polled() && seated(places_[0]) && seated(places_[1]) ? Lane::polled : Lane::express;
+}
+
+bool Connection::take_flow(Flow flow, EventQueue& held) noexcept {
+    context_.held = &held;
+    const bool alive = survives(requester_.on_flow(flow));
+    context_.held = nullptr;
+    return alive;
+}
+
+void Connection::acknowledge(EventQueue& held) noexcept {
+    context_.held = &held;
+    conclude(Haste::hold_status);
+    context_.held = nullptr;
 }
 
 void Connection::send_status() noexcept {
@@ -202,6 +217,7 @@ void Connection::conclude(Haste haste) noexcept {
         blocked_ |= context_.unflushed;
     }
     has_output_ = owed || blocked_ || context_.unflushed;
+    choose_lane();
 
     if (polled) [[likely]]
         return;
@@ -216,7 +232,9 @@ void Connection::conclude(Haste haste) noexcept {
 
 bool Connection::on_frame(const Frame& frame, uint32_t placed, Bytes rest) noexcept {
     note_arrival();
-    return (placed == 0 && responder_.try_express(frame, rest)) || take_frame(frame, placed, rest);
+    const bool whole = placed == 0 && frame.last && responder_.is_calm();
+    return (whole && responder_.try_express(frame, rest, context_.held)) ||
+           take_frame(frame, placed, rest);
 }
 
 bool Connection::take_frame(const Frame& frame, uint32_t placed, Bytes rest) noexcept {

@@ -50,10 +50,13 @@ private:
 // lock and makes it forget, so nothing else need be checked again.
 class KnownRegion {
 public:
-    std::byte* find(uint32_t key, uint64_t address, uint32_t length) const noexcept {
+    bool has_key(uint32_t key) const noexcept { return key == key_; }
+    std::byte* find(uint64_t address, uint32_t length) const noexcept {
         const uint64_t offset = address - address_;
-        return key == key_ && offset < length_ && length <= length_ - offset ? memory_ + offset
-                                                                             : nullptr;
+        uint64_t end = 0;
+        if (__builtin_add_overflow(offset, length, &end) || end > length_) [[unlikely]]
+            return nullptr;
+        return memory_ + offset;
     }
     void remember(uint32_t key, const Extent& extent) noexcept {
         key_ = key;
@@ -82,25 +85,25 @@ struct Context {
     // an atomic, and as the target of the peer's write.
     enum Purpose : uint8_t { source, sink, result, target, purposes };
 
-    // The memory of one segment that is not empty, or null if it fails its checks.
+    // The memory of one segment that is not empty. Null if it fails its checks, or if its key has
+    // yet to pass through resolve().
     std::byte* locate(Purpose purpose, const DAT_LMR_TRIPLET& segment, uint32_t access) noexcept {
-        std::byte* const memory = known[purpose].find(segment.lmr_context, segment.virtual_address,
-                                                      segment.segment_length);
-        return memory != nullptr ? memory : look_up(purpose, segment, access);
-    }
-    [[gnu::noinline]] std::byte* look_up(Purpose purpose, const DAT_LMR_TRIPLET& segment,
-                                         uint32_t access) noexcept {
-        const KeyTable::Slot* const slot = keys.find(segment.lmr_context, user);
-        if (slot == nullptr || !slot->extent.allows_local(zone, access)) return nullptr;
-        known[purpose].remember(segment.lmr_context, slot->extent);
-        return known[purpose].find(segment.lmr_context, segment.virtual_address,
-                                   segment.segment_length);
+        KnownRegion& region = known[purpose];
+        if (!region.has_key(segment.lmr_context)) [[unlikely]] {
+            const KeyTable::Slot* const slot = keys.find_again(segment.lmr_context, user);
+            if (slot == nullptr || !slot->extent.allows_local(zone, access)) return nullptr;
+            region.remember(segment.lmr_context, slot->extent);
+        }
+        return region.find(segment.virtual_address, segment.segment_length);
     }
 
-    bool push_short(const Frame& message, const std::byte* payload) noexcept {
+    template <typename Short>
+    bool push_short(Short& to, const Frame& message, const std::byte* payload) noexcept {
         note_departure();
-        if (!link->push_short(message, payload, flow)) return false;
-        told = flow;
+        const Flow present = flow;
+        if (!to.push_short(message, payload, present)) [[unlikely]]
+            return false;
+        told = present;
         unflushed = true;
         return true;
     }

@@ -59,6 +59,12 @@ void store_unaligned_tail(std::byte* to, const std::byte* from, size_t size) noe
     }
 }
 
+void copy_final_bytes(std::byte* to, const std::byte* from, size_t size) noexcept {
+    const size_t body = size - std::min<size_t>(size, tail_size);
+    copy_bytes(to, from, body);
+    store_tail(to + body, from + body, size - body);
+}
+
 Spans slice(Spans spans, size_t offset, size_t length, std::span<iovec> out) noexcept {
     size_t count = 0;
     for_each_piece(spans, offset, length, [&](std::byte* start, size_t size) {

@@ -14,6 +14,26 @@ namespace dapple::soft {
 // speed between a ring that another core holds and a buffer of different alignment.
 void copy_bulk(std::byte* to, const std::byte* from, size_t size) noexcept;
 
+// From 1 to 24 bytes, in moves that may overlap.
+inline void copy_small(std::byte* to, const std::byte* from, size_t size) noexcept {
+    const auto move = [&](size_t offset, size_t width) {
+        std::memcpy(to + offset, from + offset, width);
+    };
+    if (size >= 8) [[likely]] {
+        move(0, 8);
+        if (size == 8) return;
+        if (size > 16) move(8, 8);
+        move(size - 8, 8);
+    } else if (size >= 4) {
+        move(0, 4);
+        move(size - 4, 4);
+    } else {
+        move(0, 1);
+        move(size / 2, 1);
+        move(size - 1, 1);
+    }
+}
+
 inline void copy_bytes(std::byte* to, const std::byte* from, size_t size) noexcept {
     constexpr size_t bulk = 1024;
     if (size == sizeof(uint64_t)) {
@@ -38,10 +58,13 @@ inline void store_tail(std::byte* to, const std::byte* from, size_t size) noexce
 }
 
 // Copies a transfer's last piece.
+void copy_final_bytes(std::byte* to, const std::byte* from, size_t size) noexcept;
+
 inline void copy_final(std::byte* to, const std::byte* from, size_t size) noexcept {
-    const size_t body = size - std::min<size_t>(size, tail_size);
-    copy_bytes(to, from, body);
-    store_tail(to + body, from + body, size - body);
+    if (size != tail_size || reinterpret_cast<uintptr_t>(to) % tail_size != 0) [[unlikely]] {
+        return copy_final_bytes(to, from, size);
+    }
+    store_tail(to, from, size);
 }
 
 inline std::byte* start_of(const iovec& span) noexcept {

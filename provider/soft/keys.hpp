@@ -73,6 +73,14 @@ public:
         return slot.key.load() == key ? &slot : nullptr;
     }
 
+    // find() for a user that has used the key before.
+    const Slot* find_again(uint32_t key, const KeyUser& user) const noexcept {
+        const Slot& slot = slot_of(key);
+        if (slot.key.load(std::memory_order_acquire) != key || key == 0) return nullptr;
+        const KeyUser* const known = slot.user.load();
+        return (known == &user || known == several()) && slot.key.load() == key ? &slot : nullptr;
+    }
+
     // Checks a consumer's own segments and lists their memory in `out`, without the empty ones.
     // Returns how many it listed, or -1.
     int resolve(Segments segments, const Zone& zone, uint32_t access, KeyUser& user,

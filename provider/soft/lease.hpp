@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "provider/core/sys/relaxed.hpp"
 
@@ -38,11 +39,16 @@ public:
     void end(bool work_was_left) noexcept {
         held_ = false;
         score_ = 0;
+        const uint32_t honoured = rounds_honoured_;
+        for (uint32_t rounds = honoured - std::exchange(rounds_counted_, honoured);
+             rounds != 0 && price_ != lowest_price; --rounds) {
+            price_ = std::max(price_ - price_ / 16, lowest_price);
+        }
         if (work_was_left) price_ = std::min(price_ * 4, highest_price);
     }
 
-    // It has been honoured for another round.
-    void renew() noexcept { price_ = std::max(price_ - price_ / 16, lowest_price); }
+    // It has been honoured for another round. By the progress thread alone, with no lock.
+    void renew() noexcept { rounds_honoured_ += 1; }
 
 private:
     static constexpr uint32_t lowest_price = 512;
@@ -51,6 +57,8 @@ private:
     Relaxed<bool> held_{false};
     uint32_t score_ = 0;
     uint32_t price_ = lowest_price;
+    Relaxed<uint32_t> rounds_honoured_;
+    uint32_t rounds_counted_ = 0;
 };
 
 }  // namespace dapple::soft

@@ -9,6 +9,7 @@
 
 #include <sys/uio.h>
 
+#include <bit>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -45,13 +46,15 @@ enum class Verb : uint8_t {
 };
 
 // What each side tells the other all the time. Both count from the connection's start and wrap.
-struct Flow {
+struct alignas(uint64_t) Flow {
     // Requests executed. A Write with an immediate counts as two, as it is two on an iWARP wire.
     uint32_t executed = 0;
     // Receives set aside for the peer.
     uint32_t credits = 0;
 
-    bool operator==(const Flow&) const = default;
+    bool operator==(const Flow& other) const noexcept {
+        return std::bit_cast<uint64_t>(*this) == std::bit_cast<uint64_t>(other);
+    }
 };
 
 // What each side tells the other rarely. Like Flow, a later one supersedes an earlier.
@@ -115,6 +118,8 @@ struct LinkTraits {
     // Input shows on the descriptor, so looking for it costs a system call, and output is worth
     // holding back to share one.
     bool socket_bound = false;
+    // It has push_short(), place_short() and receive_short(), for express.hpp.
+    bool short_messages = false;
 };
 
 // What a peer may do to a region without this side's help.

@@ -1,11 +1,16 @@
 // libdaplsoft: the core and the IB extensions on the software transport.
 #include "provider/core/provider.hpp"
 
-#include "extensions/ib.hpp"
+#include "extensions/dto_calls.hpp"
+#include "provider/core/data_calls.hpp"
+#include "provider/soft/express.hpp"
+#include "provider/soft/shm/short.hpp"
 #include "provider/soft/soft_transport.hpp"
 
 namespace dapple {
 namespace {
+
+using Shortcuts = soft::Shortcuts<soft::shm::ShmLink>;
 
 std::unique_ptr<Transport> open_transport(TransportOwner& owner, const std::string& parameters) {
     return std::make_unique<soft::SoftTransport>(owner, parameters);
@@ -13,6 +18,7 @@ std::unique_ptr<Transport> open_transport(TransportOwner& owner, const std::stri
 
 }  // namespace
 
-constinit const ProviderSpec provider_spec{open_transport, ib::extension};
+constinit const ProviderSpec provider_spec{
+    open_transport, ib::extension, ib::DtoCalls<Shortcuts>::operate, DataCalls<Shortcuts>::install};
 
 }  // namespace dapple

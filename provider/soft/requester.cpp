@@ -184,7 +184,7 @@ inline void Requester::complete_first() noexcept {
     context_.endpoint.requests.complete(cookie, context_.held);
 }
 
-void Requester::retire() noexcept {
+[[gnu::flatten]] void Requester::retire() noexcept {
     behind_ = false;
     while (!in_flight_.empty() && !needs_answer(in_flight_.front()->opcode) &&
            !is_ahead(state_of(*in_flight_.front()).sequence, peer_.executed)) {

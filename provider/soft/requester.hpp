@@ -30,9 +30,11 @@ public:
     uint32_t wanted() const noexcept { return wanted_; }
 
     Step step() noexcept;
-    // In place of enqueue() and step(), when the link is free; in express.hpp.
+    // In place of enqueue() and step(), when it is calm and the link is free; in express.hpp.
     enum class Express : uint8_t { no, pushed, placed };
-    Express try_express(Cookie& cookie, const DAT_LMR_TRIPLET& segment,
+    bool is_calm() const noexcept { return waiting_.empty() && answers_due_ == 0; }
+    template <typename Short>
+    Express try_express(Short& link, Cookie& cookie, Opcode opcode, const DAT_LMR_TRIPLET& segment,
                         const Operands* operands) noexcept;
 
     // Takes the acknowledgement of a lone suppressed request without completing it yet, so that
@@ -66,10 +68,13 @@ private:
     // Where the first waiting request has got to.
     enum class Stage : uint8_t { unstarted, pushing, placing };
 
-    Express express_send(Cookie& cookie, const DAT_LMR_TRIPLET& segment) noexcept;
-    Express express_one_sided(Cookie& cookie, const DAT_LMR_TRIPLET& segment,
-                              const Operands& operands) noexcept;
-    Express expressed(Cookie& cookie, uint32_t window_cost) noexcept;
+    template <typename Short>
+    Express express_message(Short& link, Cookie& cookie, const DAT_LMR_TRIPLET& segment,
+                            const Frame& frame) noexcept;
+    template <typename Short>
+    Express express_one_sided(Short& link, Cookie& cookie, const DAT_LMR_TRIPLET& segment,
+                              const Frame& frame) noexcept;
+    Express expressed(Cookie& cookie, uint32_t requests, uint32_t window_cost) noexcept;
     bool may_start(Cookie& cookie) noexcept;
     bool take_credit(Cookie& cookie) noexcept;
     std::optional<Step> try_placing(Cookie& cookie, const Frame& frame, Spans local) noexcept;

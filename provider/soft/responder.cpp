@@ -26,6 +26,14 @@ bool Responder::claim_shared() noexcept {
     return true;
 }
 
+void Responder::complete_receive(const Arrival& arrival) noexcept {
+    use_receive(arrival, context_.held);
+    // Keeps a shared queue's credits coming.
+    if (shared_ != nullptr && is_ahead(wanted_, context_.flow.credits) && stash_.empty()) {
+        claim_shared();
+    }
+}
+
 inline bool Responder::is_ready_for(const Frame& frame) noexcept {
     return !receives_.empty() || !uses_receive(frame) || claim_shared();
 }
@@ -105,7 +113,8 @@ Fault Responder::execute_send(const Frame& frame, uint32_t placed, Bytes rest) n
     message_offset_ += frame.length;
     if (frame.last) {
         complete_receive({invalidates ? Opcode::receive_invalidate : Opcode::receive,
-                          std::exchange(message_offset_, 0), frame.key, frame.solicited});
+                          std::exchange(message_offset_, 0), invalidates ? frame.key : 0,
+                          frame.solicited});
     }
     return Fault::none;
 }

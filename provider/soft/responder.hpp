@@ -32,8 +32,11 @@ public:
     Spans destination(const Frame& frame, uint32_t offset, uint32_t length,
                       std::span<iovec> out) noexcept;
 
-    // In place of on_request(), for a frame that is here whole; in express.hpp.
-    bool try_express(const Frame& frame, Bytes payload) noexcept;
+    // In place of on_request(), when it is calm, for a message that is here whole; in express.hpp.
+    bool is_calm() const noexcept {
+        return message_offset_ == 0 && stash_.empty() && shared_ == nullptr;
+    }
+    bool try_express(const Frame& frame, Bytes payload, EventQueue* held) noexcept;
 
     bool has_answers() const noexcept { return answers_queued_ != answers_sent_; }
     Step step() noexcept;
@@ -69,17 +72,13 @@ private:
     Fault invalidate(uint32_t key) noexcept;
     Fault access(uint32_t key, uint64_t address, uint32_t length, uint32_t privilege,
                  std::byte*& memory) noexcept;
-    void complete_receive(const Arrival& arrival) noexcept {
+    void use_receive(const Arrival& arrival, EventQueue* held) noexcept {
         ++context_.flow.executed;
-        context_.endpoint.receives.complete(receives_.pop(), arrival, context_.held);
-        // Keeps `wanted_` from falling half a wrap behind, and a shared queue's credits coming.
-        if (!is_ahead(wanted_, ++receives_used_)) {
-            wanted_ = receives_used_;
-        } else if (shared_ != nullptr && is_ahead(wanted_, context_.flow.credits) &&
-                   stash_.empty()) {
-            claim_shared();
-        }
+        // Keeps `wanted_` from falling half a wrap behind.
+        if (!is_ahead(wanted_, ++receives_used_)) wanted_ = receives_used_;
+        context_.endpoint.receives.complete(receives_.pop(), arrival, held);
     }
+    void complete_receive(const Arrival& arrival) noexcept;
     void complete_immediate(const Frame& frame) noexcept;
 
     Context& context_;

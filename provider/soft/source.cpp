@@ -3,54 +3,48 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "provider/soft/connection.hpp"
+#include "provider/soft/express.hpp"
 
 namespace dapple::soft {
 namespace {
 
 using namespace std::chrono_literals;
 
-// Reading the clock costs as much as two idle polls of a ring, and little beside a system call.
-constexpr int32_t housekeeping_interval = 32;
-constexpr int32_t system_call_weight = 8;
+// Reading the clock costs as much as four idle polls of a ring, and little beside a system call.
+constexpr int32_t longest_housekeeping_interval = 64;
+constexpr int32_t system_call_weight = 16;
 // So few connections are polled one by one, and stay in the round however idle they are.
 constexpr size_t few = 2;
 
 }  // namespace
 
-CompletionSource::Advice Source::poll() noexcept {
-    // Before the poll, so that it never delays an event that has arrived.
-    const Advice advice = --polls_until_housekeeping_ < 0 ? keep_house() : Advice::carry_on;
-    ++polls_;
-    round_.absorb();
-    bool productive = false;
-    if (round_.size() > few) [[unlikely]] {
-        productive = poll_many();
-    } else {
-        round_.for_each([&](const Place& place) {
-            Connection& connection = *place.connection;
-            const bool input = connection.may_have_input();
-            if (input || connection.has_output()) productive |= connection.poll(queue_, input);
-            if (connection.socket() >= 0) polls_until_housekeeping_ -= system_call_weight;
-        });
-    }
-    if (!productive) return advice;
+CompletionSource::Advice Source::poll() noexcept { return poll_as<Link>(); }
+
+void Source::visit(Connection& connection, bool input) noexcept {
+    if ((!input && !connection.has_output()) || !connection.poll(queue_, input)) return;
     productive_ = true;
-    polls_until_housekeeping_ = 0;
-    return Advice::carry_on;
+    polls_until_housekeeping_ = -1;  // that may have taken long
 }
 
-// One system call asks about many sockets.
-bool Source::poll_many() noexcept {
+// Those whose links have no short messages.
+void Source::poll_others(uint32_t count) noexcept {
+    round_.for_each([&](const Place& place) {
+        Connection& connection = *place.connection;
+        const bool on_socket = connection.socket() >= 0;
+        if (connection.short_link() != nullptr || (on_socket && count > few)) return;
+        visit(connection, connection.may_have_input());
+        if (on_socket) polls_until_housekeeping_ -= system_call_weight;
+    });
+    if (count > few) poll_many_sockets();
+}
+
+// One system call asks about many.
+void Source::poll_many_sockets() noexcept {
     constexpr size_t batch = 64;
     std::array<pollfd, batch> sockets;
     std::array<Connection*, batch> owners;
     size_t count = 0;
-    bool productive = false;
 
-    const auto visit = [&](Connection& connection, bool input) {
-        if (input || connection.has_output()) productive |= connection.poll(queue_, input);
-    };
     const auto ask = [&] {
         timespec at_once{};
         syscall(SYS_ppoll, sockets.data(), count, &at_once, nullptr, 0);
@@ -60,15 +54,12 @@ bool Source::poll_many() noexcept {
     };
     round_.for_each([&](const Place& place) {
         Connection& connection = *place.connection;
-        if (connection.socket() < 0) return visit(connection, connection.may_have_input());
-        if (!connection.is_open()) return;
+        if (connection.socket() < 0 || !connection.is_open()) return;
         sockets[count] = {connection.socket(), POLLIN, 0};
         owners[count] = &connection;
         if (++count == batch) ask();
     });
     if (count != 0) ask();
-    polls_until_housekeeping_ -= static_cast<int32_t>(round_.size() / few);
-    return productive;
 }
 
 CompletionSource::Advice Source::keep_house() noexcept {
@@ -76,9 +67,15 @@ CompletionSource::Advice Source::keep_house() noexcept {
     const Clock::time_point now = Clock::now();
     const Clock::duration since_last = now - last_seen_.get();
     last_seen_ = now;
-    polls_until_housekeeping_ = housekeeping_interval;
+    // A consumer that polls slowly, or polls many connections, must still be seen to attend.
+    constexpr auto longest_absence = 30us;
+    housekeeping_interval_ = since_last > longest_absence ? 1
+                                                          : std::min(2 * housekeeping_interval_,
+                                                                     longest_housekeeping_interval);
+    polls_until_housekeeping_ = housekeeping_interval_ - 1;
 
-    if (polls_ >= housekeeping_interval) {
+    constexpr uint32_t polls_per_credit = 32;
+    if (polls_ >= polls_per_credit) {
         round_.for_each([&](const Place& place) { place.connection->credit_polls(polls_); });
         polls_ = 0;
     }

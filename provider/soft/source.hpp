@@ -15,7 +15,8 @@ public:
     struct Place : Seat {
         Connection* connection = nullptr;
         Source* source = nullptr;
-        bool watched = false;  // by a sleeper; written under the EVD's and the endpoint's locks
+        Relaxed<bool> watched{
+            false};  // by a sleeper; written under the EVD's and the endpoint's locks
         uint8_t watch_index = 0;
         uint32_t traffic_at_sweep = 0;
     };
@@ -26,6 +27,9 @@ public:
     void reserve(int64_t /*completions*/) override {}
     void set_unattended(bool unattended) override { has_cno_ = unattended; }
     Advice poll() noexcept override;
+    // poll(), knowing the class of the links with short messages; in express.hpp.
+    template <typename Short>
+    Advice poll_as() noexcept;
     size_t prepare_sleep(std::span<pollfd> descriptors) noexcept override;
     void finish_sleep(std::span<const pollfd> descriptors) noexcept override;
 
@@ -42,14 +46,17 @@ public:
     void remove(Place& place) noexcept;
 
 private:
-    bool poll_many() noexcept;
-    Advice keep_house() noexcept;
+    [[gnu::noinline]] void visit(Connection& connection, bool input) noexcept;
+    [[gnu::noinline]] void poll_others(uint32_t count) noexcept;
+    void poll_many_sockets() noexcept;
+    [[gnu::noinline]] Advice keep_house() noexcept;
     Advice advise(Clock::time_point now, Clock::duration since_last) noexcept;
     void sweep() noexcept;
 
     EventQueue& queue_;
     Roster<Place> round_;
-    int32_t polls_until_housekeeping_ = 0;
+    int32_t polls_until_housekeeping_ = -1;
+    int32_t housekeeping_interval_ = 1;
     uint32_t polls_ = 0;
     bool productive_ = false;  // since the last housekeeping
     Relaxed<bool> has_cno_{false};

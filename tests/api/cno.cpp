@@ -153,7 +153,7 @@ DAPPLE_IA_TEST(a_trigger_is_withdrawn_when_its_evd_is_emptied) {
 
 // An event can be taken between its arrival and the trigger that its poster then raises. That needs
 // both threads running at once, so each has a processor and neither gives way.
-DAPPLE_IA_TEST(no_trigger_outlasts_a_dequeue_that_finds_nothing) {
+DAPPLE_IA_TEST(no_trigger_outlasts_its_event) {
     const Adapter adapter;
     const DAT_CNO_HANDLE cno = make_cno(adapter);
     const Evd evd = software_evd_on(adapter, cno);
@@ -172,7 +172,6 @@ DAPPLE_IA_TEST(no_trigger_outlasts_a_dequeue_that_finds_nothing) {
         to_post = 1;
         while (!evd.try_dequeue()) continue;
         while (to_post != 0) continue;
-        evd.expect_empty();
         stale = take_trigger(cno) != DAT_HANDLE_NULL;
     }
     to_post = -1;

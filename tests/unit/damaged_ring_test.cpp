@@ -21,15 +21,16 @@ shm::Segment& only_segment() {
     fail("no shared ring is mapped");
 }
 
-shm::Record record_of(soft::Verb verb, uint32_t length) {
-    shm::Record record{};
-    record.kind = static_cast<uint8_t>(verb);
-    record.flags = shm::flag::last;
-    record.length = length;
-    return record;
-}
+struct Record {
+    uint8_t kind;
+    uint32_t length = 0;
+    uint32_t bulk_offset = 0;
+    uint32_t executed = 0;
+};
 
-void expect_contained(const shm::Record& record, uint32_t bulk_offset = 0) {
+constexpr auto send = static_cast<uint8_t>(soft::Verb::send);
+
+void expect_contained(const Record& record) {
     Adapter clients("dapl-shm");
     Adapter servers("dapl-shm");
     const Endpoint client = clients.endpoint();
@@ -45,8 +46,11 @@ void expect_contained(const shm::Record& record, uint32_t bulk_offset = 0) {
     // As the client's first record. It comes with no wake-up, so the server polls.
     shm::Slot& slot = segment.slots[0][0];
     CHECK_EQUAL(0, slot.sequence.load());
-    slot.record = record;
-    std::memcpy(slot.body.data(), &bulk_offset, sizeof bulk_offset);
+    slot.kind = record.kind;
+    slot.flags = shm::flag::last;
+    slot.length = record.length;
+    slot.flow.executed = record.executed;
+    std::memcpy(slot.body.data(), &record.bulk_offset, sizeof record.bulk_offset);
     slot.sequence = 1;
 
     server.receives.polling().expect_completion(1, DAT_DTO_ERR_FLUSHED);
@@ -64,26 +68,22 @@ void expect_contained(const shm::Record& record, uint32_t bulk_offset = 0) {
     in.expect_pattern(7);
 }
 
-DAPPLE_TEST(a_record_of_no_known_kind) {
-    shm::Record record{};
-    record.kind = 0x7f;
-    expect_contained(record);
-}
+DAPPLE_TEST(a_record_of_no_known_kind) { expect_contained({.kind = 0x7f}); }
 
 DAPPLE_TEST(a_payload_that_ends_beyond_the_bulk_area) {
-    expect_contained(record_of(soft::Verb::send, kib), shm::bulk_size - kib + 1);
+    expect_contained({.kind = send, .length = kib, .bulk_offset = shm::bulk_size - kib + 1});
 }
 
 DAPPLE_TEST(a_payload_whose_end_wraps_round) {
-    expect_contained(record_of(soft::Verb::send, kib), UINT32_MAX - 8);
+    expect_contained({.kind = send, .length = kib, .bulk_offset = UINT32_MAX - 8});
 }
 
-DAPPLE_TEST(a_response_to_no_request) { expect_contained(record_of(soft::Verb::read_response, 8)); }
+DAPPLE_TEST(a_response_to_no_request) {
+    expect_contained({.kind = static_cast<uint8_t>(soft::Verb::read_response), .length = 8});
+}
 
 DAPPLE_TEST(an_acknowledgement_of_no_request) {
-    shm::Record record = record_of(soft::Verb::send, 8);
-    record.executed = 1;
-    expect_contained(record);
+    expect_contained({.kind = send, .length = 8, .executed = 1});
 }
 
 }  // namespace

@@ -2,11 +2,11 @@
 // only known verbs with payloads inside the peer's ring, and nothing after it has been closed.
 //
 // The input is a run of slots. The first byte of each chooses: 0xff keeps its own sequence number,
-// and 0xfe makes the owner refuse it.
+// 0xfe makes the owner refuse it, and an odd one offers it to the express path first.
 #include <cstdlib>
 #include <cstring>
 
-#include "provider/soft/shm/shm_link.hpp"
+#include "provider/soft/shm/short.hpp"
 
 namespace {
 
@@ -103,7 +103,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
         const bool published = slot.sequence == index + 1;
         insist(link.may_have_input() == published);
-        insist(link.receive() == published);
+        LinkOwner& handlers = owner;
+        const auto on_flow = [&](Flow flow) { return handlers.on_flow(flow); };
+        const auto on_frame = [&](const Frame& frame, Bytes payload) {
+            insist(frame.last && payload.size() <= short_size);
+            return handlers.on_frame(frame, 0, payload);
+        };
+        const bool expressed = bytes[0] % 2 == 1 && link.receive_short(on_flow, on_frame);
+        insist((expressed || link.receive()) == published);
         if (!published) break;
         insist(owner.is_closed || owner.records == index + 1);
     }

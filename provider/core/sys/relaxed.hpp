@@ -18,8 +18,20 @@ public:
         value_.store(value, std::memory_order_relaxed);
         return *this;
     }
-    void operator+=(T amount) noexcept { *this = static_cast<T>(get() + amount); }
-    void operator-=(T amount) noexcept { *this = static_cast<T>(get() - amount); }
+    void operator+=(T amount) noexcept {
+#if defined(__x86_64__)
+        // One instruction, where compilers would make three of an atomic load and store.
+        static_assert(sizeof(T) == 4 || sizeof(T) == 8);
+        if constexpr (sizeof(T) == 4) {
+            asm("addl %1, %0" : "+m"(value_) : "er"(amount) : "cc");
+        } else {
+            asm("addq %1, %0" : "+m"(value_) : "er"(amount) : "cc");
+        }
+#else
+        *this = static_cast<T>(get() + amount);
+#endif
+    }
+    void operator-=(T amount) noexcept { *this += static_cast<T>(T{} - amount); }
 
 private:
     std::atomic<T> value_;

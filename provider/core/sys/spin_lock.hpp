@@ -1,4 +1,4 @@
-// The data path's lock: one atomic exchange to take, a plain store to release.
+// A lock for short work: one atomic exchange to take, a plain store to release.
 #pragma once
 
 #include <atomic>
@@ -57,9 +57,6 @@ public:
         return waiters_.load(std::memory_order_relaxed) == 0 &&
                !held_.exchange(true, std::memory_order_acquire);
     }
-
-    // The uncontended half of lock().
-    bool try_lock_first() noexcept { return !held_.exchange(true, std::memory_order_acquire); }
 
     // lock() for a polling loop.
     void lock_last() noexcept {

@@ -14,20 +14,6 @@ constexpr auto relaxed = std::memory_order_relaxed;
 // The most that one call copies, so that a post returns soon and a revoker waits briefly.
 constexpr uint32_t quantum = 2 << 20;
 
-constexpr bool is_atomic(const Frame& request) {
-    return request.verb == Verb::fetch_add || request.verb == Verb::compare_swap;
-}
-
-constexpr uint32_t size_of(const Frame& request) {
-    return is_atomic(request) ? sizeof(uint64_t) : request.length;
-}
-
-constexpr uint32_t privilege_for(const Frame& request) {
-    if (is_atomic(request)) return atomic_access;
-    return request.verb == Verb::read ? DAT_MEM_PRIV_REMOTE_READ_FLAG
-                                      : DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
-}
-
 // The kernel moves 8 bytes with one store, and fewer one byte at a time. That store is indivisible
 // if it stays within a cache line (guarantee 2). Any other end is left to the target's thread.
 constexpr bool kernel_can_end(uint64_t end, uint32_t length) {
@@ -195,31 +181,6 @@ Link::Placed Placer::place(const Frame& request, Spans local, uint32_t& offset,
     if (!done) return Link::Placed::no;
     offset += size;
     return offset == total ? Link::Placed::wholly : Link::Placed::partly;
-}
-
-bool Placer::place_short(const Frame& request, std::byte* local, const Peer& peer) noexcept {
-    const uint64_t offset = request.address - recent_.address;
-    if (request.key != recent_.key || (recent_.privileges & privilege_for(request)) == 0 ||
-        offset > recent_.length || request.length > recent_.length - offset ||
-        !peer.is_surely_alive()) {
-        return false;
-    }
-    std::byte* const remote = recent_.memory + offset;
-    if (is_atomic(request) && reinterpret_cast<uintptr_t>(remote) % sizeof(uint64_t) != 0)
-        return false;
-
-    own_.access = request.key | mapped_access;
-    const bool granted = *recent_.granted_key == request.key;
-    if (granted && request.verb == Verb::write) {
-        copy_final(remote, local, request.length);
-    } else if (granted && request.verb == Verb::read) {
-        copy_final(local, remote, request.length);
-    } else if (granted) {
-        const uint64_t old = apply_atomic(request, remote);
-        store_tail(local, reinterpret_cast<const std::byte*>(&old), sizeof old);
-    }
-    own_.access.store(0, std::memory_order_release);
-    return granted;
 }
 
 bool Placer::copy(const Frame& request, Spans local, uint32_t offset, uint32_t size, int index,

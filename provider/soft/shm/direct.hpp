@@ -8,10 +8,25 @@
 
 #include <memory>
 
+#include "provider/soft/keys.hpp"
 #include "provider/soft/shm/control_socket.hpp"
 #include "provider/soft/shm/segment.hpp"
 
 namespace dapple::soft::shm {
+
+constexpr bool is_atomic(const Frame& request) {
+    return request.verb == Verb::fetch_add || request.verb == Verb::compare_swap;
+}
+
+constexpr uint32_t size_of(const Frame& request) {
+    return is_atomic(request) ? sizeof(uint64_t) : request.length;
+}
+
+constexpr uint32_t privilege_for(const Frame& request) {
+    if (is_atomic(request)) return atomic_access;
+    return request.verb == Verb::read ? DAT_MEM_PRIV_REMOTE_READ_FLAG
+                                      : DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
+}
 
 // The target's half.
 class Granter {
@@ -35,6 +50,9 @@ class Placer {
 public:
     Placer(Side& own, Side& peers) noexcept : own_(own), peers_(peers) {}
 
+    bool has_grants() const noexcept {
+        return peers_.grants_used.load(std::memory_order_relaxed) != 0;
+    }
     Link::Reach reach(const Frame& request, Peer& peer, bool may_copy) const noexcept;
     // Whether the file for this request's grant is still to be read from the socket.
     bool awaits_file(const Frame& request) const noexcept;
@@ -42,6 +60,7 @@ public:
     void map(const RegionNotice& notice, int file) noexcept;
     Link::Placed place(const Frame& request, Spans local, uint32_t& offset, Peer& peer) noexcept;
 
+    // In short.hpp.
     bool place_short(const Frame& request, std::byte* local, const Peer& peer) noexcept;
 
 private:

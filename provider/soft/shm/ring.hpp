@@ -2,8 +2,6 @@
 // in one. Slots are never cleared, since each lap has new sequence numbers.
 #pragma once
 
-#include <optional>
-
 #include "provider/soft/context.hpp"
 #include "provider/soft/copy.hpp"
 #include "provider/soft/shm/segment.hpp"
@@ -39,26 +37,29 @@ public:
 
     Slot& slot() noexcept { return slots_[written_ % slot_count]; }
 
-    std::byte* claim_bulk(uint32_t size, uint64_t& offset) noexcept {
+    std::byte* bulk() const noexcept { return bulk_; }
+
+    // An offset in the bulk area.
+    uint32_t claim_bulk(uint32_t size) noexcept {
         // Light traffic stays in the first pages, so that an idle connection holds little memory.
         if (consumed_ == written_) bulk_used_ = bulk_freed_ = 0;
-        bulk_used_ += gap_before(size);
-        offset = bulk_used_ % bulk_size;
-        bulk_used_ += round_up(size, separation);
-        return bulk_ + offset;
+        const uint32_t start = bulk_used_ + gap_before(size);
+        bulk_used_ = start + round_up(size, separation);
+        return start % bulk_size;
     }
 
-    void publish() noexcept {
-        Slot& filled = slot();
-        bulk_marks_[written_ % slot_count] = bulk_used_;
-        // Pairs with the acquire in RingReader::peek().
-        filled.sequence.store(++written_, std::memory_order_release);
+    // `filled` is slot().
+    void publish(Slot& filled) noexcept {
+        const uint32_t index = written_++;
+        bulk_marks_[index % slot_count] = bulk_used_;
+        // Pairs with the acquire in RingReader::is_published().
+        filled.sequence.store(index + 1, std::memory_order_release);
         // In a stream, owning a line ahead of time hides the wait for it. In a ping-pong it would
         // only take the line that the reader is about to watch.
         constexpr uint32_t ahead = 6;
-        const uint32_t backlog = written_ - consumed_;
-        if (backlog > 2 && backlog + ahead < slot_count)
-            prefetch_for_write(&slots_[(written_ + ahead) % slot_count]);
+        const uint32_t backlog = index - consumed_;
+        if (backlog >= 2 && backlog < slot_count - ahead)
+            prefetch_for_write(&slots_[(index + ahead) % slot_count]);
     }
 
 private:
@@ -104,24 +105,27 @@ public:
     // The next slot, if it has been published. Safe without the lock.
     const Slot* peek() const noexcept {
         const uint32_t read = read_;
-        const Slot& slot = slots_[read % slot_count];
-        return slot.sequence.load(std::memory_order_acquire) == read + 1 ? &slot : nullptr;
+        return is_published(read) ? &slots_[read % slot_count] : nullptr;
     }
 
-    // Nothing if it does not lie within the bulk area.
-    std::optional<Bytes> payload(const Slot& slot, uint32_t length) const noexcept {
-        if (length <= inline_capacity) return Bytes(slot.body.data(), length);
+    // Null if it does not lie within the bulk area.
+    const std::byte* payload(const Slot& slot, uint32_t length) const noexcept {
+        if (length <= inline_capacity) [[likely]]
+            return slot.body.data();
         uint64_t offset = 0;
         std::memcpy(&offset, slot.body.data(), sizeof offset);
-        if (offset > bulk_size || length > bulk_size - offset) return std::nullopt;
-        return Bytes(bulk_ + offset, length);
+        // Keeps the compiler from reading it again.
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        if (offset > bulk_size || length > bulk_size - offset) return nullptr;
+        return bulk_ + offset;
     }
 
-    // The reader has a backlog, and will want these lines soon.
-    void read_ahead() const noexcept {
-        constexpr uint32_t ahead = 4;
-        __builtin_prefetch(&slots_[(read_ + ahead) % slot_count]);
+    // The next slot is part of a stream.
+    void keep_distance() noexcept {
+        if (batch_left_ == 0) [[unlikely]]
+            await_batch();
     }
+    bool is_in_batch() const noexcept { return batch_left_ != 0; }
 
     // Done with the slot and its payload. True if that has been published, which happens often
     // enough for a writer that has run out of room to get some.
@@ -129,6 +133,7 @@ public:
         constexpr uint32_t batch = bulk_size / 16;
         constexpr uint32_t per_slot = batch / (slot_count / 4);
         read_ += 1;
+        batch_left_ -= batch_left_ != 0 ? 1 : 0;
         unpublished_ += per_slot + payload_size;
         if (unpublished_ < batch) return false;
         unpublished_ = 0;
@@ -140,11 +145,17 @@ public:
     uint32_t consumed() const noexcept { return read_; }
 
 private:
+    bool is_published(uint32_t index) const noexcept {
+        return slots_[index % slot_count].sequence.load(std::memory_order_acquire) == index + 1;
+    }
+    void await_batch() noexcept;
+
     const Slot* slots_;
     const std::byte* bulk_;
     Side& own_;
     Relaxed<uint32_t> read_{0};
     uint32_t unpublished_ = 0;
+    uint32_t batch_left_ = 0;
 };
 
 }  // namespace dapple::soft::shm

@@ -12,7 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "provider/core/sys/basics.hpp"
+#include "provider/soft/link.hpp"
 
 namespace dapple::soft::shm {
 
@@ -39,29 +39,33 @@ inline constexpr uint8_t drained = 0x20;
 inline constexpr uint8_t streaming = 0x40;  // its writer is far ahead of what it knows to be read
 }  // namespace flag
 
-// One fragment or status.
-struct Record {
-    uint32_t consumed;  // slots that its writer has read of the opposite ring
-    uint32_t executed;
-    uint32_t credits;
-    uint32_t length;  // for a status, the credits wanted
-    uint32_t key;
-    uint32_t immediate;
-    uint8_t kind;
-    uint8_t flags;
-    uint16_t reserved;
-};
-
-// One cache line, so that a small message moves between cores in a single transfer.
+// One fragment or status. It is one cache line, so that a small message moves between cores in a
+// single transfer.
 struct alignas(cache_line) Slot {
     // The slot's number in the stream, from 1. Stored last; a reader watches nothing else.
     std::atomic<uint32_t> sequence;
-    Record record;
+    uint32_t consumed;  // slots that its writer has read of the opposite ring
+    Flow flow;
+    uint32_t length;  // for a status, the credits wanted
+    uint8_t kind;
+    uint8_t flags;
+    uint16_t reserved;
+    // A plain Send leaves these three as they were.
+    uint32_t key;
+    uint32_t immediate;
     uint64_t address;
     // A payload that fits; else its offset in the bulk area; or an atomic's operands.
     alignas(uint64_t) std::array<std::byte, inline_capacity> body;
 };
 static_assert(sizeof(Slot) == cache_line);
+
+// For a field that the peer can write, which the compiler must not fetch again after its check.
+template <typename T>
+T read_once(const T& field) noexcept {
+    T value;
+    __atomic_load(&field, &value, __ATOMIC_RELAXED);
+    return value;
+}
 
 namespace attention {
 inline constexpr uint32_t wake_for_input = 0x1;

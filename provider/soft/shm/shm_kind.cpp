@@ -8,7 +8,7 @@
 #include "dat/common/settings.hpp"
 #include "dat/common/status.hpp"
 #include "provider/soft/memory_file.hpp"
-#include "provider/soft/shm/shm_link.hpp"
+#include "provider/soft/shm/short.hpp"
 
 namespace dapple::soft::shm {
 namespace {

@@ -2,17 +2,13 @@
 
 #include <sys/epoll.h>
 
+#include "provider/soft/shm/short.hpp"
+
 namespace dapple::soft::shm {
 namespace {
 
 constexpr bool has_payload(Verb verb) {
     return verb == Verb::send || verb == Verb::write || verb == Verb::read_response;
-}
-
-constexpr uint8_t flags_of(const Frame& message, bool last) {
-    return (last ? flag::last : 0) | (message.solicited ? flag::solicited : 0) |
-           (message.invalidates ? flag::invalidates : 0) |
-           (message.with_immediate ? flag::with_immediate : 0);
 }
 
 // Both cores copy at once if a message goes in several pieces, and each piece costs a slot's
@@ -22,13 +18,6 @@ constexpr uint32_t piece_size(uint32_t total, uint32_t remaining) {
     constexpr uint32_t largest = 32 * 1024;
     const uint32_t piece = std::clamp(total / 4 / smallest * smallest, smallest, largest);
     return remaining < piece + piece / 2 ? remaining : piece;
-}
-
-// A reader on the writer's heels takes each line from it as it is being filled, which halves a
-// stream's rate. It does better to leave the ring alone for a moment and then read a batch.
-void let_writer_get_ahead() noexcept {
-    const Clock::time_point until = Clock::now() + std::chrono::microseconds(1);
-    while (Clock::now() < until) cpu_relax();
 }
 
 }  // namespace
@@ -48,7 +37,7 @@ void ShmLink::open(std::shared_ptr<Peer> peer, bool may_copy, const Path& path,
                    Bytes private_data) noexcept {
     peer_ = std::move(peer);
     may_copy_ = may_copy;
-    owner_.on_established(path, LinkTraits{}, private_data);
+    owner_.on_established(path, LinkTraits{.short_messages = true}, private_data);
 }
 
 void ShmLink::close(const Farewell& farewell) noexcept {
@@ -62,68 +51,11 @@ void ShmLink::close(const Farewell& farewell) noexcept {
 
 // ---- Output
 
-inline Slot& ShmLink::begin_record(uint8_t kind, uint8_t flags, Flow flow) noexcept {
-    Slot& slot = writer_.slot();
-    slot.record.consumed = reader_.consumed();
-    slot.record.executed = flow.executed;
-    slot.record.credits = flow.credits;
-    slot.record.kind = kind;
-    slot.record.flags = flags;
-    return slot;
-}
-
-inline void ShmLink::wake_if_asked(uint32_t reason, std::memory_order order) noexcept {
-    if ((peers_.attention.load(order) & reason) != 0) [[unlikely]]
-        wake(reason);
-}
-
 void ShmLink::wake(uint32_t reason) noexcept {
     if ((peers_.attention.fetch_and(~reason) & reason) == 0) return;
     // If the socket is full, the peer has wake-ups enough; if it is broken, that shows as input.
     send_message(socket_.get(), Message::wake_up);
     owner_.endpoint().counters.add(TrafficCounter::wakeups_sent);
-}
-
-// The body is ready beforehand, as the reader takes the line away between stores that are spread
-// out.
-[[gnu::always_inline]] inline void ShmLink::publish(const Frame& message, uint32_t offset,
-                                                    uint32_t length, bool last, const Body& body,
-                                                    Flow flow) noexcept {
-    const Frame fields = message;
-    const uint8_t pace = length <= short_size && writer_.is_streaming() ? flag::streaming : 0;
-    Slot& slot =
-        begin_record(static_cast<uint8_t>(fields.verb), flags_of(fields, last) | pace, flow);
-    slot.record.length = length;
-    slot.record.key = fields.key;
-    slot.record.immediate = fields.immediate;
-    slot.address = fields.address + offset;
-    for (size_t word = 0; word < body.size(); ++word) {
-        std::memcpy(&slot.body[word * sizeof(uint64_t)], &body[word], sizeof(uint64_t));
-    }
-    writer_.publish();
-    spoke_ = true;
-    // Without a fence this may miss a peer that is just falling asleep; flush() does not.
-    wake_if_asked(attention::wake_for_input, std::memory_order_relaxed);
-}
-
-bool ShmLink::push_short(const Frame& message, const std::byte* payload, Flow flow) noexcept {
-    const uint32_t length = message.length;
-    if (!writer_.has_room(length > inline_capacity ? length : 0)) [[unlikely]]
-        return false;
-    if (length == sizeof(uint64_t)) {
-        uint64_t word = 0;
-        std::memcpy(&word, payload, sizeof word);
-        publish(message, 0, length, true, {word}, flow);
-        return true;
-    }
-    Body body{};
-    if (length <= inline_capacity) {
-        std::memcpy(body.data(), payload, length);
-    } else {
-        copy_bytes(writer_.claim_bulk(length, body[0]), payload, length);
-    }
-    publish(message, 0, length, true, body, flow);
-    return true;
 }
 
 bool ShmLink::push(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept {
@@ -132,15 +64,15 @@ bool ShmLink::push(const Frame& message, Spans payload, uint32_t& offset, Flow f
         return push_bulk(message, payload, offset, flow);
     if (!writer_.has_room(room_wanted_ = 0)) [[unlikely]]
         return false;
-    Body body{message.operand, message.swap};
+    Slot& slot = writer_.slot();
     if (carries) {
-        auto* next = reinterpret_cast<std::byte*>(body.data());
-        for_each_piece(payload, 0, message.length, [&](const std::byte* piece, size_t size) {
-            next = std::copy_n(piece, size, next);
-        });
-        offset = message.length;
+        gather(slot.body.data(), payload, 0, offset = message.length);
+    } else {
+        const std::array operands{message.operand, message.swap};
+        std::memcpy(slot.body.data(), operands.data(), sizeof operands);
     }
-    publish(message, 0, message.length, true, body, flow);
+    const uint8_t pace = writer_.is_streaming() ? flag::streaming : 0;
+    publish(slot, message, 0, message.length, flags_of(message, true) | pace, flow);
     return true;
 }
 
@@ -148,10 +80,12 @@ bool ShmLink::push_bulk(const Frame& message, Spans payload, uint32_t& offset, F
     for (const uint32_t start = offset; offset - start < bulk_size;) {
         const uint32_t size = piece_size(message.length, message.length - offset);
         if (!writer_.has_room(room_wanted_ = size)) return false;
-        Body body{};
-        gather(writer_.claim_bulk(size, body[0]), payload, offset, size);
+        const uint64_t place = writer_.claim_bulk(size);
+        gather(writer_.bulk() + place, payload, offset, size);
         const bool last = offset + size == message.length;
-        publish(message, offset, size, last, body, flow);
+        Slot& slot = writer_.slot();
+        std::memcpy(slot.body.data(), &place, sizeof place);
+        publish(slot, message, offset, size, flags_of(message, last), flow);
         offset += size;
         if (last) return true;
     }
@@ -162,8 +96,9 @@ bool ShmLink::push_status(Flow flow, Signal signal) noexcept {
     if (!writer_.has_room(0)) return false;
     const uint8_t flags =
         (signal.closing ? flag::closing : 0) | (signal.drained ? flag::drained : 0);
-    begin_record(status_kind, flags, flow).record.length = signal.wanted;
-    writer_.publish();
+    Slot& slot = writer_.slot();
+    slot.length = signal.wanted;
+    publish(slot, status_kind, flags, flow);
     return true;
 }
 
@@ -189,19 +124,11 @@ bool ShmLink::receive() noexcept {
                 report_end();
             break;
         }
-        if (records != 0) {
-            reader_.read_ahead();
-        } else if (!answered && last_batch_ < most_records &&
-                   (slot->record.flags & flag::streaming) != 0) {
-            let_writer_get_ahead();
-        }
         uint32_t payload_size = 0;
         if (!deliver(*slot, payload_size)) [[unlikely]]
             return true;
         bytes += payload_size;
-        if (reader_.consume(payload_size)) {
-            wake_if_asked(attention::wake_for_room, std::memory_order_seq_cst);
-        }
+        consume(payload_size);
     }
     last_batch_ = records;
     return records != 0;
@@ -209,34 +136,34 @@ bool ShmLink::receive() noexcept {
 
 [[gnu::always_inline]] inline bool ShmLink::deliver(const Slot& slot,
                                                     uint32_t& payload_size) noexcept {
-    const Record record = slot.record;
-    Frame frame{.verb = static_cast<Verb>(record.kind),
-                .last = (record.flags & flag::last) != 0,
-                .solicited = (record.flags & flag::solicited) != 0,
-                .invalidates = (record.flags & flag::invalidates) != 0,
-                .with_immediate = (record.flags & flag::with_immediate) != 0,
-                .length = record.length,
-                .key = record.key,
-                .immediate = record.immediate,
-                .address = slot.address};
-    // Keeps the compiler from reading the shared fields a second time.
-    std::atomic_signal_fence(std::memory_order_seq_cst);
+    const uint8_t kind = read_once(slot.kind);
+    const uint8_t flags = read_once(slot.flags);
+    Frame frame{.verb = static_cast<Verb>(kind),
+                .last = (flags & flag::last) != 0,
+                .solicited = (flags & flag::solicited) != 0,
+                .invalidates = (flags & flag::invalidates) != 0,
+                .with_immediate = (flags & flag::with_immediate) != 0,
+                .length = read_once(slot.length),
+                .key = read_once(slot.key),
+                .immediate = read_once(slot.immediate),
+                .address = read_once(slot.address)};
+    if ((flags & flag::streaming) != 0) reader_.keep_distance();
 
-    writer_.note_consumed(record.consumed);
-    const Flow flow{record.executed, record.credits};
+    writer_.note_consumed(read_once(slot.consumed));
+    const Flow flow = read_once(slot.flow);
     if (flow != peer_flow_ && !owner_.on_flow(peer_flow_ = flow)) [[unlikely]]
         return false;
 
     if (has_payload(frame.verb)) [[likely]] {
-        const std::optional<Bytes> payload = reader_.payload(slot, frame.length);
-        if (!payload) [[unlikely]]
+        const std::byte* const payload = reader_.payload(slot, frame.length);
+        if (payload == nullptr) [[unlikely]]
             return reject_record();
         payload_size = frame.length;
-        return owner_.on_frame(frame, 0, *payload);
+        return owner_.on_frame(frame, 0, {payload, frame.length});
     }
-    if (record.kind == status_kind) {
-        return owner_.on_signal({record.length, (record.flags & flag::closing) != 0,
-                                 (record.flags & flag::drained) != 0});
+    if (kind == status_kind) {
+        return owner_.on_signal(
+            {frame.length, (flags & flag::closing) != 0, (flags & flag::drained) != 0});
     }
     if (frame.verb > Verb::atomic_response || frame.verb == Verb::immediate) return reject_record();
     std::memcpy(&frame.operand, slot.body.data(), sizeof frame.operand);
@@ -289,10 +216,6 @@ void ShmLink::disarm() noexcept {
 
 // ---- Direct placement
 
-Link::Reach ShmLink::reach(const Frame& request) const noexcept {
-    return placer_.reach(request, *peer_, may_copy_);
-}
-
 Link::Placed ShmLink::place(const Frame& request, Spans local, uint32_t& offset) noexcept {
     room_wanted_ = 0;
     if (placer_.awaits_file(request)) [[unlikely]] {
@@ -304,10 +227,6 @@ Link::Placed ShmLink::place(const Frame& request, Spans local, uint32_t& offset)
         return Placed::no;
     }
     return placer_.place(request, local, offset, *peer_);
-}
-
-bool ShmLink::place_short(const Frame& request, std::byte* local) noexcept {
-    return placer_.place_short(request, local, *peer_);
 }
 
 void ShmLink::grant(const Grant& grant) noexcept { granter_.grant(grant, socket_.get()); }

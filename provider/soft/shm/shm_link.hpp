@@ -16,12 +16,16 @@ public:
     void close(const Farewell& farewell) noexcept override;
 
     bool push(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept override;
-    bool push_short(const Frame& message, const std::byte* payload, Flow flow) noexcept override;
+    bool push_short(const Frame& message, const std::byte* payload, Flow flow) noexcept final;
     bool push_status(Flow flow, Signal signal) noexcept override;
     bool flush() noexcept override;
 
-    bool may_have_input() const noexcept override { return reader_.peek() != nullptr; }
+    bool may_have_input() const noexcept final { return reader_.peek() != nullptr; }
     bool receive() noexcept override;
+    // A cheaper receive(), of Sends and Writes in one piece: one, or a stream's batch. Either
+    // handler may decline, and the record then stays.
+    template <typename OnFlow, typename OnFrame>
+    bool receive_short(OnFlow&& on_flow, OnFrame&& on_frame) noexcept;
 
     int descriptor() const noexcept override { return socket_.get(); }
     uint32_t events(bool blocked) const noexcept override;
@@ -29,9 +33,9 @@ public:
     bool arm(bool blocked) noexcept override;
     void disarm() noexcept override;
 
-    Reach reach(const Frame& request) const noexcept override;
+    Reach reach(const Frame& request) const noexcept final;
     Placed place(const Frame& request, Spans local, uint32_t& offset) noexcept override;
-    bool place_short(const Frame& request, std::byte* local) noexcept override;
+    bool place_short(const Frame& request, std::byte* local) noexcept final;
     void grant(const Grant& grant) noexcept override;
     bool revoke(uint32_t key) noexcept override;
 
@@ -48,15 +52,17 @@ protected:
 
 private:
     Segment& segment() const noexcept { return *reinterpret_cast<Segment*>(mapping_.data()); }
-    using Body = std::array<uint64_t, inline_capacity / sizeof(uint64_t)>;
 
-    Slot& begin_record(uint8_t kind, uint8_t flags, Flow flow) noexcept;
-    void publish(const Frame& message, uint32_t offset, uint32_t length, bool last,
-                 const Body& body, Flow flow) noexcept;
+    void publish(Slot& slot, uint8_t kind, uint8_t flags, Flow flow) noexcept;
+    void publish(Slot& slot, const Frame& message, uint32_t offset, uint32_t length, uint8_t flags,
+                 Flow flow) noexcept;
+    void consume(uint32_t payload_size) noexcept;
     bool push_bulk(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept;
     void wake_if_asked(uint32_t reason, std::memory_order order) noexcept;
     [[gnu::cold]] void wake(uint32_t reason) noexcept;
     bool deliver(const Slot& slot, uint32_t& payload_size) noexcept;
+    template <typename OnFlow, typename OnFrame>
+    bool deliver_short(const Slot& slot, OnFlow& on_flow, OnFrame& on_frame) noexcept;
     [[gnu::cold]] bool reject_record() noexcept;
     void drain_socket(int most_messages) noexcept;
     [[gnu::cold]] void report_end() noexcept;

@@ -1,0 +1,146 @@
+// The link's part in the express path. Inline, to be compiled into the provider's calls.
+#pragma once
+
+#include "provider/soft/shm/shm_link.hpp"
+
+namespace dapple::soft::shm {
+
+constexpr uint8_t flags_of(const Frame& message, bool last) {
+    return (last ? flag::last : 0) | (message.solicited ? flag::solicited : 0) |
+           (message.invalidates ? flag::invalidates : 0) |
+           (message.with_immediate ? flag::with_immediate : 0);
+}
+
+inline void ShmLink::wake_if_asked(uint32_t reason, std::memory_order order) noexcept {
+    if ((peers_.attention.load(order) & reason) != 0) [[unlikely]]
+        wake(reason);
+}
+
+// Ends the record in the writer's slot. Its stores should come close together, as a reader that
+// is waiting takes the line away between them.
+inline void ShmLink::publish(Slot& slot, uint8_t kind, uint8_t flags, Flow flow) noexcept {
+    slot.consumed = reader_.consumed();
+    slot.flow = flow;
+    slot.kind = kind;
+    slot.flags = flags;
+    writer_.publish(slot);
+}
+
+inline void ShmLink::publish(Slot& slot, const Frame& message, uint32_t offset, uint32_t length,
+                             uint8_t flags, Flow flow) noexcept {
+    slot.length = length;
+    if (message.verb != Verb::send || message.invalidates) {
+        slot.key = message.key;
+        slot.immediate = message.immediate;
+        slot.address = message.address + offset;
+    }
+    publish(slot, static_cast<uint8_t>(message.verb), flags, flow);
+    spoke_ = true;
+    // Without a fence this may miss a peer that is just falling asleep; flush() does not.
+    wake_if_asked(attention::wake_for_input, std::memory_order_relaxed);
+}
+
+inline bool ShmLink::push_short(const Frame& message, const std::byte* payload,
+                                Flow flow) noexcept {
+    const uint32_t length = message.length;
+    if (!writer_.has_room(length > inline_capacity ? length : 0)) [[unlikely]]
+        return false;
+    const uint8_t flags = flags_of(message, true) | (writer_.is_streaming() ? flag::streaming : 0);
+    Slot& slot = writer_.slot();
+    if (length <= inline_capacity) [[likely]] {
+        copy_small(slot.body.data(), payload, length);
+    } else {
+        const uint64_t offset = writer_.claim_bulk(length);
+        copy_bytes(writer_.bulk() + offset, payload, length);
+        std::memcpy(slot.body.data(), &offset, sizeof offset);
+    }
+    publish(slot, message, 0, length, flags, flow);
+    return true;
+}
+
+inline bool ShmLink::place_short(const Frame& request, std::byte* local) noexcept {
+    return placer_.place_short(request, local, *peer_);
+}
+
+inline Link::Reach ShmLink::reach(const Frame& request) const noexcept {
+    return placer_.has_grants() ? placer_.reach(request, *peer_, may_copy_) : Reach::none;
+}
+
+inline void ShmLink::consume(uint32_t payload_size) noexcept {
+    if (reader_.consume(payload_size)) [[unlikely]]
+        wake_if_asked(attention::wake_for_room, std::memory_order_seq_cst);
+}
+
+template <typename OnFlow, typename OnFrame>
+bool ShmLink::receive_short(OnFlow&& on_flow, OnFrame&& on_frame) noexcept {
+    bool any = false;
+    do {
+        const Slot* const slot = reader_.peek();
+        if (slot == nullptr || !deliver_short(*slot, on_flow, on_frame)) break;
+        any = true;
+    } while (reader_.is_in_batch());
+    return any;
+}
+
+template <typename OnFlow, typename OnFrame>
+bool ShmLink::deliver_short(const Slot& slot, OnFlow& on_flow, OnFrame& on_frame) noexcept {
+    const uint8_t flags = read_once(slot.flags);
+    if ((flags & flag::streaming) != 0) reader_.keep_distance();
+    writer_.note_consumed(read_once(slot.consumed));
+    const Flow flow = read_once(slot.flow);
+    if (flow != peer_flow_ && !on_flow(peer_flow_ = flow)) [[unlikely]]
+        return false;
+
+    const uint32_t length = read_once(slot.length);
+    if ((flags & (flag::last | flag::invalidates)) != flag::last || length > short_size)
+        [[unlikely]]
+        return false;
+    const std::byte* const payload = reader_.payload(slot, length);
+    if (payload == nullptr) [[unlikely]]
+        return false;
+    const auto verb = static_cast<Verb>(read_once(slot.kind));
+    const bool solicited = (flags & flag::solicited) != 0;
+    const bool taken =
+        verb == Verb::send
+            ? on_frame({.verb = Verb::send, .solicited = solicited, .length = length},
+                       {payload, length})
+            : verb == Verb::write &&
+                  on_frame({.verb = Verb::write,
+                            .solicited = solicited,
+                            .with_immediate = (flags & flag::with_immediate) != 0,
+                            .length = length,
+                            .key = read_once(slot.key),
+                            .immediate = read_once(slot.immediate),
+                            .address = read_once(slot.address)},
+                           {payload, length});
+    if (taken) [[likely]]
+        consume(length);
+    return taken;
+}
+
+inline bool Placer::place_short(const Frame& request, std::byte* local, const Peer& peer) noexcept {
+    const uint64_t offset = request.address - recent_.address;
+    if (request.key != recent_.key || (recent_.privileges & privilege_for(request)) == 0 ||
+        offset > recent_.length || request.length > recent_.length - offset ||
+        !peer.is_surely_alive()) {
+        return false;
+    }
+    std::byte* const remote = recent_.memory + offset;
+    if (is_atomic(request) && reinterpret_cast<uintptr_t>(remote) % sizeof(uint64_t) != 0)
+        return false;
+
+    own_.access = request.key | mapped_access;
+    const bool granted = *recent_.granted_key == request.key;
+    if (granted && request.verb == Verb::write) {
+        copy_final(remote, local, request.length);
+    } else if (granted && request.verb == Verb::read) {
+        copy_final(local, remote, request.length);
+    } else if (granted) {
+        const uint64_t old = apply_atomic(request, remote);
+        store_tail(local, reinterpret_cast<const std::byte*>(&old), sizeof old);
+    }
+    own_.access.store(0, std::memory_order_release);
+    return granted;
+}
+
+}  // namespace dapple::soft::shm
