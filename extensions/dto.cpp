@@ -39,14 +39,16 @@ void describe_completion(const Cookie& cookie, DAT_EVENT& event) noexcept {
         event.event_data.dto_completion_event_data.transfered_length += routing_header_size;
     }
 
-    DAT_IB_EXTENSION_EVENT_DATA data;
-    std::memset(&data, 0, sizeof data);
-    data.type = typing.type;
+    // Field by field: a structure built on the stack would be read back before it is stored.
+    using Data = DAT_IB_EXTENSION_EVENT_DATA;
+    static_assert(sizeof(Data) == sizeof event.event_extension_data);
+    const auto put = [&](size_t offset, auto value) {
+        std::memcpy(reinterpret_cast<std::byte*>(event.event_extension_data) + offset, &value, sizeof value);
+    };
+    put(offsetof(Data, type), typing.type);
     // As in uDAPL 2.1.10, this repeats the DTO's status.
-    data.status = static_cast<DAT_IB_STATUS>(cookie.status);
-    data.val.immed.data = typing.has_immediate ? cookie.immediate : 0;
-    static_assert(sizeof data == sizeof event.event_extension_data);
-    std::memcpy(event.event_extension_data, &data, sizeof data);
+    put(offsetof(Data, status), static_cast<DAT_IB_STATUS>(cookie.status));
+    if (typing.has_immediate) put(offsetof(Data, val.immed.data), cookie.immediate);
 }
 
 }  // namespace dapple::ib

@@ -32,7 +32,8 @@ public:
 };
 
 struct Extension {
-    // Finishes the event for a cookie whose opcode is not standard. Its DTO data is filled in.
+    // Finishes the event for a cookie whose opcode is not standard. Its DTO data is filled in,
+    // and the rest is zero.
     void (*describe)(const Cookie& cookie, DAT_EVENT& event) noexcept;
     // Says what a transport's capabilities allow.
     void (*advertise)(const Capabilities& capabilities, DAT_IA_ATTR& adapter, NamedValues& named);

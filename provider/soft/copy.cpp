@@ -53,6 +53,12 @@ void copy_bulk(std::byte* to, const std::byte* from, size_t size) noexcept {
     std::memcpy(to, from, size);
 }
 
+void copy_direct(std::byte* to, const std::byte* from, size_t size) noexcept {
+    const uintptr_t distance = reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from);
+    if (distance % cache_line != 0) return copy_bytes(to, from, size);
+    std::memcpy(to, from, size);
+}
+
 void store_unaligned_tail(std::byte* to, const std::byte* from, size_t size) noexcept {
     while (store_if_fits<uint32_t>(to, from, size) || store_if_fits<uint16_t>(to, from, size) ||
            store_if_fits<uint8_t>(to, from, size)) {

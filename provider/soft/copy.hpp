@@ -14,6 +14,10 @@ namespace dapple::soft {
 // speed between a ring that another core holds and a buffer of different alignment.
 void copy_bulk(std::byte* to, const std::byte* from, size_t size) noexcept;
 
+// Between two consumers' buffers, where no other core holds the lines. There `rep movsb` wins,
+// as it need not read what it overwrites, but only if both are aligned alike.
+void copy_direct(std::byte* to, const std::byte* from, size_t size) noexcept;
+
 // From 1 to 24 bytes, in moves that may overlap.
 inline void copy_small(std::byte* to, const std::byte* from, size_t size) noexcept {
     const auto move = [&](size_t offset, size_t width) {

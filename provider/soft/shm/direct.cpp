@@ -39,7 +39,10 @@ void move_mapped(const Frame& request, Spans local, uint32_t offset, uint32_t si
     } else {
         const uint32_t tail = last ? std::min(size, tail_size) : 0;
         const uint32_t tail_offset = offset + size - tail;
-        gather(remote + offset, local, offset, size - tail);
+        std::byte* next = remote + offset;
+        for_each_piece(local, offset, size - tail, [&](const std::byte* piece, size_t length) {
+            copy_direct(std::exchange(next, next + length), piece, length);
+        });
         std::array<std::byte, tail_size> end;
         gather(end.data(), local, tail_offset, tail);
         store_tail(remote + tail_offset, end.data(), tail);
