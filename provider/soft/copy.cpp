@@ -27,6 +27,19 @@ constexpr size_t avx2_step = 4 * sizeof(__m256i);
 [[gnu::target("avx2")]] void copy_avx2(std::byte* to, const std::byte* from, size_t size) noexcept {
     size_t offset = -reinterpret_cast<uintptr_t>(to) % cache_line;
     if (offset != 0) move_step(to, from);
+    // The processor's prefetcher follows one stream in a page, and too few lines of it to hide the
+    // way from another core.
+    constexpr size_t streams = 4;
+    if (size >= 8 * 1024) {
+        const size_t part = (size - offset) / streams / avx2_step * avx2_step;
+        for (size_t done = 0; done != part; done += avx2_step) {
+            for (size_t stream = 0; stream < streams; ++stream) {
+                const size_t at = offset + stream * part + done;
+                move_step(to + at, from + at);
+            }
+        }
+        offset += streams * part;
+    }
     for (; offset + avx2_step <= size; offset += avx2_step) move_step(to + offset, from + offset);
     if (offset != size) move_step(to + size - avx2_step, from + size - avx2_step);
 }

@@ -108,6 +108,12 @@ public:
         return is_published(read) ? &slots_[read % slot_count] : nullptr;
     }
 
+    // A ping-pong's payloads all begin the bulk area. Asking for that line while waiting spares a
+    // second miss after the slot's.
+    void expect_payload() const noexcept {
+        if (last_was_bulk_) __builtin_prefetch(bulk_);
+    }
+
     // Null if it does not lie within the bulk area.
     const std::byte* payload(const Slot& slot, uint32_t length) const noexcept {
         if (length <= inline_capacity) [[likely]]
@@ -133,6 +139,7 @@ public:
         constexpr uint32_t batch = bulk_size / 16;
         constexpr uint32_t per_slot = batch / (slot_count / 4);
         read_ += 1;
+        last_was_bulk_ = payload_size > inline_capacity;
         batch_left_ -= batch_left_ != 0 ? 1 : 0;
         unpublished_ += per_slot + payload_size;
         if (unpublished_ < batch) return false;
@@ -156,6 +163,7 @@ private:
     Relaxed<uint32_t> read_{0};
     uint32_t unpublished_ = 0;
     uint32_t batch_left_ = 0;
+    Relaxed<bool> last_was_bulk_{false};
 };
 
 }  // namespace dapple::soft::shm

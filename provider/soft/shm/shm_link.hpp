@@ -20,7 +20,10 @@ public:
     bool push_status(Flow flow, Signal signal) noexcept override;
     bool flush() noexcept override;
 
-    bool may_have_input() const noexcept final { return reader_.peek() != nullptr; }
+    bool may_have_input() const noexcept final {
+        reader_.expect_payload();
+        return reader_.peek() != nullptr;
+    }
     bool receive() noexcept override;
     // A cheaper receive(), of Sends and Writes in one piece: one, or a stream's batch. Either
     // handler may decline, and the record then stays.
