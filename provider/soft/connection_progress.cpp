@@ -30,6 +30,8 @@ void Connection::on_timer() noexcept {
 void Connection::serve() noexcept {
     constexpr int most_rounds = 8;
     const uint32_t executed = context_.flow.executed;
+    // Judged beforehand, since the work may keep a consumer from its processor.
+    const bool attended = is_attended(Clock::now());
     bool arrived = false;
     for (int round = 0; round < most_rounds && is_open(); ++round) {
         const bool more = link_->receive();
@@ -43,7 +45,7 @@ void Connection::serve() noexcept {
     if (arrived) {
         traffic_ += 1;
         join_sources();
-        if (context_.flow.executed != executed && !is_attended(Clock::now())) lease_.forfeit();
+        if (context_.flow.executed != executed && !attended) lease_.forfeit();
     }
     // The thread may have taken the wake-up that was meant for a sleeper.
     if (sleepers_ != 0 && lease_.held()) end_lease(false);

@@ -93,9 +93,10 @@ bool Connection::poll(EventQueue& held, bool look_for_input) noexcept {
         } else {
             conclude(idle_polls_ == patience ? Haste::none : Haste::hold_status);
         }
-        if (arrived) {
-            traffic_ += 1;
-            if (!lease_.held()) earn_lease(Lease::per_arrival);
+        if (arrived) traffic_ += 1;
+        if (!lease_.held()) {
+            const auto moved = static_cast<uint32_t>(context_.bytes_moved - moved_before);
+            earn_lease((arrived ? Lease::per_arrival : 0) + moved / Lease::bytes_per_point);
         }
         context_.held = nullptr;
     }

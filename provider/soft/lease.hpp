@@ -20,6 +20,7 @@ public:
     static constexpr uint32_t per_streamed_post = 16;
     static constexpr uint32_t per_arrival = 64;
     static constexpr uint32_t per_sleep = 256;
+    static constexpr uint32_t bytes_per_point = 512;
 
     // Each of those takes about this much longer over a socket, and the wait should not.
     static constexpr uint32_t socket_factor = 8;
