@@ -14,7 +14,7 @@ constexpr uint32_t shortest_foreign_fpdu = 128;
 constexpr uint32_t longest_foreign_fpdu = 64768;
 
 // Up to here, copying a payload costs less than the system call that it may then share.
-constexpr uint32_t longest_copy = 8192;
+constexpr uint32_t longest_copy = 16 * 1024;
 // What one push() may send. Sums are taken before the socket says how much it wants, so a batch
 // with CRCs is smaller.
 constexpr uint32_t batch_bytes = 1024 * 1024;
