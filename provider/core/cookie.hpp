@@ -56,7 +56,7 @@ struct Cookie : Notice {
     uint32_t length;     // the posted total; for a completed receive, what arrived
     uint32_t immediate;  // or the key that a Send invalidates
     DAT_CONTEXT context;
-    DAT_HANDLE subject;  // the handle that the event names: set at completion, but for a bind
+    DAT_HANDLE subject;  // what the event names: a bind's RMR, or the endpoint that completed it
     CookiePool* pool;
 
     void prepare(Opcode kind_of_work, int completion_flags, bool notifying, uint32_t total,

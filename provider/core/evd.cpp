@@ -58,7 +58,7 @@ DAT_RETURN Evd::dequeue_any(DAT_EVENT& event) noexcept {
         return DAT_SUCCESS;
     }
     counters.add(DispatcherCounter::dequeues_empty);
-    const DAT_RETURN code = takes(DAT_EVD_DTO_FLAG) ? express_empty_code : error(DAT_QUEUE_EMPTY);
+    const DAT_RETURN code = takes(DAT_EVD_DTO_FLAG) ? transfers_empty_code : error(DAT_QUEUE_EMPTY);
     guard.unlock();
     return yield ? yield_and_return(code) : code;
 }
@@ -140,9 +140,8 @@ void Evd::post_software(const DAT_EVENT& event) {
 
 void Evd::resize(DAT_COUNT length) {
     const uint32_t wanted = checked_length(ia(), length);
+    pump([this] { absorb(); });
     const std::lock_guard guard(lock());
-    absorb();
-    update_cno();
     // The queue may hold more than its length, and growing must work then too.
     require(wanted >= length_ || wanted >= size(), error(DAT_INVALID_STATE));
     length_ = wanted;

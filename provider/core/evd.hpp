@@ -88,7 +88,7 @@ private:
     DAT_RETURN wait_code(DAT_RETURN_TYPE code) const noexcept;
 
     // As in uDAPL 2.1.10, an EVD for transfers leaves out the error class.
-    static constexpr DAT_RETURN express_empty_code = bare(DAT_QUEUE_EMPTY);
+    static constexpr DAT_RETURN transfers_empty_code = bare(DAT_QUEUE_EMPTY);
 
     const DAT_EVD_FLAGS flags_;
     Relaxed<uint32_t> length_;

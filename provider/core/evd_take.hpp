@@ -91,8 +91,8 @@ DAT_RETURN Evd::poll_and_leave(DAT_EVENT& event) noexcept {
     counters.add(DispatcherCounter::dequeues_empty);
     lock().leave();
     if (advice == CompletionSource::Advice::yield) [[unlikely]]
-        return yield_and_return(express_empty_code);
-    return express_empty_code;
+        return yield_and_return(transfers_empty_code);
+    return transfers_empty_code;
 }
 
 inline DAT_RETURN Evd::take_and_leave(DAT_EVENT& event) noexcept {

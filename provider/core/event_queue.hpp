@@ -39,10 +39,13 @@ public:
     // favourite. It never waits, so the order of locks does not bind it.
     void offer(Notice& notice) noexcept {
         if (lock_.enter()) [[likely]] {
-            const bool unheeded = !attention_.load(std::memory_order_relaxed);
-            if (unheeded) append(notice);
+            // A dequeue polls only if the list is empty, so now and then one must find it so.
+            constexpr uint8_t offers_per_poll = 16;
+            const bool directly =
+                ++offers_ % offers_per_poll != 0 && !attention_.load(std::memory_order_relaxed);
+            if (directly) append(notice);
             lock_.leave();
-            if (unheeded) return;
+            if (directly) return;
         }
         push(notice);
     }
@@ -98,6 +101,7 @@ private:
 
     BiasedLock lock_;
     Relaxed<uint32_t> size_{0};  // a CNO reads it without the lock
+    uint8_t offers_ = 0;
     uint64_t notifications_ = 0;
     Fifo<Notice> ready_;
     std::unique_ptr<CompletionSource> source_;

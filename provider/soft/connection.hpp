@@ -168,6 +168,7 @@ private:
     bool link_closed_ = false;
     bool blocked_ = false;  // output is waiting for room, or for its next turn
     bool answers_next_ = false;
+    bool has_slept_ = false;
     uint8_t idle_polls_ = 0;
     uint8_t sleepers_ = 0;
     Lease lease_;

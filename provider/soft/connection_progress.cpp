@@ -102,12 +102,11 @@ void Connection::end_lease(bool work_was_left) noexcept {
 void Connection::review_lease(Clock::time_point now) noexcept {
     // Without the lock, so that its consumer stays the favourite.
     if (is_open() && lease_.held() && is_attended(now) && !wants_thread()) return lease_.renew();
-    const std::unique_lock guard(endpoint().lock, std::try_to_lock);
-    if (!guard) return;  // its consumer is at work
+    const std::lock_guard guard(endpoint().lock);
     if (is_open() && lease_.held()) {
-        if (is_attended(now) && !wants_thread()) return;  // earned since the look above
+        if (is_attended(now) && !wants_thread()) return;  // it has come back since the look above
         const bool arrived = link_->receive();
-        const bool work_was_left = arrived || has_output_;
+        const bool work_was_left = arrived || blocked_ || context_.unflushed || owes_status();
         transmit();
         end_lease(work_was_left && sleepers_ == 0);
     }
@@ -125,7 +124,9 @@ void Connection::settle_debts() noexcept {
 void Connection::credit_polls(uint32_t polls) noexcept {
     if (lease_.held()) return;
     const std::unique_lock guard(endpoint().lock, std::try_to_lock);
-    if (guard) earn_lease(polls * Lease::per_poll);
+    // The spin before each of an idle program's waits must not start the warden (guarantee 9).
+    if (guard && !(has_slept_ && traffic_ == traffic_at_sleep_))
+        earn_lease(polls * Lease::per_poll);
 }
 
 void Connection::dismiss(Source::Place& place) noexcept {
@@ -138,6 +139,7 @@ void Connection::dismiss(Source::Place& place) noexcept {
 
 bool Connection::begin_sleep(EventQueue& held, Source::Place& place, pollfd* descriptor) noexcept {
     const std::lock_guard guard(endpoint().lock);
+    has_slept_ = true;
     if (std::exchange(traffic_at_sleep_, traffic_) != traffic_) earn_lease(Lease::per_sleep);
     if (!is_open() || !lease_.held()) return false;
 

@@ -164,6 +164,7 @@ CompletionSource::Advice Source::poll_as() noexcept {
         } else if (link->may_have_input()) {
             if (connection.express_input(*link, queue_)) [[likely]] {
                 productive_ = true;
+                polls_until_housekeeping_ -= arrival_weight;
             } else {
                 visit(connection, true);
             }

@@ -118,7 +118,7 @@ struct LinkTraits {
     // Input shows on the descriptor, so looking for it costs a system call, and output is worth
     // holding back to share one.
     bool socket_bound = false;
-    // It has push_short(), place_short() and receive_short(), for express.hpp.
+    // It is of the class that provider.cpp gives to Shortcuts (express.hpp), and no other may be.
     bool short_messages = false;
 };
 

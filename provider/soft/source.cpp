@@ -21,7 +21,11 @@ constexpr size_t few = 2;
 CompletionSource::Advice Source::poll() noexcept { return poll_as<Link>(); }
 
 void Source::visit(Connection& connection, bool input) noexcept {
-    if ((!input && !connection.has_output()) || !connection.poll(queue_, input)) return;
+    if (!input && !connection.has_output()) return;
+    visiting_ = true;
+    const bool productive = connection.poll(queue_, input);
+    visiting_ = false;
+    if (!productive) return;
     productive_ = true;
     polls_until_housekeeping_ = -1;  // that may have taken long
 }
@@ -120,6 +124,7 @@ void Source::sweep() noexcept {
 }
 
 bool Source::is_attended(Clock::time_point now, bool sleeping) const noexcept {
+    if (visiting_) return true;
     // A long sleeper gives up its leases, so that an idle process has no timer running.
     return now - last_seen_.get() < (sleeping ? Clock::duration(4ms) : Clock::duration(200us));
 }

@@ -35,7 +35,7 @@ public:
 
     EventQueue& queue() const noexcept { return queue_; }
     bool has_cno() const noexcept { return has_cno_; }
-    // Whether its consumer has only just polled, or has only just gone to sleep.
+    // Whether its consumer is polling, has only just polled, or has only just gone to sleep.
     bool is_attended(Clock::time_point now, bool sleeping) const noexcept;
 
     // Under the endpoint's lock.
@@ -59,6 +59,7 @@ private:
     int32_t housekeeping_interval_ = 1;
     uint32_t polls_ = 0;
     bool productive_ = false;  // since the last housekeeping
+    Relaxed<bool> visiting_{false};
     Relaxed<bool> has_cno_{false};
     Relaxed<Clock::time_point> last_seen_;
     Clock::time_point last_sweep_;
@@ -67,6 +68,8 @@ private:
     Clock::duration yield_after_ = longest_yield_wait;
     bool yielded_ = false;
 
+    // In polls. The consumer may spend long on each arrival.
+    static constexpr int32_t arrival_weight = 8;
     static constexpr Clock::duration longest_yield_wait = std::chrono::microseconds(200);
 };
 

@@ -13,6 +13,7 @@ from verbs import verbs_costs
 
 KIB, MIB = 1 << 10, 1 << 20
 ALLOCATOR = ("-M", "allocator")
+BULK_LIMITS = {"shm": {"memcpy": "memcpy", "bare ring": "ring"}, "tcp": {"raw socket": "stream"}}
 # At ten times the count, each object may cost this much more and the whole still be called linear.
 LINEAR = 1.5
 
@@ -57,8 +58,8 @@ def bandwidth(link: str, size: int, target: float, bench: Bench) -> Iterator[Fig
     """ucx_perftest puts only into memory that UCX allocated, so writes meet its messages too."""
     run = bench.run
     rivals = {"UCX": gigabytes(size, ucx_messages(run, link, "bw", size))}
-    copies = link == "shm" and size == MIB
-    context = {"memcpy": gigabytes(MIB, run.limit("memcpy"))} if copies else {}
+    limits = BULK_LIMITS[link] if size == MIB else {}
+    context = {name: gigabytes(MIB, run.limit(kind)) for name, kind in limits.items()}
     for test in ("send", "write"):
         ours = gigabytes(size, run.dapple(link, test, "bandwidth", [size])[0].mean)
         yield Figure(f"{link} {test}, {size_name(size)}", "GB/s", ours, target, rivals, context)

@@ -19,7 +19,7 @@ public:
     // Until this has been called no lock is biased. It is quickest before any thread is started.
     static void enable_bias() noexcept;
 
-    // Takes the lock if this thread is its favourite, and does not hold it already.
+    // Takes the lock if this thread is its favourite. As with lock(), it must not hold it already.
     bool enter() noexcept {
         const uintptr_t self = this_thread();
         if (biased_to_.load(std::memory_order_relaxed) != self) [[unlikely]]

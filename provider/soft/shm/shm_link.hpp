@@ -25,8 +25,8 @@ public:
         return reader_.peek() != nullptr;
     }
     bool receive() noexcept override;
-    // A cheaper receive(), of Sends and Writes in one piece: one, or a stream's batch. Either
-    // handler may decline, and the record then stays.
+    // A cheaper receive(), of Sends and Writes in one piece: one, or a stream's batch. on_flow()
+    // answers as in LinkOwner. on_frame() may decline: the record then stays, with its flow taken.
     template <typename OnFlow, typename OnFrame>
     bool receive_short(OnFlow&& on_flow, OnFrame&& on_frame) noexcept;
 
