@@ -112,6 +112,27 @@ DAPPLE_IA_TEST(idle_connections_wake_no_thread) {
     CHECK(quiet);
 }
 
+DAPPLE_IA_TEST(waits_that_time_out_wake_no_thread) {
+    Adapter().require_soft("on verbs, a wait involves no thread of the library");
+    const ThreadCensus census;
+    Pair pair;
+    exercise(pair);
+    const auto wait_in_vain = [&] {
+        DAT_EVENT event;
+        DAT_COUNT more = 0;
+        const DAT_RETURN code = dat_evd_wait(pair.server.receives.handle, 10'000, 1, &event, &more);
+        CHECK_RETURNS(DAT_TIMEOUT_EXPIRED, code);
+    };
+    bool quiet = false;
+    for (const Deadline deadline; !quiet && !deadline.passed();) {
+        const std::string before = census.activity();
+        // Enough for one of them to spin for the longest time.
+        for (int i = 0; i < 40; ++i) wait_in_vain();
+        quiet = !before.empty() && census.activity() == before;
+    }
+    CHECK(quiet);
+}
+
 DAPPLE_IA_TEST(handlers_limits_and_settings_are_unchanged) {
     rlimit files{};
     CHECK(getrlimit(RLIMIT_NOFILE, &files) == 0);
