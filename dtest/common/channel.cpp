@@ -72,6 +72,8 @@ Channel Channel::connect(const std::string& host, std::uint16_t port) {
     for (bool first = true;; first = false) {
         Channel channel(tcp_socket());
         set_option(channel.fd_, IPPROTO_TCP, TCP_NODELAY, 1);
+        // dtest's qualifier is an ephemeral port, and must stay free if this socket is given it.
+        set_option(channel.fd_, SOL_SOCKET, SO_REUSEADDR, 1);
         set_option(channel.fd_, SOL_SOCKET, SO_SNDTIMEO, timeval{server_patience.count(), 0});
         if (::connect(channel.fd_, reinterpret_cast<const sockaddr*>(&address), sizeof address) ==
             0) {

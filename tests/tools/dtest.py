@@ -125,6 +125,15 @@ def a_busy_port_is_named():
     Program("dtestx").ends(1, "cannot listen on TCP port 15828")
 
 
+@test()
+def a_listener_can_have_the_port_that_the_side_channel_was_given():
+    with socket.create_server(("127.0.0.1", 15828)) as listener:
+        Program("dtest", "-h", "127.0.0.1")
+        peer, its_address = listener.accept()
+        with peer:
+            socket.create_server(its_address).close()
+
+
 @test((b"\x1b[2J" + b"x" * 124, r"not dtest's.*\?\[2J"), (b"0000:", "peer has gone"))
 def a_strange_server_is_refused(greeting, message):
     with socket.create_server(("127.0.0.1", 15828)) as listener:
