@@ -6,7 +6,6 @@ enter_own_network
 set_up
 drop_privileges
 
-qualifier=45248 # dtest's
 capture=$work/capture.pcap
 
 # dumpcap drops what it has not yet read when it is stopped, so a datagram marks the end.

@@ -7,9 +7,13 @@ source "$(dirname "${BASH_SOURCE[0]}")/harness.sh"
 # dtest, dtestx and dtestcm exchange their addresses here before they use DAT.
 side_channel=15828
 
+# A client connects once, and its server may be slow to listen after it has given its address.
+endless_grace=$((deadline * 1000))
+
 # pair PROGRAM ARGUMENT...: both sides to their ends, the client once the server is ready.
 pair() {
     local program=$1 ready=(listening "$side_channel") peer=(-h "$address")
+    local -x DAPL_CONNECT_GRACE_MS=$endless_grace
     shift
     [[ $program != dtestsrq ]] || ready=(said server 'server ready on port')
     [[ $program != dtestx ]] || peer+=(-c)
@@ -95,6 +99,7 @@ dtestsrq() {
 # dapltest -T T|P ARGUMENT...: one test against a new server, which -T Q then has to stop.
 dapltest() {
     begin dapltest "$@" || return 0
+    local -x DAPL_CONNECT_GRACE_MS=$endless_grace
     start server dapltest -T S -D "$ia"
     if await "${pid[server]}" said server 'Service Point Ready'; then
         start client dapltest "$1" "$2" -s "$address" -D "$ia" "${@:3}"

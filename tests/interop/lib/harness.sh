@@ -9,6 +9,7 @@ export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin
 build=$(realpath "${top_builddir:-.}")
 filters=("$@")
 deadline=300 # seconds for each side; dtest -D alone takes minutes on a crowded machine
+qualifier=45248 # of dtest, dtestcm and dtestsrq
 failed=0
 
 skip_script() {
@@ -30,6 +31,8 @@ enter_own_network() {
         DAPPLE_OWN_NETWORK=1 exec "${unshare[@]}" "$BASH" "$0" "${filters[@]}"
     fi
     ip link set lo up
+    # Or a client's side channel could be given the port on which its server is about to listen.
+    echo "$qualifier" >/proc/sys/net/ipv4/ip_local_reserved_ports
 }
 
 clean_up() {
