@@ -11,13 +11,6 @@ constexpr size_t most_lookups = 16;
 
 }  // namespace
 
-void send_message(const Peer& peer, Incarnation from, DAT_CONN_QUAL qualifier,
-                  Bytes message) noexcept {
-    const Packet packet{Packet::Kind::message, peer.incarnation, {}, from, qualifier};
-    Packet::Header header;
-    peer.socket->send(peer.address, std::array{piece_of(packet.encode(header)), piece_of(message)});
-}
-
 // To the transport, this is an endpoint with no queues whose connect is rejected. It lives as long
 // as a route depends on it.
 class Directory::Lookup final : ChannelOwner, public std::enable_shared_from_this<Lookup> {
@@ -53,7 +46,7 @@ public:
     }
 
     void send(Incarnation from, Bytes message) const noexcept {
-        send_message(peer_, from, listing_->qualifier, message);
+        peer_.send_message(from, listing_->qualifier, message);
     }
 
 private:

@@ -40,8 +40,4 @@ private:
     Timer start_;
 };
 
-// Sends a message to the IA of `peer`.
-void send_message(const Peer& peer, Incarnation from, DAT_CONN_QUAL qualifier,
-                  Bytes message) noexcept;
-
 }  // namespace dapple::soft::udp

@@ -1,23 +1,8 @@
 #include "provider/soft/udp/queues.hpp"
 
-#include <algorithm>
-#include <cstring>
+#include "provider/soft/copy.hpp"
 
 namespace dapple::soft::udp {
-namespace {
-
-// Fills `room` from its front, and leaves the rest of it there. It has enough.
-void scatter(Bytes bytes, iovec*& room) noexcept {
-    while (!bytes.empty()) {
-        const size_t size = std::min(bytes.size(), room->iov_len);
-        std::memcpy(room->iov_base, bytes.data(), size);
-        bytes = bytes.subspan(size);
-        *room = {static_cast<std::byte*>(room->iov_base) + size, room->iov_len - size};
-        if (room->iov_len == 0) ++room;
-    }
-}
-
-}  // namespace
 
 Queues::Queues(const ChannelSpec& spec, KeyTable& keys, ByNumber& all, Mailbox mailbox)
     : owner_(spec.owner), zone_(spec.zone), keys_(keys), all_(all), mailbox_(mailbox) {
@@ -74,13 +59,13 @@ void Queues::deliver(Bytes payload) noexcept {
 DAT_DTO_COMPLETION_STATUS Queues::place(const Cookie& receive, Bytes payload) noexcept {
     if (receive.length < routing_header_size + payload.size()) return DAT_DTO_ERR_LOCAL_LENGTH;
     std::array<iovec, most_segments> spans;
-    iovec* room = spans.data();
-    if (keys_.resolve(receive.kept(), zone_, DAT_MEM_PRIV_LOCAL_WRITE_FLAG, *this, room) < 0) {
-        return DAT_DTO_ERR_LOCAL_PROTECTION;
-    }
+    const int count =
+        keys_.resolve(receive.kept(), zone_, DAT_MEM_PRIV_LOCAL_WRITE_FLAG, *this, spans.data());
+    if (count < 0) return DAT_DTO_ERR_LOCAL_PROTECTION;
+    const Spans room = std::span(spans).first(count);
     static constexpr std::array<std::byte, routing_header_size> no_routing_header{};
-    scatter(no_routing_header, room);
-    scatter(payload, room);
+    scatter(room, 0, no_routing_header, false);
+    scatter(room, routing_header_size, payload, true);
     return DAT_DTO_SUCCESS;
 }
 

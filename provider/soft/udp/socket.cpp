@@ -9,6 +9,12 @@
 
 namespace dapple::soft::udp {
 
+void Peer::send_message(Incarnation from, DAT_CONN_QUAL qualifier, Bytes message) const noexcept {
+    const Packet packet{Packet::Kind::message, incarnation, {}, from, qualifier};
+    Packet::Header header;
+    socket->send(address, std::array{piece_of(packet.encode(header)), piece_of(message)});
+}
+
 Socket::Socket(TransportOwner& owner, sa_family_t family, const Address* local, Handler handler)
     : owner_(owner),
       handler_(std::move(handler)),

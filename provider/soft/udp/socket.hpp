@@ -11,6 +11,8 @@ class Socket;
 
 // Another IA, and the socket that reaches it.
 struct Peer {
+    void send_message(Incarnation from, DAT_CONN_QUAL qualifier, Bytes message) const noexcept;
+
     const Socket* socket = nullptr;
     Address address;  // with its port
     Incarnation incarnation = 0;

@@ -18,7 +18,7 @@ public:
     WayBack(const Peer& peer, Incarnation from) noexcept : peer_(peer), from_(from) {}
 
     const Address& remote() const noexcept override { return peer_.address; }
-    void send(Bytes message) noexcept override { send_message(peer_, from_, 0, message); }
+    void send(Bytes message) noexcept override { peer_.send_message(from_, 0, message); }
     std::unique_ptr<Destination> destination(Zone& /*zone*/, Mailbox mailbox) const override {
         return std::make_unique<UdpDestination>(peer_, mailbox);
     }
