@@ -1,6 +1,4 @@
 // Guarantee 6: a graceful disconnect delivers what was posted; an abrupt one flushes it, in order.
-#include <poll.h>
-
 #include <algorithm>
 
 #include "tests/support/scenario.hpp"
@@ -65,12 +63,12 @@ void expect_quiet_afterwards(const Pair& pair, Where where = {}) {
 }
 
 // Readable once the EVD has an event.
-pollfd descriptor_for(const Adapter& adapter, const Evd& evd) {
-    pollfd watched{.fd = -1, .events = POLLIN, .revents = 0};
+int descriptor_for(const Adapter& adapter, const Evd& evd) {
+    DAT_FD descriptor = -1;
     DAT_CNO_HANDLE cno = DAT_HANDLE_NULL;
-    CHECK_OK(dat_cno_fd_create(adapter.ia, &watched.fd, &cno));
+    CHECK_OK(dat_cno_fd_create(adapter.ia, &descriptor, &cno));
     CHECK_OK(dat_evd_modify_cno(evd.handle, cno));
-    return watched;
+    return descriptor;
 }
 
 // One side's part in a close: the letters are its steps, for the name of an interleaving.
@@ -221,7 +219,7 @@ DAPPLE_IA_TEST(graceful_finishes_with_no_call_on_either_side) {
         traffic.post_receives();
         traffic.post_requests();
         pair.client.disconnect(DAT_CLOSE_GRACEFUL_FLAG);
-        for (pollfd end : ends) sleep_until([&] { return poll(&end, 1, 0) == 1; }, "the end");
+        for (const int end : ends) CHECK(becomes_ready(end));
         expect_both_disconnected(pair.client, pair.server);
         traffic.expect_delivered();
     }

@@ -230,17 +230,12 @@ DAPPLE_IA_TEST(a_connection_costs_at_most_one_descriptor) {
     constexpr int count = 40;
     const Pair pair;
     const Listener listener(pair.b);
-    const auto like = [](const Endpoint& ep) {
-        return EndpointOptions{.depth = 1,
-                               .receives = ep.receives,
-                               .requests = ep.requests,
-                               .connection = ep.connection};
-    };
     const int before = count_descriptors();
     std::vector<std::pair<Endpoint, Endpoint>> ends;
     ends.reserve(count);
     for (int i = 0; i < count; ++i) {
-        ends.emplace_back(pair.a.endpoint(like(pair.client)), pair.b.endpoint(like(pair.server)));
+        ends.emplace_back(pair.a.endpoint(sharing_evds(pair.client)),
+                          pair.b.endpoint(sharing_evds(pair.server)));
     }
     CHECK_AT_MOST(before, count_descriptors());
     for (const auto& [client, server] : ends) connect(client, listener, server);

@@ -139,15 +139,15 @@ DAPPLE_IA_TEST(a_crowd_at_a_listener_with_room_for_one) {
     const Adapter a;
     const Adapter b;
     const Listener listener(b, 1);
-    const auto sharing_evds = [](const Adapter& adapter) {
+    const auto with_short_evds = [](const Adapter& adapter) {
         const Evd transfers = adapter.evd(DAT_EVD_DTO_FLAG, 1);
         return EndpointOptions{.depth = 1,
                                .receives = transfers,
                                .requests = transfers,
                                .connection = adapter.evd(DAT_EVD_CONNECTION_FLAG, 1)};
     };
-    const EndpointOptions clients = sharing_evds(a);
-    const EndpointOptions servers = sharing_evds(b);
+    const EndpointOptions clients = with_short_evds(a);
+    const EndpointOptions servers = with_short_evds(b);
     for (size_t i = 0; i < count; ++i) start_connect(a.endpoint(clients), listener.service);
     settle();
     for (size_t i = 0; i < count; ++i) {

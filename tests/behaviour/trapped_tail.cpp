@@ -3,7 +3,6 @@
 // very store, while the test looks at the bytes before them.
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -49,11 +48,7 @@ public:
     PageTrap& operator=(const PageTrap&) = delete;
     ~PageTrap() { close(descriptor_); }  // lets the store go on
 
-    void await_store() const {
-        pollfd fault{.fd = descriptor_, .events = POLLIN, .revents = 0};
-        const auto limit = std::chrono::duration_cast<std::chrono::milliseconds>(patience());
-        CHECK_EQUAL(1, poll(&fault, 1, static_cast<int>(limit.count())));
-    }
+    void await_store() const { CHECK(becomes_ready(descriptor_)); }
 
 private:
     int descriptor_;

@@ -101,8 +101,7 @@ public:
               message.encode(buffer)});
     }
     Message expect(Message::Kind kind, Where where = {}) {
-        pollfd input{socket_.get(), POLLIN, 0};
-        check_equal(1, poll(&input, 1, static_cast<int>(patience().count() / 1000)), "poll", where);
+        check(becomes_ready(socket_.get()), "a message arrives", where);
         const ssize_t size = recv(socket_.get(), input_.data(), input_.size(), 0);
         const Packet packet = Packet::decode(Bytes(input_).first(size)).value();
         const Message message = Message::decode(packet.payload).value();

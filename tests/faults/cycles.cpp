@@ -57,8 +57,7 @@ DAPPLE_IA_TEST(of_connections) {
         expect_no_events(ep);
         if (by_reset) return CHECK_OK(dat_ep_reset(ep.handle));
         CHECK_OK(dat_ep_free(ep.handle));
-        ep = adapter.endpoint(
-            {.receives = ep.receives, .requests = ep.requests, .connection = ep.connection});
+        ep = adapter.endpoint(sharing_evds(ep, EndpointOptions().depth));
     };
     expect_flat(count, [&](uint64_t i) {
         if (i % 7 == 0) {

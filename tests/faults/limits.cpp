@@ -157,10 +157,7 @@ DAPPLE_IA_TEST(undecided_connection_requests) {
 
     const Listener listener(b, 1);
     const Endpoint first = a.endpoint({.depth = 1});
-    const EndpointOptions sharing{.depth = 1,
-                                  .receives = first.receives,
-                                  .requests = first.requests,
-                                  .connection = first.connection};
+    const EndpointOptions sharing = sharing_evds(first);
     std::vector<DAT_CR_HANDLE> requests;
     for (size_t i = 0; i < held; ++i) {
         start_connect(a.endpoint(sharing), listener.service);

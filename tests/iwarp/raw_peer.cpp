@@ -2,18 +2,12 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include <cerrno>
 
 namespace dapple::test::iwarp {
 namespace {
-
-bool becomes_ready(int socket, short events, std::chrono::microseconds within) {
-    pollfd interest{.fd = socket, .events = events, .revents = 0};
-    return poll(&interest, 1, static_cast<int>(within.count() / 1000)) == 1;
-}
 
 void set_int_option(int socket, int level, int name, int value) {
     CHECK(setsockopt(socket, level, name, &value, sizeof value) == 0);
@@ -42,7 +36,7 @@ RawPeer::~RawPeer() {
 
 void RawPeer::put(const Octets& octets, Where where) const {
     for (size_t done = 0; done < octets.size();) {
-        check(becomes_ready(socket_, POLLOUT, patience()), "the link reads its input", where);
+        check(becomes_ready(socket_, POLLOUT), "the link reads its input", where);
         const ssize_t sent =
             send(socket_, octets.data() + done, octets.size() - done, MSG_NOSIGNAL | MSG_DONTWAIT);
         check(sent > 0, "the raw peer can send", where);
@@ -59,7 +53,7 @@ void RawPeer::reset() {
 Octets RawPeer::get(size_t count, Where where) const {
     Octets octets(count);
     for (size_t done = 0; done < count;) {
-        check(becomes_ready(socket_, POLLIN, patience()), "the link sends something", where);
+        check(becomes_ready(socket_), "the link sends something", where);
         const ssize_t got = recv(socket_, octets.data() + done, count - done, 0);
         check(got > 0, "the stream goes on", where);
         done += got;
@@ -97,7 +91,7 @@ Octets RawPeer::expect_terminate(uint16_t code, Where where) const {
 }
 
 void RawPeer::expect_end(Where where) const {
-    check(becomes_ready(socket_, POLLIN, patience()), "the link closes the connection", where);
+    check(becomes_ready(socket_), "the link closes the connection", where);
     char extra = 0;
     const ssize_t got = recv(socket_, &extra, 1, 0);
     check(got == 0 || (got < 0 && errno == ECONNRESET), "nothing comes before the end", where);
@@ -120,7 +114,7 @@ RawListener::RawListener(int segment_size)
 }
 
 RawPeer RawListener::accept(Where where) const {
-    check(becomes_ready(listening_.socket(), POLLIN, patience()), "the link connects", where);
+    check(becomes_ready(listening_.socket()), "the link connects", where);
     return RawPeer(accept4(listening_.socket(), nullptr, nullptr, SOCK_CLOEXEC));
 }
 

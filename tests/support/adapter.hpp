@@ -29,6 +29,14 @@ struct EndpointOptions {
     Evd connection = {};
 };
 
+// For another endpoint on the same EVDs.
+inline EndpointOptions sharing_evds(const Endpoint& with, DAT_COUNT depth = 1) {
+    return {.depth = depth,
+            .receives = with.receives,
+            .requests = with.requests,
+            .connection = with.connection};
+}
+
 class Adapter {
 public:
     explicit Adapter(const std::string& name = ia_name(), Where where = {});

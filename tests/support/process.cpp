@@ -2,7 +2,6 @@
 #include "tests/support/process.hpp"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -40,15 +39,6 @@ std::string describe_status(int status) {
     return text("exited with status ", WEXITSTATUS(status));
 }
 
-bool wait_readable(int descriptor, std::chrono::microseconds time) {
-    pollfd watched{.fd = descriptor, .events = POLLIN, .revents = 0};
-    int ready = 0;
-    do {
-        ready = poll(&watched, 1, static_cast<int>(time / 1ms));
-    } while (ready < 0 && errno == EINTR);
-    return ready > 0;
-}
-
 }  // namespace
 
 std::chrono::microseconds patience() { return 20s * slowdown(); }
@@ -69,6 +59,11 @@ void sleep_until(const std::function<bool()>& condition, const char* what, Where
         if (deadline.passed() && !condition()) fail(text("gave up waiting for ", what), where);
         std::this_thread::sleep_for(nap);
     }
+}
+
+bool becomes_ready(int descriptor, short events, std::chrono::microseconds within) {
+    pollfd watched{.fd = descriptor, .events = events, .revents = 0};
+    return TEMP_FAILURE_RETRY(poll(&watched, 1, static_cast<int>(within / 1ms))) > 0;
 }
 
 void settle(std::chrono::milliseconds time) { std::this_thread::sleep_for(time); }
@@ -98,7 +93,7 @@ void Channel::meet(Where where) {
     await(where);
 }
 
-bool Channel::readable() const { return wait_readable(socket_, 0us); }
+bool Channel::readable() const { return becomes_ready(socket_, POLLIN, 0us); }
 
 void Channel::put_bytes(const void* bytes, size_t size, Where where) const {
     if (TEMP_FAILURE_RETRY(send(socket_, bytes, size, MSG_NOSIGNAL)) < 0) {
@@ -108,7 +103,7 @@ void Channel::put_bytes(const void* bytes, size_t size, Where where) const {
 
 void Channel::get_bytes(void* bytes, size_t size, Where where) const {
     // Longer than the other side's own patience, so that it is the one to say what went wrong.
-    if (!wait_readable(socket_, 3 * patience())) fail("the other process is silent", where);
+    if (!becomes_ready(socket_, POLLIN, 3 * patience())) fail("the other process is silent", where);
     const ssize_t received = TEMP_FAILURE_RETRY(recv(socket_, bytes, size, MSG_TRUNC));
     if (received <= 0) fail("the other process has gone", where);
     check_equal(size, received, "the size of the other process's message", where);

@@ -1,6 +1,7 @@
 // Waiting, threads and forked peers whose failures fail the test.
 #pragma once
 
+#include <poll.h>
 #include <sys/types.h>
 
 #include <chrono>
@@ -29,6 +30,8 @@ private:
 // These make no DAT call. One spins, giving way when it has lasted; the other sleeps between looks.
 void spin_until(const std::function<bool()>& condition, const char* what, Where where = {});
 void sleep_until(const std::function<bool()>& condition, const char* what, Where where = {});
+bool becomes_ready(int descriptor, short events = POLLIN,
+                   std::chrono::microseconds within = patience());
 
 // Leaves time for something that must not happen, or for the library to fall idle. A test must
 // still pass if this returns too early.
@@ -45,7 +48,6 @@ public:
     ~Thread() { join(); }
 
     void join();
-    pthread_t native_handle() { return thread_.native_handle(); }
 
 private:
     std::thread thread_;
