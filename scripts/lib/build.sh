@@ -5,10 +5,10 @@
 build_packages=(g++ make autoconf automake libtool pkgconf libisal-dev libibverbs-dev librdmacm-dev)
 sanitizer_packages=(clang libclang-rt-dev llvm)
 
-# Sets `tree`, `compilers`, and the flags for the product and for its tests.
+# Sets `tree`, `compilers`, the flags for the product and for its tests, and `unoptimised`.
 select_tree() {
     tree=$top/build/$1
-    compilers=(CC=clang CXX=clang++)
+    compilers=(CC=clang CXX=clang++) unoptimised=()
     local quick="-g1 -fno-omit-frame-pointer -fPIC"
     case $1 in
         default)
@@ -19,6 +19,8 @@ select_tree() {
         asan)
             test_flags="-O1 $quick -fsanitize=address,undefined -fno-sanitize-recover=all"
             product_flags="$test_flags -fsanitize=fuzzer-no-link"
+            # At -O0 these compile in half the time, and their hot loops are in tests/libsupport.la.
+            unoptimised=(tests/api-tests tests/behaviour-tests)
             ;;
         tsan)
             test_flags="-O1 $quick -fsanitize=thread"
@@ -80,7 +82,14 @@ make_with_prelude() {
 build_product() { configure_tree "${1:-default}" && make_with_prelude "$product_flags" all; }
 
 # build_tests [NAME]: the product and its test programs.
-build_tests() { build_product "$@" && make_with_prelude "$test_flags" check-programs; }
+build_tests() {
+    build_product "$@" || return
+    if ((${#unoptimised[@]} > 0)); then
+        make_with_prelude "$test_flags" tests/libsupport.la &&
+            make_with_prelude "$test_flags -O0" "${unoptimised[@]}" || return
+    fi
+    make_with_prelude "$test_flags" check-programs
+}
 
 # make_variable NAME: its value in the selected tree's Makefile.
 make_variable() { make -s -C "$tree" "print-$1"; }
