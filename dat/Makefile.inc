@@ -13,6 +13,18 @@ dat2include_HEADERS = \
 	dat/include/dat2/udat_redirection.h \
 	dat/include/dat2/udat_vendor_specific.h
 
+# The C++ API.
+dat2include_HEADERS += dat/include/dat2/dat.hpp
+dat2cxxdir = $(dat2includedir)/cxx
+dat2cxx_HEADERS = \
+	dat/include/dat2/cxx/adapter.hpp \
+	dat/include/dat2/cxx/dispatcher.hpp \
+	dat/include/dat2/cxx/endpoint.hpp \
+	dat/include/dat2/cxx/error.hpp \
+	dat/include/dat2/cxx/event.hpp \
+	dat/include/dat2/cxx/handle.hpp \
+	dat/include/dat2/cxx/memory.hpp
+
 # What the registry knows without loading a provider. datinfo links it too.
 noinst_LTLIBRARIES += dat/libcatalogue.la
 dat_libcatalogue_la_CPPFLAGS = $(AM_CPPFLAGS) -DDAPPLE_SYSCONFDIR='"$(sysconfdir)"'

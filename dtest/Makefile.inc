@@ -1,15 +1,3 @@
-# The C++ API, which the tools are written in.
-dat2include_HEADERS += dat/include/dat2/dat.hpp
-dat2cxxdir = $(dat2includedir)/cxx
-dat2cxx_HEADERS = \
-	dat/include/dat2/cxx/adapter.hpp \
-	dat/include/dat2/cxx/dispatcher.hpp \
-	dat/include/dat2/cxx/endpoint.hpp \
-	dat/include/dat2/cxx/error.hpp \
-	dat/include/dat2/cxx/event.hpp \
-	dat/include/dat2/cxx/handle.hpp \
-	dat/include/dat2/cxx/memory.hpp
-
 noinst_LTLIBRARIES += dtest/libtools.la
 dtest_libtools_la_SOURCES = \
 	dtest/common/channel.cpp dtest/common/channel.hpp \
