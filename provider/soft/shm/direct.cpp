@@ -82,9 +82,10 @@ bool Granter::revoke(uint32_t key, const Peer& peer) noexcept {
     const uint64_t access = peers_.access;
     if (access == 0 || (key != every_key && static_cast<uint32_t>(access) != key)) return true;
     if (peer.is_surely_dead()) {
-        // Its IA's thread has ended, but another may still be finishing a copy. The mark stays for
-        // good, so time must tell.
-        constexpr auto longest_copy = std::chrono::milliseconds(100);
+        // Its IA's thread has ended, but another may still be finishing a copy, and the mark stays
+        // for good. If its process ID lives on, as after an exec, time must tell.
+        if (peer.is_gone() || peer.is_stopped()) return true;
+        constexpr auto longest_copy = std::chrono::milliseconds(800);
         if (!found_dead_at_) found_dead_at_ = Clock::now();
         return Clock::now() - *found_dead_at_ > longest_copy;
     }

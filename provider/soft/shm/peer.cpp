@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <string_view>
 
@@ -79,6 +81,10 @@ bool Peer::is_stopped() const noexcept {
     }
     closedir(tasks);
     return stopped;
+}
+
+bool Peer::is_gone() const noexcept {
+    return process_ > 0 && kill(process_, 0) != 0 && errno == ESRCH;
 }
 
 // Yama, seccomp and PID namespaces can each be in the way, so the real peer is tried.

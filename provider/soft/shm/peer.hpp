@@ -58,6 +58,7 @@ public:
     bool is_surely_dead() const noexcept { return pulse_ && !beats(); }
     // Whether none of its threads is running or in a system call. Slow.
     bool is_stopped() const noexcept;
+    bool is_gone() const noexcept;
 
     // Whether process_vm_writev and _readv reach it. The first call finds out.
     bool allows_copies() noexcept;
