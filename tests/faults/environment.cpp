@@ -55,6 +55,27 @@ DAPPLE_IA_TEST(direct_copies_are_denied_after_they_have_worked) {
     transfer_to_sleeper([] { deny_direct_copies(ENOSYS); });
 }
 
+// One thread uses a connection for long enough to be its locks' favourite, and then another does.
+DAPPLE_IA_TEST(membarrier_is_denied_midway_and_then_from_the_start) {
+    require_system_call_filters();
+    for (int round = 0; round < 2; ++round) {
+        Pair pair;
+        const Buffer out = pair.a.buffer(8);
+        const Buffer in = pair.b.buffer(8);
+        const auto send_many = [&] {
+            for (uint64_t seed = 0; seed < 100; ++seed) {
+                pair.server.receive(in, seed);
+                pair.client.perform({Op::send, out.fill(seed)});
+                pair.server.receives.expect_completion(seed);
+                in.expect_pattern(seed);
+            }
+        };
+        send_many();
+        deny_system_call(SYS_membarrier, EPERM);
+        Thread(send_many).join();
+    }
+}
+
 DAPPLE_IA_TEST(dev_shm_is_unusable) {
     enter_namespaces(CLONE_NEWNS);
     if (mount("none", "/dev/shm", "tmpfs", MS_RDONLY, nullptr) != 0 && errno != ENOENT) {
