@@ -25,6 +25,7 @@ provider_libverbs_la_SOURCES = \
 	provider/openib_cma/receive_queue.cpp provider/openib_cma/receive_queue.hpp \
 	provider/openib_cma/request_queue.cpp provider/openib_cma/request_queue.hpp \
 	provider/openib_cma/shared_receives.cpp provider/openib_cma/shared_receives.hpp \
+	provider/openib_cma/shortcuts.hpp \
 	provider/openib_cma/status_map.cpp provider/openib_cma/status_map.hpp \
 	provider/openib_cma/ticket.hpp \
 	provider/openib_cma/transport.cpp provider/openib_cma/transport.hpp \
@@ -36,6 +37,7 @@ provider_libverbs_la_SOURCES = \
 # would lose the devices that it keeps open.
 lib_LTLIBRARIES += provider/libdaplofa.la
 provider_libdaplofa_la_SOURCES = provider/openib_cma/provider.cpp
+provider_libdaplofa_la_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS)
 provider_libdaplofa_la_LIBADD = \
 	provider/libverbs.la provider/libextensions.la provider/libcore.la dat/libcommon.la
 provider_libdaplofa_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,nodelete \

@@ -29,28 +29,18 @@ void Completions::Cq::fail() noexcept {
 
 // ---- Polling
 
-CompletionSource::Advice Completions::poll() noexcept {
-    if (sole_ == nullptr) [[unlikely]]
-        return poll_each();
-    Batch batch;
-    const int count = ibv_poll_cq(sole_, batch_size, batch.data());
-    if (count != 0) drain(sole_, batch, count);
-    return Advice::carry_on;
-}
-
-[[gnu::noinline]] CompletionSource::Advice Completions::poll_each() noexcept {
+void Completions::poll_each() noexcept {
     Batch batch;
     for (size_t next = 0; next < polled_.size();) {
         ibv_cq* const cq = polled_[next];
         const int count = ibv_poll_cq(cq, batch_size, batch.data());
         if (count == 0 || drain(cq, batch, count)) ++next;
     }
-    return Advice::carry_on;
 }
 
 // Goes on from a poll that gave `count`. What was in the CQ when it was armed raises no
 // notification, so all of that must go. False if the CQ has left polled_.
-[[gnu::noinline]] bool Completions::drain(ibv_cq* cq, Batch& batch, int count) noexcept {
+bool Completions::drain(ibv_cq* cq, Batch& batch, int count) noexcept {
     for (int left = cq->cqe; count >= 0; count = ibv_poll_cq(cq, batch_size, batch.data())) {
         for (const ibv_wc& completion : std::span(batch).first(count)) {
             Ticket::of(completion).sink->complete(completion, events_);

@@ -57,7 +57,16 @@ public:
 
     void reserve(int64_t completions) override { expected_ += completions; }
     void set_unattended(bool unattended) override;
-    Advice poll() noexcept override;
+    Advice poll() noexcept override {
+        if (sole_ == nullptr) [[unlikely]] {
+            poll_each();
+        } else {
+            Batch batch;
+            const int count = ibv_poll_cq(sole_, batch_size, batch.data());
+            if (count != 0) drain(sole_, batch, count);
+        }
+        return Advice::carry_on;
+    }
     size_t prepare_sleep(std::span<pollfd> descriptors) noexcept override;
     void finish_sleep(std::span<const pollfd> descriptors) noexcept override;
 
@@ -93,7 +102,7 @@ private:
     void on_rested() noexcept;
 
     // Under the EVD's lock.
-    Advice poll_each() noexcept;
+    void poll_each() noexcept;
     bool drain(ibv_cq* cq, Batch& batch, int count) noexcept;
     void stop_polling(ibv_cq* cq) noexcept;
     void note_sole() noexcept { sole_ = polled_.size() == 1 ? polled_.front() : nullptr; }

@@ -21,7 +21,11 @@ public:
     }
     DAT_RETURN post_request(Cookie& cookie, Segments segments,
                             const Operands* operands) noexcept override {
-        return queue_pair_.requests.post(cookie, segments, operands);
+        return post_request(cookie, cookie.opcode, segments, operands);
+    }
+    DAT_RETURN post_request(Cookie& cookie, Opcode opcode, Segments segments,
+                            const Operands* operands) noexcept {
+        return queue_pair_.requests.post(cookie, opcode, segments, operands);
     }
 
     void start() noexcept override;

@@ -25,8 +25,8 @@ public:
 
     uint64_t push(Cookie& cookie) noexcept {
         const uint64_t position = tail_;
-        cookies_[position & mask_] = &cookie;
         tail_ = position + 1;
+        cookies_[position & mask_] = &cookie;
         return position;
     }
     void undo_push() noexcept { tail_ -= 1; }

@@ -34,50 +34,9 @@ RequestQueue::RequestQueue(WorkQueue& work, Health& health, const Domain& domain
 
 // ---- Posting
 
-DAT_RETURN RequestQueue::post_other(Cookie& cookie, const Operands* operands) noexcept {
-    // Verbs allows the solicited bit only where a receive is used up.
-    constexpr unsigned one_sided = ~unsigned{IBV_SEND_SOLICITED};
-    constexpr unsigned fetching = one_sided & ~unsigned{IBV_SEND_INLINE};
-    const auto aim = [&](ibv_wr_opcode opcode) {
-        request_.opcode = opcode;
-        request_.wr.rdma.remote_addr = operands->remote_address;
-        request_.wr.rdma.rkey = operands->remote_key;
-    };
-    switch (cookie.opcode) {
-        case Opcode::send:
-            request_.opcode = IBV_WR_SEND;
-            return submit(cookie, outbound_flags_of(cookie));
-        case Opcode::write:
-            aim(IBV_WR_RDMA_WRITE);
-            return submit(cookie, outbound_flags_of(cookie) & one_sided);
-        case Opcode::write_immediate:
-            aim(IBV_WR_RDMA_WRITE_WITH_IMM);
-            // Not swapped to network order, since uDAPL 2.1.10 does not swap it back.
-            request_.imm_data = cookie.immediate;
-            return submit(cookie, outbound_flags_of(cookie));
-        case Opcode::read:
-            // The queue pair takes as many as a Send may have, and would fail on this request.
-            if (request_.num_sge > read_segments_) return bad_argument(2);
-            aim(IBV_WR_RDMA_READ);
-            return submit(cookie, (flags_of(cookie) & fetching) | read_flags_);
-        case Opcode::send_invalidate:
-            request_.opcode = IBV_WR_SEND_WITH_INV;
-            request_.invalidate_rkey = cookie.immediate;
-            return submit(cookie, outbound_flags_of(cookie));
-        case Opcode::fetch_add:
-        case Opcode::compare_swap:
-            request_.opcode = cookie.opcode == Opcode::fetch_add ? IBV_WR_ATOMIC_FETCH_AND_ADD
-                                                                 : IBV_WR_ATOMIC_CMP_AND_SWP;
-            request_.wr.atomic = {.remote_addr = operands->remote_address,
-                                  .compare_add = operands->operand,
-                                  .swap = operands->swap,
-                                  .rkey = operands->remote_key};
-            return submit(cookie, flags_of(cookie) & fetching);
-        case Opcode::bind:
-            has_bound_windows_ = true;
-            return MemoryWindow::of(*operands->window).post(cookie, *this);
-        default: return error(DAT_MODEL_NOT_SUPPORTED);
-    }
+DAT_RETURN RequestQueue::post_window(Cookie& cookie, Window& window) noexcept {
+    has_bound_windows_ = true;
+    return MemoryWindow::of(window).post(cookie, *this);
 }
 
 ibv_send_wr RequestQueue::empty_write() noexcept {

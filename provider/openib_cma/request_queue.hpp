@@ -6,6 +6,7 @@
 
 #include <array>
 
+#include "dat/common/status.hpp"
 #include "provider/openib_cma/health.hpp"
 #include "provider/openib_cma/memory.hpp"
 #include "provider/openib_cma/posted_ring.hpp"
@@ -27,15 +28,9 @@ public:
 
     // ---- Under the endpoint's lock
 
-    DAT_RETURN post(Cookie& cookie, Segments segments, const Operands* operands) noexcept {
-        request_.sg_list = as_gather_list(segments);
-        request_.num_sge = static_cast<int>(segments.size());
-        if (cookie.opcode != Opcode::send || cookie.flags != 0) return post_other(cookie, operands);
-        request_.opcode = IBV_WR_SEND;
-        if (domain_.fits_inline(cookie.length))
-            return submit(cookie, IBV_SEND_SIGNALED | IBV_SEND_INLINE);
-        return submit(cookie, IBV_SEND_SIGNALED);
-    }
+    // `opcode` repeats the cookie's, so that a constant leaves only its own case.
+    DAT_RETURN post(Cookie& cookie, Opcode opcode, Segments segments,
+                    const Operands* operands) noexcept;
 
     // For windows. `before` goes unseen in front of `request`.
     DAT_RETURN post_local(Cookie& cookie, ibv_send_wr request,
@@ -113,11 +108,6 @@ private:
         until_signal_ = signal_interval_;
         return flags | IBV_SEND_SIGNALED;
     }
-    // For a request that carries data to the peer.
-    unsigned outbound_flags_of(const Cookie& cookie) noexcept {
-        const unsigned flags = flags_of(cookie);
-        return domain_.fits_inline(cookie.length) ? flags : flags & ~unsigned{IBV_SEND_INLINE};
-    }
 
     uint64_t enter(Cookie& cookie, unsigned flags) noexcept {
         auto& ticket = cookie.scratch<Ticket>();
@@ -135,8 +125,16 @@ private:
         if (problem != 0) return repost_or_refuse(problem);
         return DAT_SUCCESS;
     }
+    // For a request that carries data to the peer, and may have the verbs flags `allowed`.
+    DAT_RETURN submit_outbound(Cookie& cookie, unsigned allowed = ~0U) noexcept {
+        const bool fits = domain_.fits_inline(cookie.length);
+        if (fits && cookie.flags == 0) [[likely]]
+            return submit(cookie, verbs_flags[0]);
+        return submit(cookie,
+                      flags_of(cookie) & allowed & (fits ? ~0U : ~unsigned{IBV_SEND_INLINE}));
+    }
 
-    DAT_RETURN post_other(Cookie& cookie, const Operands* operands) noexcept;
+    DAT_RETURN post_window(Cookie& cookie, Window& window) noexcept;
     void post_beacon(Beacon& beacon) noexcept;
     [[gnu::cold]] DAT_RETURN hold() noexcept;
     [[gnu::cold]] DAT_RETURN repost_or_refuse(int problem) noexcept;
@@ -174,5 +172,48 @@ private:
     Beacon fence_{*this};
     Invalidations invalidations_{health_};
 };
+
+inline DAT_RETURN RequestQueue::post(Cookie& cookie, Opcode opcode, Segments segments,
+                                     const Operands* operands) noexcept {
+    // Verbs allows the solicited bit only where a receive is used up.
+    constexpr unsigned one_sided = ~unsigned{IBV_SEND_SOLICITED};
+    constexpr unsigned fetching = one_sided & ~unsigned{IBV_SEND_INLINE};
+    const auto aim = [&](ibv_wr_opcode verb) {
+        request_.opcode = verb;
+        request_.wr.rdma.remote_addr = operands->remote_address;
+        request_.wr.rdma.rkey = operands->remote_key;
+    };
+    request_.sg_list = as_gather_list(segments);
+    request_.num_sge = static_cast<int>(segments.size());
+    switch (opcode) {
+        case Opcode::send: request_.opcode = IBV_WR_SEND; return submit_outbound(cookie);
+        case Opcode::write: aim(IBV_WR_RDMA_WRITE); return submit_outbound(cookie, one_sided);
+        case Opcode::write_immediate:
+            aim(IBV_WR_RDMA_WRITE_WITH_IMM);
+            // Not swapped to network order, since uDAPL 2.1.10 does not swap it back.
+            request_.imm_data = cookie.immediate;
+            return submit_outbound(cookie);
+        case Opcode::read:
+            // The queue pair takes as many as a Send may have, and would fail on this request.
+            if (request_.num_sge > read_segments_) return bad_argument(2);
+            aim(IBV_WR_RDMA_READ);
+            return submit(cookie, (flags_of(cookie) & fetching) | read_flags_);
+        case Opcode::send_invalidate:
+            request_.opcode = IBV_WR_SEND_WITH_INV;
+            request_.invalidate_rkey = cookie.immediate;
+            return submit_outbound(cookie);
+        case Opcode::fetch_add:
+        case Opcode::compare_swap:
+            request_.opcode = opcode == Opcode::fetch_add ? IBV_WR_ATOMIC_FETCH_AND_ADD
+                                                          : IBV_WR_ATOMIC_CMP_AND_SWP;
+            request_.wr.atomic = {.remote_addr = operands->remote_address,
+                                  .compare_add = operands->operand,
+                                  .swap = operands->swap,
+                                  .rkey = operands->remote_key};
+            return submit(cookie, flags_of(cookie) & fetching);
+        case Opcode::bind: return post_window(cookie, *operands->window);
+        default: return error(DAT_MODEL_NOT_SUPPORTED);
+    }
+}
 
 }  // namespace dapple::verbs
