@@ -66,7 +66,7 @@ struct Cookie : Notice {
         flags = static_cast<uint8_t>(completion_flags);
         status = DAT_DTO_SUCCESS;
         length = total;
-        context = user_context;
+        context.as_64 = user_context.as_64;
     }
 
     bool has(DAT_COMPLETION_FLAGS flag) const noexcept { return (flags & flag) != 0; }

@@ -18,13 +18,19 @@ struct DataCalls {
     }
 
 private:
+    // Hides that it is an offset from its handle, or g++ would save both across the post.
+    static Endpoint* alone(Endpoint* endpoint) noexcept {
+        asm("" : "+r"(endpoint));
+        return endpoint;
+    }
+
     [[gnu::flatten]] static DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count,
                                                  DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE context,
                                                  DAT_COMPLETION_FLAGS flags) {
         auto* const endpoint = called_as<Endpoint>(handle);
         if (endpoint == nullptr) [[unlikely]]
             return invalid_handle<Endpoint>();
-        return endpoint->post<Express>({Opcode::send, {count, segments}, context, flags});
+        return alone(endpoint)->post<Express>({Opcode::send, {count, segments}, context, flags});
     }
 
     [[gnu::flatten]] static DAT_RETURN post_recv(DAT_EP_HANDLE handle, DAT_COUNT count,
@@ -33,7 +39,7 @@ private:
         auto* const endpoint = called_as<Endpoint>(handle);
         if (endpoint == nullptr) [[unlikely]]
             return invalid_handle<Endpoint>();
-        return endpoint->post_receive<Express>({count, segments}, context, flags);
+        return alone(endpoint)->post_receive<Express>({count, segments}, context, flags);
     }
 
     template <Opcode opcode>
@@ -47,7 +53,8 @@ private:
         Operands operands;
         if (!aim(operands, count, remote)) [[unlikely]]
             return bad_argument(5);
-        return endpoint->post<Express>({opcode, {count, segments}, context, flags, &operands});
+        return alone(endpoint)->post<Express>(
+            {opcode, {count, segments}, context, flags, &operands});
     }
 
     [[gnu::flatten]] static DAT_RETURN dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {

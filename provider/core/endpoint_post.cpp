@@ -30,17 +30,16 @@ DAT_RETURN Endpoint::dispatch(Cookie& cookie, Segments segments,
 }
 
 DAT_RETURN Endpoint::dispatch_receive(Cookie& cookie, Segments segments) noexcept {
-    const uint32_t length = cookie.length;
     if (state_ == DAT_EP_STATE_DISCONNECTED) {
         receives.fail(cookie, DAT_DTO_ERR_FLUSHED, nullptr);
     } else if (!channel_) {
         cookie.keep(segments);
         parked_receives_.push(cookie);
     } else if (const DAT_RETURN refused = channel_->post_receive(cookie, segments)) {
+        receives_posted_.remove(cookie.length);
         receive_pool_->put_back(cookie);
         return refused;
     }
-    receives_posted_.add(length);
     return DAT_SUCCESS;
 }
 

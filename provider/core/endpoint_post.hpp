@@ -25,6 +25,7 @@ inline void Endpoint::prepare(Cookie& cookie, const Request& request, uint32_t l
 inline void Endpoint::prepare_receive(Cookie& cookie, uint32_t length, DAT_DTO_COOKIE context,
                                       DAT_COMPLETION_FLAGS flags) noexcept {
     cookie.prepare(Opcode::receive, 0, (flags & quiet_receives_) == 0, length, context);
+    receives_posted_.add(length);
 }
 
 inline DAT_RETURN Endpoint::post(const Request& request) noexcept {
@@ -46,12 +47,11 @@ DAT_RETURN Endpoint::post(const Request& request) noexcept {
         lock.leave();
         return post(request);
     }
-    Cookie& cookie = *taken;
-    prepare(cookie, request, length);
-    if (!Express::post_request(*request_channel_, cookie, request.opcode, *segment,
-                               request.operands)) [[unlikely]] {
-        return dispatch_and_leave(cookie, *segment, request.operands);
-    }
+    prepare(*taken, request, length);
+    const Declined declined =
+        Express::post_request(request_channel_, *taken, request.opcode, *segment, request.operands);
+    if (declined.cookie != nullptr) [[unlikely]]
+        return dispatch_and_leave(*declined.cookie, *declined.segment, request.operands);
     ++requests_posted_;
     lock.leave();
     return DAT_SUCCESS;
@@ -69,11 +69,10 @@ DAT_RETURN Endpoint::post_receive(SegmentList segments, DAT_DTO_COOKIE context,
         lock.leave();
         return post_any_receive(1, segments.first, context, flags);
     }
-    Cookie& cookie = *taken;
-    prepare_receive(cookie, length, context, flags);
-    if (!Express::post_receive(*request_channel_, cookie, *segments.first)) [[unlikely]]
-        return dispatch_receive_and_leave(cookie, *segments.first);
-    receives_posted_.add(length);
+    prepare_receive(*taken, length, context, flags);
+    const Declined declined = Express::post_receive(request_channel_, *taken, *segments.first);
+    if (declined.cookie != nullptr) [[unlikely]]
+        return dispatch_receive_and_leave(*declined.cookie, *declined.segment);
     lock.leave();
     return DAT_SUCCESS;
 }

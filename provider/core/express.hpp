@@ -8,29 +8,25 @@
 
 namespace dapple {
 
-// The posts run under the endpoint's lock, on an established connection of DAT's own service type,
-// with one segment that is not empty. Each does all that Channel's would, or returns false having
-// changed nothing, and Channel's is then called. `opcode` repeats the cookie's as a constant.
-// poll() does all that CompletionSource's would, as the favourite of the EVD's lock.
-template <typename Express>
-concept ExpressPath = requires(Channel& channel, Cookie& cookie, Opcode opcode,
-                               const DAT_LMR_TRIPLET& segment, const Operands* operands,
-                               CompletionSource& source) {
-    { Express::post_request(channel, cookie, opcode, segment, operands) } -> std::same_as<bool>;
-    { Express::post_receive(channel, cookie, segment) } -> std::same_as<bool>;
-    { Express::poll(source) } -> std::same_as<CompletionSource::Advice>;
+// A post that a shortcut leaves to the Channel; with a null cookie, none.
+struct Declined {
+    Cookie* cookie = nullptr;
+    const DAT_LMR_TRIPLET* segment = nullptr;
 };
 
-// For a transport that has none.
-struct NoShortcuts {
-    static bool post_request(Channel&, Cookie&, Opcode, const DAT_LMR_TRIPLET&,
-                             const Operands*) noexcept {
-        return false;
-    }
-    static bool post_receive(Channel&, Cookie&, const DAT_LMR_TRIPLET&) noexcept { return false; }
-    static CompletionSource::Advice poll(CompletionSource& source) noexcept {
-        return source.poll();
-    }
+// The posts run under the endpoint's lock, on an established connection of DAT's own service type,
+// with one segment that is not empty. Each does all that Channel's would, or declines having
+// changed nothing, and Channel's is then called. `opcode` repeats the cookie's as a constant.
+// `channel` is the endpoint's own pointer, and a declined post is handed back, so that no register
+// but the endpoint's has to be saved across a call to a driver.
+// poll() does all that CompletionSource's would, as the favourite of the EVD's lock.
+template <typename Express>
+concept ExpressPath = requires(Channel* const& channel, Cookie& cookie, Opcode opcode,
+                               const DAT_LMR_TRIPLET& segment, const Operands* operands,
+                               CompletionSource& source) {
+    { Express::post_request(channel, cookie, opcode, segment, operands) } -> std::same_as<Declined>;
+    { Express::post_receive(channel, cookie, segment) } -> std::same_as<Declined>;
+    { Express::poll(source) } -> std::same_as<CompletionSource::Advice>;
 };
 
 }  // namespace dapple

@@ -42,6 +42,10 @@ public:
             operations += 1;
             bytes += length;
         }
+        void remove(uint32_t length) noexcept {
+            operations -= 1;
+            bytes -= length;
+        }
     };
 
     // A request succeeded. Its length is the cookie's, never the transport's.

@@ -21,12 +21,9 @@ public:
     }
     DAT_RETURN post_request(Cookie& cookie, Segments segments,
                             const Operands* operands) noexcept override {
-        return post_request(cookie, cookie.opcode, segments, operands);
+        return queue_pair_.requests.post(cookie, segments, operands);
     }
-    DAT_RETURN post_request(Cookie& cookie, Opcode opcode, Segments segments,
-                            const Operands* operands) noexcept {
-        return queue_pair_.requests.post(cookie, opcode, segments, operands);
-    }
+    QueuePair& queue_pair() noexcept { return queue_pair_; }
 
     void start() noexcept override;
     void close_gracefully() noexcept override;

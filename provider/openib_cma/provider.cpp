@@ -3,12 +3,13 @@
 
 #include "extensions/dto_calls.hpp"
 #include "provider/core/data_calls.hpp"
+#include "provider/openib_cma/shortcuts.hpp"
 #include "provider/openib_cma/transport.hpp"
 
 namespace dapple {
 
 constinit const ProviderSpec provider_spec{verbs::open_transport, ib::extension,
-                                           ib::DtoCalls<NoShortcuts>::operate,
-                                           DataCalls<NoShortcuts>::install};
+                                           ib::DtoCalls<verbs::Shortcuts>::operate,
+                                           DataCalls<verbs::Shortcuts>::install};
 
 }  // namespace dapple

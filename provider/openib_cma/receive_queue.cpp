@@ -8,7 +8,7 @@ ReceiveQueue::ReceiveQueue(WorkQueue& work, Health& health, Domain& domain, uint
     request_.wr_id = ticket_.id();
 }
 
-DAT_RETURN ReceiveQueue::refuse(int problem) noexcept {
+DAT_RETURN ReceiveQueue::resolve(int problem) noexcept {
     if (pad_empty_list(request_, problem)) {
         problem = ibv_post_recv(qp_, &request_, &refused_);
         if (problem == 0) return DAT_SUCCESS;

@@ -1,6 +1,7 @@
 // The receives of a connection. The locks are as for RequestQueue.
 #pragma once
 
+#include "provider/core/express.hpp"
 #include "provider/openib_cma/health.hpp"
 #include "provider/openib_cma/memory.hpp"
 #include "provider/openib_cma/posted_ring.hpp"
@@ -16,15 +17,21 @@ public:
     // ---- Under the endpoint's lock
 
     DAT_RETURN post(Cookie& cookie, Segments segments) noexcept {
+        const int problem = offer(cookie, segments);
+        if (problem != 0) return resolve(problem);
+        return DAT_SUCCESS;
+    }
+    // The steps of post(), as in RequestQueue.
+    int offer(Cookie& cookie, Segments segments) noexcept {
         request_.sg_list = as_gather_list(segments);
         request_.num_sge = static_cast<int>(segments.size());
         ring_.push(cookie);
         if (qp_ == nullptr) [[unlikely]]
-            return DAT_SUCCESS;
-        const int problem = ibv_post_recv(qp_, &request_, &refused_);
-        if (problem != 0) return refuse(problem);
-        return DAT_SUCCESS;
+            return 0;
+        return ibv_post_recv(qp_, &request_, &refused_);
     }
+    Declined last_offer() const noexcept { return {&ring_.back(), first_segment(request_)}; }
+    [[gnu::cold]] DAT_RETURN resolve(int problem) noexcept;
 
     // Later receives only wait for flush().
     void stop() noexcept;
@@ -59,7 +66,6 @@ private:
 
     void complete(const ibv_wc& completion, EventQueue& held) noexcept override;
     void deliver_other(Cookie& cookie, const ibv_wc& completion, EventQueue& held) noexcept;
-    [[gnu::cold]] DAT_RETURN refuse(int problem) noexcept;
 
     WorkQueue& work_;
     Health& health_;

@@ -28,15 +28,25 @@ RequestQueue::RequestQueue(WorkQueue& work, Health& health, const Domain& domain
       signal_interval_(std::clamp(depth / 4, 1U, longest_signal_interval)),
       until_signal_(signal_interval_),
       rebind_slots_(rebind_slots_for(depth, domain.device())),
-      read_segments_(static_cast<int>(domain.device().capabilities().read_segments)),
       // siw completes later requests ahead of a Read, so they cannot vouch for it.
       read_flags_(domain.device().is_iwarp() ? unsigned{IBV_SEND_SIGNALED} : 0) {}
 
 // ---- Posting
 
-DAT_RETURN RequestQueue::post_window(Cookie& cookie, Window& window) noexcept {
-    has_bound_windows_ = true;
-    return MemoryWindow::of(window).post(cookie, *this);
+DAT_RETURN RequestQueue::post(Cookie& cookie, Segments segments,
+                              const Operands* operands) noexcept {
+    if (cookie.opcode == Opcode::bind) {
+        has_bound_windows_ = true;
+        return MemoryWindow::of(*operands->window).post(cookie, *this);
+    }
+    // The queue pair takes as many segments as a Send may have, and would fail on such a Read.
+    if (cookie.opcode == Opcode::read &&
+        segments.size() > domain_.device().capabilities().read_segments) {
+        return bad_argument(2);
+    }
+    const int problem = offer(cookie, cookie.opcode, segments, operands);
+    if (problem != 0) return resolve(problem);
+    return DAT_SUCCESS;
 }
 
 ibv_send_wr RequestQueue::empty_write() noexcept {
@@ -94,7 +104,8 @@ DAT_RETURN RequestQueue::hold() noexcept {
     return DAT_SUCCESS;
 }
 
-DAT_RETURN RequestQueue::repost_or_refuse(int problem) noexcept {
+DAT_RETURN RequestQueue::resolve(int problem) noexcept {
+    if (qp_ == nullptr) return hold();
     if (pad_empty_list(request_, problem)) problem = ibv_post_send(qp_, &request_, &refused_);
     if (problem != 0) return refuse(problem);
     return DAT_SUCCESS;

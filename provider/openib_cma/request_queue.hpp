@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "dat/common/status.hpp"
+#include "provider/core/express.hpp"
 #include "provider/openib_cma/health.hpp"
 #include "provider/openib_cma/memory.hpp"
 #include "provider/openib_cma/posted_ring.hpp"
@@ -28,9 +28,12 @@ public:
 
     // ---- Under the endpoint's lock
 
+    DAT_RETURN post(Cookie& cookie, Segments segments, const Operands* operands) noexcept;
+    // The steps of post() for a transfer. offer() returns an errno, and resolve() must follow one.
     // `opcode` repeats the cookie's, so that a constant leaves only its own case.
-    DAT_RETURN post(Cookie& cookie, Opcode opcode, Segments segments,
-                    const Operands* operands) noexcept;
+    int offer(Cookie& cookie, Opcode opcode, Segments segments, const Operands* operands) noexcept;
+    Declined last_offer() const noexcept { return {&ring_.back(), first_segment(request_)}; }
+    [[gnu::cold]] DAT_RETURN resolve(int problem) noexcept;
 
     // For windows. `before` goes unseen in front of `request`.
     DAT_RETURN post_local(Cookie& cookie, ibv_send_wr request,
@@ -116,17 +119,15 @@ private:
         ticket.position = static_cast<uint32_t>(ring_.push(cookie));
         return ticket.id();
     }
-    DAT_RETURN submit(Cookie& cookie, unsigned flags) noexcept {
+    int submit(Cookie& cookie, unsigned flags) noexcept {
         request_.send_flags = flags;
         request_.wr_id = enter(cookie, flags);
         if (qp_ == nullptr) [[unlikely]]
-            return hold();
-        const int problem = ibv_post_send(qp_, &request_, &refused_);
-        if (problem != 0) return repost_or_refuse(problem);
-        return DAT_SUCCESS;
+            return ENOTCONN;
+        return ibv_post_send(qp_, &request_, &refused_);
     }
     // For a request that carries data to the peer, and may have the verbs flags `allowed`.
-    DAT_RETURN submit_outbound(Cookie& cookie, unsigned allowed = ~0U) noexcept {
+    int submit_outbound(Cookie& cookie, unsigned allowed = ~0U) noexcept {
         const bool fits = domain_.fits_inline(cookie.length);
         if (fits && cookie.flags == 0) [[likely]]
             return submit(cookie, verbs_flags[0]);
@@ -134,10 +135,8 @@ private:
                       flags_of(cookie) & allowed & (fits ? ~0U : ~unsigned{IBV_SEND_INLINE}));
     }
 
-    DAT_RETURN post_window(Cookie& cookie, Window& window) noexcept;
     void post_beacon(Beacon& beacon) noexcept;
     [[gnu::cold]] DAT_RETURN hold() noexcept;
-    [[gnu::cold]] DAT_RETURN repost_or_refuse(int problem) noexcept;
     [[gnu::cold]] DAT_RETURN refuse(int problem) noexcept;
 
     void complete(const ibv_wc& completion, EventQueue& held) noexcept override;
@@ -157,7 +156,6 @@ private:
     const uint32_t signal_interval_;
     uint32_t until_signal_;
     const uint32_t rebind_slots_;
-    const int read_segments_;
     const unsigned read_flags_;
     Relaxed<bool> has_bound_windows_;
 
@@ -173,8 +171,8 @@ private:
     Invalidations invalidations_{health_};
 };
 
-inline DAT_RETURN RequestQueue::post(Cookie& cookie, Opcode opcode, Segments segments,
-                                     const Operands* operands) noexcept {
+inline int RequestQueue::offer(Cookie& cookie, Opcode opcode, Segments segments,
+                               const Operands* operands) noexcept {
     // Verbs allows the solicited bit only where a receive is used up.
     constexpr unsigned one_sided = ~unsigned{IBV_SEND_SOLICITED};
     constexpr unsigned fetching = one_sided & ~unsigned{IBV_SEND_INLINE};
@@ -194,8 +192,6 @@ inline DAT_RETURN RequestQueue::post(Cookie& cookie, Opcode opcode, Segments seg
             request_.imm_data = cookie.immediate;
             return submit_outbound(cookie);
         case Opcode::read:
-            // The queue pair takes as many as a Send may have, and would fail on this request.
-            if (request_.num_sge > read_segments_) return bad_argument(2);
             aim(IBV_WR_RDMA_READ);
             return submit(cookie, (flags_of(cookie) & fetching) | read_flags_);
         case Opcode::send_invalidate:
@@ -211,8 +207,8 @@ inline DAT_RETURN RequestQueue::post(Cookie& cookie, Opcode opcode, Segments seg
                                   .swap = operands->swap,
                                   .rkey = operands->remote_key};
             return submit(cookie, flags_of(cookie) & fetching);
-        case Opcode::bind: return post_window(cookie, *operands->window);
-        default: return error(DAT_MODEL_NOT_SUPPORTED);
+        // resolve() takes it out again.
+        default: enter(cookie, 0); return EOPNOTSUPP;
     }
 }
 

@@ -5,19 +5,34 @@
 
 namespace dapple::verbs {
 
-// A post that is refused has changed nothing, so the core's second try finds out the reason.
 struct Shortcuts {
-    static bool post_request(Channel& channel, Cookie& cookie, Opcode opcode,
-                             const DAT_LMR_TRIPLET& segment, const Operands* operands) noexcept {
-        auto& connection = static_cast<Connection&>(channel);
-        return connection.post_request(cookie, opcode, {&segment, 1}, operands) == DAT_SUCCESS;
+    static Declined post_request(Channel* const& channel, Cookie& cookie, Opcode opcode,
+                                 const DAT_LMR_TRIPLET& segment,
+                                 const Operands* operands) noexcept {
+        const int problem =
+            queues_of(channel).requests.offer(cookie, opcode, {&segment, 1}, operands);
+        if (problem == 0) return {};
+        return decline(queues_of(channel).requests, problem);
     }
-    static bool post_receive(Channel& channel, Cookie& cookie,
-                             const DAT_LMR_TRIPLET& segment) noexcept {
-        return static_cast<Connection&>(channel).post_receive(cookie, {&segment, 1}) == DAT_SUCCESS;
+    static Declined post_receive(Channel* const& channel, Cookie& cookie,
+                                 const DAT_LMR_TRIPLET& segment) noexcept {
+        const int problem = queues_of(channel).receives.offer(cookie, {&segment, 1});
+        if (problem == 0) return {};
+        return decline(queues_of(channel).receives, problem);
     }
     static CompletionSource::Advice poll(CompletionSource& source) noexcept {
         return static_cast<Completions&>(source).poll();
+    }
+
+private:
+    static QueuePair& queues_of(Channel* channel) noexcept {
+        return static_cast<Connection*>(channel)->queue_pair();
+    }
+    // The Channel's post then meets the same refusal, and reports it.
+    template <typename Queue>
+    [[gnu::cold, gnu::noinline]] static Declined decline(Queue& queue, int problem) noexcept {
+        const Declined offered = queue.last_offer();
+        return queue.resolve(problem) == DAT_SUCCESS ? Declined{} : offered;
     }
 };
 

@@ -53,6 +53,11 @@ inline ibv_sge* as_gather_list(Segments segments) noexcept {
     return reinterpret_cast<ibv_sge*>(const_cast<DAT_LMR_TRIPLET*>(segments.data()));
 }
 
+template <typename Request>
+const DAT_LMR_TRIPLET* first_segment(const Request& request) noexcept {
+    return reinterpret_cast<const DAT_LMR_TRIPLET*>(request.sg_list);
+}
+
 // siw refuses a request without segments, but takes one whose only segment is empty. True if
 // `request` was refused for that and is now worth posting again.
 template <typename Request>

@@ -5,6 +5,7 @@
 // `Short` is the class of the link, so that its part is inlined too. With Link itself it is called.
 #pragma once
 
+#include "provider/core/express.hpp"
 #include "provider/soft/connection.hpp"
 #include "provider/soft/copy.hpp"
 
@@ -13,14 +14,17 @@ namespace dapple::soft {
 // The software transport's ExpressPath. `Short` is the one class whose traits have short_messages.
 template <typename Short>
 struct Shortcuts {
-    static bool post_request(Channel& channel, Cookie& cookie, Opcode opcode,
-                             const DAT_LMR_TRIPLET& segment, const Operands* operands) noexcept {
-        return static_cast<Connection&>(channel).express_request<Short>(cookie, opcode, segment,
-                                                                        operands);
+    static Declined post_request(Channel* channel, Cookie& cookie, Opcode opcode,
+                                 const DAT_LMR_TRIPLET& segment,
+                                 const Operands* operands) noexcept {
+        auto& connection = static_cast<Connection&>(*channel);
+        if (connection.express_request<Short>(cookie, opcode, segment, operands)) return {};
+        return {&cookie, &segment};
     }
-    static bool post_receive(Channel& channel, Cookie& cookie,
-                             const DAT_LMR_TRIPLET& segment) noexcept {
-        return static_cast<Connection&>(channel).express_receive(cookie, segment);
+    static Declined post_receive(Channel* channel, Cookie& cookie,
+                                 const DAT_LMR_TRIPLET& segment) noexcept {
+        if (static_cast<Connection&>(*channel).express_receive(cookie, segment)) return {};
+        return {&cookie, &segment};
     }
     static CompletionSource::Advice poll(CompletionSource& source) noexcept {
         return static_cast<Source&>(source).poll_as<Short>();

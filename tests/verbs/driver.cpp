@@ -45,6 +45,14 @@ void refuse_posts(ibv_context_ops& ops) {
     };
 }
 
+// Posts take the library's shortcuts only once one thread has made many in a row.
+void warm_up(Link& link) {
+    for (int i = 0; i < 100; ++i) {
+        expect_message_passes(link.a, link.client, link.b, link.server);
+        expect_message_passes(link.b, link.server, link.a, link.client);
+    }
+}
+
 DAPPLE_TEST(a_waiter_wakes_although_its_cq_cannot_be_armed) {
     Link link;
     driver().req_notify_cq = [](ibv_cq*, int) { return ENOMEM; };
@@ -108,20 +116,15 @@ DAPPLE_TEST(a_post_that_the_driver_has_no_room_for_changes_nothing) {
         CHECK_RETURNS(DAT_INSUFFICIENT_RESOURCES, link.server.try_post({.local = bytes}));
         CHECK_RETURNS(DAT_INSUFFICIENT_RESOURCES, link.server.try_post(write));
         ops = real;
-        expect_message_passes(link.a, link.client, link.b, link.server);
-        expect_message_passes(link.b, link.server, link.a, link.client);
+        warm_up(link);
     }
 }
 
 DAPPLE_TEST(a_post_that_a_failed_queue_pair_refuses_is_flushed) {
-    // A queue's first post takes another way through the library than its later ones.
     for (const bool used : {false, true}) {
         Link link;
         const Buffer bytes = link.b.buffer(8);
-        for (int i = 0; used && i < 2; ++i) {
-            expect_message_passes(link.a, link.client, link.b, link.server);
-            expect_message_passes(link.b, link.server, link.a, link.client);
-        }
+        if (used) warm_up(link);
         refuse_posts<EIO>(driver());
         for (const uint64_t cookie : {1, 2}) {
             link.server.receive(bytes, cookie);
