@@ -35,6 +35,14 @@ public:
         admit(notice);
     }
 
+    // The same, unless pushed notices are waiting. It makes no call.
+    bool try_append(Notice& notice) noexcept {
+        if (has_arrivals()) [[unlikely]]
+            return false;
+        admit(notice);
+        return true;
+    }
+
     // push() for a thread that does not hold lock(), with no atomic operation if it is that lock's
     // favourite. It never waits, so the order of locks does not bind it.
     void offer(Notice& notice) noexcept {

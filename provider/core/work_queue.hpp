@@ -86,6 +86,17 @@ public:
         deliver(cookie, held);
     }
 
+    // The same for a plain one that notifies, under the lock of its own EVD. False, with nothing
+    // changed, where that would take a call.
+    bool try_complete(Cookie& cookie, uint32_t length, EventQueue& own) noexcept {
+        if (log::enabled(log::Topic::completion) || !own.try_append(cookie)) [[unlikely]]
+            return false;
+        cookie.length = length;
+        cookie.subject = endpoint_;
+        completed_[static_cast<size_t>(Opcode::receive)].add(length);
+        return true;
+    }
+
     // A request or a receive failed or was flushed. That always gives a notifying event.
     [[gnu::cold]] void fail(Cookie& cookie, DAT_DTO_COMPLETION_STATUS status,
                             EventQueue* held) noexcept;

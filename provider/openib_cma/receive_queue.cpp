@@ -42,7 +42,7 @@ void ReceiveQueue::complete(const ibv_wc& completion, EventQueue& held) noexcept
         const bool write = completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM;
         arrival.opcode = write ? Opcode::receive_write_immediate : Opcode::receive_immediate;
         arrival.immediate = completion.imm_data;  // as it was sent: not swapped
-    } else {
+    } else if ((completion.wc_flags & with_invalidate) != 0) {
         arrival.opcode = Opcode::receive_invalidate;
         arrival.immediate = completion.invalidated_rkey;
         domain_.note_invalidated(completion.invalidated_rkey);

@@ -42,10 +42,10 @@ public:
     // Completes a receive that this connection has used, its own or a shared queue's.
     void deliver(Cookie& cookie, const ibv_wc& completion, EventQueue& held) noexcept {
         if (completion.status != IBV_WC_SUCCESS ||
-            (completion.wc_flags & (IBV_WC_WITH_IMM | with_invalidate)) != 0) [[unlikely]] {
-            return deliver_other(cookie, completion, held);
+            (completion.wc_flags & (IBV_WC_WITH_IMM | with_invalidate)) != 0 ||
+            !work_.try_complete(cookie, completion.byte_len, held)) [[unlikely]] {
+            deliver_other(cookie, completion, held);
         }
-        work_.complete(cookie, Arrival{.length = completion.byte_len}, &held);
     }
 
     // ---- Under any lock
