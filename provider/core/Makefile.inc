@@ -4,6 +4,7 @@ provider_libcore_la_SOURCES = \
 	provider/core/cno.cpp provider/core/cno.hpp \
 	provider/core/connection_calls.cpp \
 	provider/core/cookie.cpp provider/core/cookie.hpp \
+	provider/core/cookie_pool.cpp provider/core/cookie_pool.hpp \
 	provider/core/counters.hpp \
 	provider/core/cr.cpp provider/core/cr.hpp \
 	provider/core/data_calls.hpp \
@@ -42,6 +43,7 @@ provider_libcore_la_SOURCES = \
 	provider/core/sys/basics.cpp provider/core/sys/basics.hpp \
 	provider/core/sys/biased_lock.cpp provider/core/sys/biased_lock.hpp \
 	provider/core/sys/descriptor.cpp provider/core/sys/descriptor.hpp \
+	provider/core/sys/fifo.hpp \
 	provider/core/sys/immortal.hpp \
 	provider/core/sys/mapping.cpp provider/core/sys/mapping.hpp \
 	provider/core/sys/reactor.cpp provider/core/sys/reactor.hpp \

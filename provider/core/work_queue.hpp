@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dat/common/log.hpp"
-#include "provider/core/cookie.hpp"
+#include "provider/core/cookie_pool.hpp"
 #include "provider/core/counters.hpp"
 #include "provider/core/event_queue.hpp"
 
@@ -103,8 +103,6 @@ public:
 
     // Null if the endpoint has no EVD for this direction, and so no work in it.
     EventQueue* events() const noexcept { return events_; }
-    // Whether only solicited receives notify.
-    bool solicited_only() const noexcept { return solicited_only_; }
 
     const Totals& completed(Opcode opcode) const noexcept {
         return completed_[static_cast<size_t>(opcode)];
@@ -143,7 +141,7 @@ private:
 
     EventQueue* events_ = nullptr;
     DAT_HANDLE endpoint_ = nullptr;
-    bool solicited_only_ = false;
+    bool solicited_only_ = false;  // only solicited receives notify
     Relaxed<uint64_t> suppressed_;
     Relaxed<uint64_t> flushed_;
     Relaxed<uint64_t> failed_;

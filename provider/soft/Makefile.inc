@@ -16,16 +16,19 @@ provider_libsoft_la_SOURCES = \
 	provider/soft/lease.hpp \
 	provider/soft/link.hpp \
 	provider/soft/listener.cpp provider/soft/listener.hpp \
+	provider/soft/lobby.cpp provider/soft/lobby.hpp \
 	provider/soft/memory.cpp provider/soft/memory.hpp \
 	provider/soft/memory_file.cpp provider/soft/memory_file.hpp \
 	provider/soft/memory_map.cpp provider/soft/memory_map.hpp \
 	provider/soft/requester.cpp provider/soft/requester.hpp \
 	provider/soft/responder.cpp provider/soft/responder.hpp \
 	provider/soft/roster.hpp \
+	provider/soft/sanitizer.hpp \
 	provider/soft/shared_queue.cpp provider/soft/shared_queue.hpp \
 	provider/soft/shm/control_socket.cpp provider/soft/shm/control_socket.hpp \
-	provider/soft/shm/direct.cpp provider/soft/shm/direct.hpp \
+	provider/soft/shm/granter.cpp provider/soft/shm/granter.hpp \
 	provider/soft/shm/peer.cpp provider/soft/shm/peer.hpp \
+	provider/soft/shm/placer.cpp provider/soft/shm/placer.hpp \
 	provider/soft/shm/ring.cpp provider/soft/shm/ring.hpp \
 	provider/soft/shm/segment.hpp \
 	provider/soft/shm/shm_kind.cpp provider/soft/shm/shm_kind.hpp \

@@ -5,15 +5,7 @@
 #include <optional>
 
 #include "provider/soft/keys.hpp"
-
-#if defined(__has_feature)
-#if __has_feature(thread_sanitizer)
-#define DAPPLE_THREAD_SANITIZER
-#endif
-#endif
-#if defined(__SANITIZE_THREAD__) || defined(DAPPLE_THREAD_SANITIZER)
-#include <sanitizer/tsan_interface.h>
-#endif
+#include "provider/soft/sanitizer.hpp"
 
 namespace dapple::soft {
 
@@ -23,16 +15,6 @@ inline constexpr uint32_t window_overhead = 64;
 
 // For counts that wrap.
 constexpr bool is_ahead(uint32_t a, uint32_t b) { return static_cast<int32_t>(a - b) > 0; }
-
-// ThreadSanitizer cannot see that a link orders its two ends, which may be in one process.
-#if defined(__SANITIZE_THREAD__) || defined(DAPPLE_THREAD_SANITIZER)
-inline char wire;
-inline void note_departure() noexcept { __tsan_release(&wire); }
-inline void note_arrival() noexcept { __tsan_acquire(&wire); }
-#else
-inline void note_departure() noexcept {}
-inline void note_arrival() noexcept {}
-#endif
 
 // A cookie's segments as memory.
 class LocalSpans {

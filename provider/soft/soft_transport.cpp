@@ -1,12 +1,10 @@
 #include "provider/soft/soft_transport.hpp"
 
-#include <sched.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "dat/common/settings.hpp"
 #include "dat/common/status.hpp"
+#include "provider/core/sys/thread.hpp"
 #include "provider/soft/iwarp/tcp_kind.hpp"
 #include "provider/soft/memory.hpp"
 #include "provider/soft/shm/shm_kind.hpp"
@@ -59,25 +57,6 @@ Capabilities soft_capabilities(const std::string& device) {
         .low_watermark = true,
         .high_watermark = true,
     };
-}
-
-// Since Linux 6.12, a thread that asks for a short time slice preempts a spinning one as soon as it
-// wakes. It gets no more of the processor for that, and older kernels ignore the wish.
-void ask_for_prompt_wakeups() noexcept {
-    struct SchedulingAttributes {
-        uint32_t size;
-        uint32_t policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t runtime_ns;
-        uint64_t deadline_ns;
-        uint64_t period_ns;
-    } attributes{};
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
-    if (attributes.policy != SCHED_OTHER) return;
-    attributes.runtime_ns = 100'000;
-    syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 }  // namespace

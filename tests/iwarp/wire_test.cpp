@@ -77,7 +77,7 @@ DAPPLE_TEST(payloads_are_padded_with_zeros_and_summed) {
             const Octets payload(size, 0x5a);
             const auto put = [&](std::byte* out) {
                 FieldWriter body(put_header(out, {.op = Op::send, .payload = size, .msn = 1}));
-                return seal(out, body.bytes(payload.bytes()).end(), crc);
+                return seal(out, body.put(payload.bytes()).end(), crc);
             };
             CHECK_EQUAL(fpdu(untagged(op::send, 0, 1, payload), crc), written(put));
         }

@@ -1,6 +1,9 @@
 #include "provider/core/sys/thread.hpp"
 
 #include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <system_error>
@@ -37,6 +40,23 @@ std::thread start_thread(const char* name, std::function<void()> body) {
         fail(error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY),
              "cannot start a thread: %s; check ulimit -u", problem.what());
     }
+}
+
+void ask_for_prompt_wakeups() noexcept {
+    struct SchedulingAttributes {
+        uint32_t size;
+        uint32_t policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns;
+        uint64_t deadline_ns;
+        uint64_t period_ns;
+    } attributes{};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
+    if (attributes.policy != SCHED_OTHER) return;
+    attributes.runtime_ns = 100'000;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 }  // namespace dapple

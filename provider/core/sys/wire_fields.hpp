@@ -1,33 +1,47 @@
 // Big-endian fields, one after another. The caller has checked that there is room.
 #pragma once
 
+#include <endian.h>
+
 #include <algorithm>
 #include <concepts>
+#include <cstdint>
+#include <cstring>
 
 #include "provider/core/sys/basics.hpp"
 
 namespace dapple {
 
+// To big-endian, or back.
+template <std::unsigned_integral T>
+T swap_for_wire(T value) noexcept {
+    if constexpr (sizeof value == 2) return htobe16(value);
+    if constexpr (sizeof value == 4) return htobe32(value);
+    if constexpr (sizeof value == 8) return htobe64(value);
+    return value;
+}
+
 class FieldWriter {
 public:
-    explicit FieldWriter(std::span<std::byte> buffer) noexcept : buffer_(buffer) {}
+    explicit FieldWriter(std::byte* start) noexcept : start_(start), next_(start) {}
+    explicit FieldWriter(std::span<std::byte> buffer) noexcept : FieldWriter(buffer.data()) {}
 
     template <std::unsigned_integral T>
     FieldWriter& put(T value) noexcept {
-        for (size_t i = sizeof value; i-- != 0;)
-            buffer_[size_++] = std::byte(value >> 8 * i & 0xff);
+        value = swap_for_wire(value);
+        std::memcpy(std::exchange(next_, next_ + sizeof value), &value, sizeof value);
         return *this;
     }
     FieldWriter& put(Bytes bytes) noexcept {
-        std::ranges::copy(bytes, buffer_.subspan(size_).begin());
-        size_ += bytes.size();
+        next_ = std::ranges::copy(bytes, next_).out;
         return *this;
     }
-    Bytes written() const noexcept { return buffer_.first(size_); }
+    Bytes written() const noexcept { return {start_, next_}; }
+    std::byte* end() const noexcept { return next_; }
 
 private:
-    std::span<std::byte> buffer_;
-    size_t size_ = 0;
+    std::byte* start_;
+    std::byte* next_;
 };
 
 class FieldReader {
@@ -37,10 +51,8 @@ public:
     template <std::unsigned_integral T>
     T get() noexcept {
         T value = 0;
-        for (const std::byte byte : take(sizeof value)) {
-            value = static_cast<T>(value << 8 | std::to_integer<T>(byte));
-        }
-        return value;
+        std::memcpy(&value, take(sizeof value).data(), sizeof value);
+        return swap_for_wire(value);
     }
     Bytes take(size_t size) noexcept {
         return std::exchange(rest_, rest_.subspan(size)).first(size);

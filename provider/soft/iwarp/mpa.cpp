@@ -37,18 +37,19 @@ constexpr uint16_t bit_if(bool condition, uint16_t bit) { return condition ? bit
 
 std::byte* put_greeting(std::byte* out, const Greeting& greeting, Bytes private_data) noexcept {
     FieldWriter fields(out);
-    fields.bytes(key_of(greeting.sender))
-        .u8(bit_if(greeting.markers, flag_markers) | bit_if(greeting.crc, flag_crc) |
-            bit_if(greeting.rejected, flag_rejected) | bit_if(greeting.enhanced, flag_enhanced) |
-            bit_if(greeting.dapple, dapple_flag_of(greeting.sender)))
-        .u8(greeting.revision)
-        .u16(private_data.size() + (greeting.enhanced ? enhancement_size : 0));
+    fields.put(key_of(greeting.sender))
+        .put<uint8_t>(bit_if(greeting.markers, flag_markers) | bit_if(greeting.crc, flag_crc) |
+                      bit_if(greeting.rejected, flag_rejected) |
+                      bit_if(greeting.enhanced, flag_enhanced) |
+                      bit_if(greeting.dapple, dapple_flag_of(greeting.sender)))
+        .put<uint8_t>(greeting.revision)
+        .put<uint16_t>(private_data.size() + (greeting.enhanced ? enhancement_size : 0));
     if (greeting.enhanced) {
-        fields.u16(greeting.ird | bit_if(greeting.peer_to_peer, ird_peer_to_peer));
-        fields.u16(greeting.ord | bit_if(greeting.write_rtr, ord_write_rtr) |
-                   bit_if(greeting.read_rtr, ord_read_rtr));
+        fields.put<uint16_t>(greeting.ird | bit_if(greeting.peer_to_peer, ird_peer_to_peer));
+        fields.put<uint16_t>(greeting.ord | bit_if(greeting.write_rtr, ord_write_rtr) |
+                             bit_if(greeting.read_rtr, ord_read_rtr));
     }
-    return fields.bytes(private_data).end();
+    return fields.put(private_data).end();
 }
 
 GreetingReader::State GreetingReader::advance(size_t count) noexcept {
@@ -70,10 +71,10 @@ GreetingReader::State GreetingReader::advance(size_t count) noexcept {
 }
 
 const char* GreetingReader::read_header() noexcept {
-    FieldReader fields(bytes_.data() + key_size);
-    const uint8_t flags = fields.u8();
-    greeting_.revision = fields.u8();
-    const uint16_t length = fields.u16();
+    FieldReader fields(Bytes(bytes_).subspan(key_size));
+    const uint8_t flags = fields.get<uint8_t>();
+    greeting_.revision = fields.get<uint8_t>();
+    const uint16_t length = fields.get<uint16_t>();
 
     greeting_.markers = (flags & flag_markers) != 0;
     greeting_.crc = (flags & flag_crc) != 0;
@@ -95,9 +96,9 @@ const char* GreetingReader::read_header() noexcept {
 }
 
 void GreetingReader::read_enhancement() noexcept {
-    FieldReader fields(bytes_.data() + greeting_header_size);
-    const uint16_t ird = fields.u16();
-    const uint16_t ord = fields.u16();
+    FieldReader fields(Bytes(bytes_).subspan(greeting_header_size));
+    const uint16_t ird = fields.get<uint16_t>();
+    const uint16_t ord = fields.get<uint16_t>();
     greeting_.ird = ird & depth_mask;
     greeting_.ord = ord & depth_mask;
     greeting_.peer_to_peer = (ird & ird_peer_to_peer) != 0;

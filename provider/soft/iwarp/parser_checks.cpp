@@ -17,10 +17,10 @@ constexpr Notice notice_of(const Header& header) {
 }  // namespace
 
 bool Parser::read_header() noexcept {
-    FieldReader fields(raw_.data());
-    const uint32_t size = length_field_size + fields.u16();
-    const uint8_t ddp = fields.u8();
-    const uint8_t rdmap = fields.u8();
+    FieldReader fields(raw_);
+    const uint32_t size = length_field_size + fields.get<uint16_t>();
+    const uint8_t ddp = fields.get<uint8_t>();
+    const uint8_t rdmap = fields.get<uint8_t>();
     const bool tagged = (ddp & ddp_tagged) != 0;
     const auto op = static_cast<Op>(rdmap & rdmap_op_mask);
 
@@ -32,18 +32,18 @@ bool Parser::read_header() noexcept {
     if (size < raw_size_) return stop(Cause::unspecified);
 
     header_ = {.op = op, .last = (ddp & ddp_last) != 0, .payload = size - raw_size_};
-    header_.stag = fields.u32();
+    header_.stag = fields.get<uint32_t>();
     is_notice_ = false;
     if (tagged) {
-        header_.offset = fields.u64();
+        header_.offset = fields.get<uint64_t>();
         is_notice_ =
             notices_ && op == Op::write && header_.stag == 0 && header_.offset >> 32 == notice_mark;
         if (is_notice_) return check_notice();
         if (!check_tagged()) return false;
     } else {
-        const uint32_t queue = fields.u32();
-        header_.msn = fields.u32();
-        header_.offset = fields.u32();
+        const uint32_t queue = fields.get<uint32_t>();
+        header_.msn = fields.get<uint32_t>();
+        header_.offset = fields.get<uint32_t>();
         if (!invalidates(op)) header_.stag = 0;
         if (!check_untagged(queue)) return false;
     }
@@ -132,23 +132,27 @@ bool Parser::check_notice() noexcept {
 
 // Only a Send, a Write or a read response can have been partly placed.
 bool Parser::deliver(Bytes rest) noexcept {
-    FieldReader fields(rest.data());
+    FieldReader fields(rest);
     if (is_notice_) return deliver_notice(fields);
     switch (header_.op) {
         case Op::read_request: return deliver_read_request(rest);
         case Op::atomic_request: return deliver_atomic_request(fields);
         case Op::read_response: return deliver_response(rest);
         case Op::atomic_response:
-            frame_ = {.verb = Verb::atomic_response, .key = fields.u32(), .operand = fields.u64()};
+            frame_ = {.verb = Verb::atomic_response,
+                      .key = fields.get<uint32_t>(),
+                      .operand = fields.get<uint64_t>()};
             if (frame_.key != open_.oldest_msn()) return stop(Cause::unspecified);
             return deliver_response({});
         case Op::immediate:
         case Op::immediate_solicited:
             frame_ = {.verb = Verb::immediate,
                       .solicited = header_.op == Op::immediate_solicited,
-                      .immediate = fields.u32()};
+                      .immediate = fields.get<uint32_t>()};
             return sink_.on_frame(frame_, 0, {});
-        case Op::terminate: sink_.on_terminate(static_cast<Cause>(fields.u16())); return false;
+        case Op::terminate:
+            sink_.on_terminate(static_cast<Cause>(fields.get<uint16_t>()));
+            return false;
         default: return sink_.on_frame(frame_, placed_, rest);
     }
 }
@@ -156,10 +160,11 @@ bool Parser::deliver(Bytes rest) noexcept {
 bool Parser::deliver_notice(FieldReader fields) noexcept {
     const Notice notice = notice_of(header_);
     if (notice == Notice::hello) return sink_.on_hello(static_cast<uint16_t>(header_.offset));
-    if (!sink_.on_flow({.executed = fields.u32(), .credits = fields.u32()})) return false;
+    if (!sink_.on_flow({.executed = fields.get<uint32_t>(), .credits = fields.get<uint32_t>()}))
+        return false;
     if (notice == Notice::flow) return true;
-    const uint32_t wanted = fields.u32();
-    const uint32_t flags = fields.u32();
+    const uint32_t wanted = fields.get<uint32_t>();
+    const uint32_t flags = fields.get<uint32_t>();
     return sink_.on_signal({.wanted = wanted,
                             .closing = (flags & status_closing) != 0,
                             .drained = (flags & status_drained) != 0});
@@ -169,26 +174,26 @@ bool Parser::deliver_read_request(Bytes payload) noexcept {
     std::memcpy(raw_.data() + untagged_header_size, payload.data(), read_request_size);
     echo_size_ = longest_echo;
 
-    FieldReader fields(payload.data());
+    FieldReader fields(payload);
     frame_ = {.verb = Verb::read};
-    frame_.reply_key = fields.u32();
-    frame_.reply_address = fields.u64();
-    frame_.length = fields.u32();
-    frame_.key = fields.u32();
-    frame_.address = fields.u64();
+    frame_.reply_key = fields.get<uint32_t>();
+    frame_.reply_address = fields.get<uint64_t>();
+    frame_.length = fields.get<uint32_t>();
+    frame_.key = fields.get<uint32_t>();
+    frame_.address = fields.get<uint64_t>();
     return sink_.on_frame(frame_, 0, {});
 }
 
 bool Parser::deliver_atomic_request(FieldReader fields) noexcept {
-    const uint32_t code = fields.u32() & atomic_code_mask;
+    const uint32_t code = fields.get<uint32_t>() & atomic_code_mask;
     frame_ = {.verb = code == atomic_fetch_add ? Verb::fetch_add : Verb::compare_swap};
-    frame_.reply_key = fields.u32();
-    frame_.key = fields.u32();
-    frame_.address = fields.u64();
-    const uint64_t data = fields.u64();
-    const uint64_t data_mask = fields.u64();
-    const uint64_t compare = fields.u64();
-    const uint64_t compare_mask = fields.u64();
+    frame_.reply_key = fields.get<uint32_t>();
+    frame_.key = fields.get<uint32_t>();
+    frame_.address = fields.get<uint64_t>();
+    const uint64_t data = fields.get<uint64_t>();
+    const uint64_t data_mask = fields.get<uint64_t>();
+    const uint64_t compare = fields.get<uint64_t>();
+    const uint64_t compare_mask = fields.get<uint64_t>();
 
     // DAT has no masked atomics.
     if (code == atomic_fetch_add && data_mask == 0) {

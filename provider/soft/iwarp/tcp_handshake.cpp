@@ -26,7 +26,7 @@ GreetingReader::State read_greeting(int socket, GreetingReader& reader) noexcept
     return state;
 }
 
-TcpLink::TcpLink(Commons& commons, LinkOwner& owner, Role role, const Address& remote,
+TcpLink::TcpLink(TcpCommons& commons, LinkOwner& owner, Role role, const Address& remote,
                  bool same_host)
     : commons_(commons),
       owner_(owner),
@@ -37,7 +37,7 @@ TcpLink::TcpLink(Commons& commons, LinkOwner& owner, Role role, const Address& r
       outbox_({}, commons.pool),
       timer_(commons.reactor, [this] { on_timer(); }) {}
 
-TcpLink::TcpLink(Commons& commons, LinkOwner& owner, const DialSpec& spec)
+TcpLink::TcpLink(TcpCommons& commons, LinkOwner& owner, const DialSpec& spec)
     : TcpLink(commons, owner, Role::initiator, spec.remote.address, spec.same_host) {
     Descriptor socket = tcp::open(remote_.family());
     tcp::choose_source(socket.get(), spec.local, remote_);
@@ -46,7 +46,7 @@ TcpLink::TcpLink(Commons& commons, LinkOwner& owner, const DialSpec& spec)
     adopt(std::move(socket), handshake_->request, spec.private_data);
 }
 
-TcpLink::TcpLink(Commons& commons, LinkOwner& owner, Descriptor& socket, const Address& remote,
+TcpLink::TcpLink(TcpCommons& commons, LinkOwner& owner, Descriptor& socket, const Address& remote,
                  const Greeting& request, Bytes private_data)
     : TcpLink(commons, owner, Role::responder, remote,
               remote.same_host(Address::local_of(socket.get())) || remote.is_local()) {

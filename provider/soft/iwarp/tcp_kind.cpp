@@ -12,7 +12,7 @@ namespace {
 // the consumer's rejection.
 class TcpOffer final : public Offer {
 public:
-    TcpOffer(Commons& commons, Descriptor socket, const Address& remote,
+    TcpOffer(TcpCommons& commons, Descriptor socket, const Address& remote,
              const GreetingReader& request) noexcept
         : commons_(commons), socket_(std::move(socket)), remote_(remote), request_(request) {}
 
@@ -35,7 +35,7 @@ public:
     }
 
 private:
-    Commons& commons_;
+    TcpCommons& commons_;
     Descriptor socket_;
     Address remote_;
     GreetingReader request_;
@@ -43,7 +43,7 @@ private:
 
 class TcpGreeter final : public Greeter {
 public:
-    TcpGreeter(Commons& commons, Descriptor socket) noexcept
+    TcpGreeter(TcpCommons& commons, Descriptor socket) noexcept
         : commons_(commons), socket_(std::move(socket)), remote_(Address::peer_of(socket_.get())) {}
 
     int descriptor() const noexcept override { return socket_.get(); }
@@ -66,7 +66,7 @@ public:
     }
 
 private:
-    Commons& commons_;
+    TcpCommons& commons_;
     Descriptor socket_;
     Address remote_;
     GreetingReader request_{Role::initiator};
@@ -87,12 +87,12 @@ public:
     }
 
 private:
-    Commons commons_;
+    TcpCommons commons_;
 };
 
 }  // namespace
 
-Commons::Commons(Reactor& ia_reactor)
+TcpCommons::TcpCommons(Reactor& ia_reactor)
     : reactor(ia_reactor),
       handshake_timeout(settings::read_milliseconds(settings::handshake_timeout_ms)),
       liveness(settings::read_milliseconds(settings::peer_timeout_ms)),

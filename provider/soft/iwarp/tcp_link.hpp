@@ -9,8 +9,8 @@
 namespace dapple::soft::iwarp {
 
 // What the links of one IA share.
-struct Commons {
-    explicit Commons(Reactor& ia_reactor);
+struct TcpCommons {
+    explicit TcpCommons(Reactor& ia_reactor);
 
     bool wants_crc(bool same_host) const noexcept {
         return same_host ? crc_within_host : crc_beyond;
@@ -31,9 +31,9 @@ GreetingReader::State read_greeting(int socket, GreetingReader& reader) noexcept
 class TcpLink final : public Link, private ParserSink {
 public:
     // Dials.
-    TcpLink(Commons& commons, LinkOwner& owner, const DialSpec& spec);
+    TcpLink(TcpCommons& commons, LinkOwner& owner, const DialSpec& spec);
     // Answers `request`. Takes the socket only if it succeeds.
-    TcpLink(Commons& commons, LinkOwner& owner, Descriptor& socket, const Address& remote,
+    TcpLink(TcpCommons& commons, LinkOwner& owner, Descriptor& socket, const Address& remote,
             const Greeting& request, Bytes private_data);
 
     void start() noexcept override;
@@ -68,7 +68,8 @@ private:
         int connect_error = 0;
     };
 
-    TcpLink(Commons& commons, LinkOwner& owner, Role role, const Address& remote, bool same_host);
+    TcpLink(TcpCommons& commons, LinkOwner& owner, Role role, const Address& remote,
+            bool same_host);
 
     // In tcp_handshake.cpp.
     void adopt(Descriptor socket, const Greeting& own, Bytes private_data) noexcept;
@@ -101,7 +102,7 @@ private:
     void on_stream_end(int error) noexcept;
     void end(Ending ending) noexcept;
 
-    Commons& commons_;
+    TcpCommons& commons_;
     LinkOwner& owner_;
     const Role role_;
     const bool same_host_;

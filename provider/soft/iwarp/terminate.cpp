@@ -94,7 +94,7 @@ std::byte* put_terminate(std::byte* out, Cause cause, Bytes echo, bool crc) noex
     if (echo.size() > untagged_header_size) contents |= has_rdmap_header;
     const auto payload = static_cast<uint32_t>(terminate_control_size + echo.size());
     FieldWriter fields(put_header(out, {.op = Op::terminate, .payload = payload, .msn = 1}));
-    fields.u16(static_cast<uint16_t>(cause)).u16(contents).bytes(echo);
+    fields.put<uint16_t>(static_cast<uint16_t>(cause)).put<uint16_t>(contents).put(echo);
     return seal(out, fields.end(), crc);
 }
 

@@ -34,14 +34,16 @@ Op send_op(const Frame& send) noexcept {
 std::byte* put_header(std::byte* out, const Header& header) noexcept {
     const bool tagged = is_tagged(header.op);
     FieldWriter fields(out);
-    fields.u16(static_cast<uint16_t>(header_size(header.op) - length_field_size + header.payload))
-        .u8((tagged ? ddp_tagged : 0) | (header.last ? ddp_last : 0) | ddp_version)
-        .u8(rdmap_version | static_cast<uint8_t>(header.op))
-        .u32(header.stag);
-    if (tagged) return fields.u64(header.offset).end();
-    return fields.u32(static_cast<uint32_t>(queue_of(header.op)))
-        .u32(header.msn)
-        .u32(static_cast<uint32_t>(header.offset))
+    fields
+        .put<uint16_t>(
+            static_cast<uint16_t>(header_size(header.op) - length_field_size + header.payload))
+        .put<uint8_t>((tagged ? ddp_tagged : 0) | (header.last ? ddp_last : 0) | ddp_version)
+        .put<uint8_t>(rdmap_version | static_cast<uint8_t>(header.op))
+        .put<uint32_t>(header.stag);
+    if (tagged) return fields.put<uint64_t>(header.offset).end();
+    return fields.put<uint32_t>(static_cast<uint32_t>(queue_of(header.op)))
+        .put<uint32_t>(header.msn)
+        .put<uint32_t>(static_cast<uint32_t>(header.offset))
         .end();
 }
 
@@ -70,27 +72,37 @@ std::byte* put_empty_write(std::byte* out, bool crc) noexcept {
 
 std::byte* put_read_request(std::byte* out, const Frame& read, uint32_t msn, bool crc) noexcept {
     FieldWriter fields = begin_untagged(out, Op::read_request, read_request_size, msn);
-    fields.u32(msn).u64(0).u32(read.length).u32(read.key).u64(read.address);
+    fields.put<uint32_t>(msn)
+        .put<uint64_t>(0)
+        .put<uint32_t>(read.length)
+        .put<uint32_t>(read.key)
+        .put<uint64_t>(read.address);
     return seal(out, fields.end(), crc);
 }
 
 std::byte* put_immediate(std::byte* out, const Frame& frame, uint32_t msn, bool crc) noexcept {
     const Op op = frame.solicited ? Op::immediate_solicited : Op::immediate;
     FieldWriter fields = begin_untagged(out, op, immediate_size, msn);
-    return seal(out, fields.u32(frame.immediate).u32(0).end(), crc);
+    return seal(out, fields.put<uint32_t>(frame.immediate).put<uint32_t>(0).end(), crc);
 }
 
 std::byte* put_atomic_request(std::byte* out, const Frame& atomic, uint32_t msn,
                               bool crc) noexcept {
     const bool adds = atomic.verb == Verb::fetch_add;
     FieldWriter fields = begin_untagged(out, Op::atomic_request, atomic_request_size, msn);
-    fields.u32(adds ? atomic_fetch_add : atomic_compare_swap).u32(msn);
-    fields.u32(atomic.key).u64(atomic.address);
+    fields.put<uint32_t>(adds ? atomic_fetch_add : atomic_compare_swap).put<uint32_t>(msn);
+    fields.put<uint32_t>(atomic.key).put<uint64_t>(atomic.address);
     // Data and mask to add or swap, then to compare. An add's mask marks where carries stop.
     if (adds) {
-        fields.u64(atomic.operand).u64(0).u64(0).u64(UINT64_MAX);
+        fields.put<uint64_t>(atomic.operand)
+            .put<uint64_t>(0)
+            .put<uint64_t>(0)
+            .put<uint64_t>(UINT64_MAX);
     } else {
-        fields.u64(atomic.swap).u64(UINT64_MAX).u64(atomic.operand).u64(UINT64_MAX);
+        fields.put<uint64_t>(atomic.swap)
+            .put<uint64_t>(UINT64_MAX)
+            .put<uint64_t>(atomic.operand)
+            .put<uint64_t>(UINT64_MAX);
     }
     return seal(out, fields.end(), crc);
 }
@@ -98,7 +110,7 @@ std::byte* put_atomic_request(std::byte* out, const Frame& atomic, uint32_t msn,
 std::byte* put_atomic_response(std::byte* out, const Frame& response, uint32_t msn,
                                bool crc) noexcept {
     FieldWriter fields = begin_untagged(out, Op::atomic_response, atomic_response_size, msn);
-    return seal(out, fields.u32(response.key).u64(response.operand).end(), crc);
+    return seal(out, fields.put<uint32_t>(response.key).put<uint64_t>(response.operand).end(), crc);
 }
 
 std::byte* put_hello(std::byte* out, bool crc) noexcept {
@@ -107,13 +119,14 @@ std::byte* put_hello(std::byte* out, bool crc) noexcept {
 
 std::byte* put_flow(std::byte* out, Flow flow, bool crc) noexcept {
     FieldWriter fields = begin_notice(out, Notice::flow, flow_size);
-    return seal(out, fields.u32(flow.executed).u32(flow.credits).end(), crc);
+    return seal(out, fields.put<uint32_t>(flow.executed).put<uint32_t>(flow.credits).end(), crc);
 }
 
 std::byte* put_status(std::byte* out, Flow flow, Signal signal, bool crc) noexcept {
     FieldWriter fields = begin_notice(out, Notice::status, status_size);
-    fields.u32(flow.executed).u32(flow.credits).u32(signal.wanted);
-    fields.u32((signal.closing ? status_closing : 0) | (signal.drained ? status_drained : 0));
+    fields.put<uint32_t>(flow.executed).put<uint32_t>(flow.credits).put<uint32_t>(signal.wanted);
+    fields.put<uint32_t>((signal.closing ? status_closing : 0) |
+                         (signal.drained ? status_drained : 0));
     return seal(out, fields.end(), crc);
 }
 

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "provider/core/sys/wire_fields.hpp"
 #include "provider/soft/link.hpp"
 
 namespace dapple::soft::iwarp {
@@ -90,54 +91,6 @@ inline constexpr uint32_t flow_size = 8;
 inline constexpr uint32_t status_size = 16;
 inline constexpr uint32_t status_closing = 0x1;
 inline constexpr uint32_t status_drained = 0x2;
-
-// Big-endian fields, one after another. The caller has checked the room.
-class FieldWriter {
-public:
-    explicit FieldWriter(std::byte* at) noexcept : at_(at) {}
-
-    FieldWriter& u8(uint8_t value) noexcept { return put(value); }
-    FieldWriter& u16(uint16_t value) noexcept { return put(htobe16(value)); }
-    FieldWriter& u32(uint32_t value) noexcept { return put(htobe32(value)); }
-    FieldWriter& u64(uint64_t value) noexcept { return put(htobe64(value)); }
-    FieldWriter& bytes(Bytes value) noexcept {
-        if (!value.empty()) std::memcpy(at_, value.data(), value.size());
-        at_ += value.size();
-        return *this;
-    }
-    std::byte* end() const noexcept { return at_; }
-
-private:
-    template <typename T>
-    FieldWriter& put(T value) noexcept {
-        std::memcpy(at_, &value, sizeof value);
-        at_ += sizeof value;
-        return *this;
-    }
-
-    std::byte* at_;
-};
-
-class FieldReader {
-public:
-    explicit FieldReader(const std::byte* at) noexcept : at_(at) {}
-
-    uint8_t u8() noexcept { return get<uint8_t>(); }
-    uint16_t u16() noexcept { return be16toh(get<uint16_t>()); }
-    uint32_t u32() noexcept { return be32toh(get<uint32_t>()); }
-    uint64_t u64() noexcept { return be64toh(get<uint64_t>()); }
-
-private:
-    template <typename T>
-    T get() noexcept {
-        T value;
-        std::memcpy(&value, at_, sizeof value);
-        at_ += sizeof value;
-        return value;
-    }
-
-    const std::byte* at_;
-};
 
 // CRC32c of an FPDU so far.
 class Crc {

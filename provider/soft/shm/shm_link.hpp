@@ -5,7 +5,8 @@
 // least one of them sees the other.
 #pragma once
 
-#include "provider/soft/shm/direct.hpp"
+#include "provider/soft/shm/granter.hpp"
+#include "provider/soft/shm/placer.hpp"
 #include "provider/soft/shm/ring.hpp"
 
 namespace dapple::soft::shm {

@@ -28,23 +28,6 @@ constexpr uint32_t privilege_for(const Frame& request) {
                                       : DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
 }
 
-// The target's half.
-class Granter {
-public:
-    Granter(Side& own, Side& peers) noexcept : own_(own), peers_(peers) {}
-
-    void grant(const Grant& grant, int socket) noexcept;
-    // False while the peer may still be using it.
-    bool revoke(uint32_t key, const Peer& peer) noexcept;
-
-private:
-    Side& own_;
-    Side& peers_;
-    std::array<uint32_t, grant_count> keys_{};
-    uint32_t misses_ = 0;
-    std::optional<Clock::time_point> found_dead_at_;
-};
-
 // The initiator's half.
 class Placer {
 public:

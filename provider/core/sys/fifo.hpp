@@ -1,0 +1,34 @@
+// First in, first out, through each node's own `next`.
+#pragma once
+
+#include <utility>
+
+namespace dapple {
+
+template <typename Node>
+class Fifo {
+public:
+    bool empty() const noexcept { return first_ == nullptr; }
+    Node* front() const noexcept { return first_; }
+
+    void push(Node& node) noexcept {
+        node.next = nullptr;
+        if (first_ == nullptr) {
+            first_ = &node;
+        } else {
+            last_->next = &node;
+        }
+        last_ = &node;
+    }
+    void push_front(Node& node) noexcept {
+        if (first_ == nullptr) last_ = &node;
+        node.next = std::exchange(first_, &node);
+    }
+    Node& pop() noexcept { return *std::exchange(first_, static_cast<Node*>(first_->next)); }
+
+private:
+    Node* first_ = nullptr;
+    Node* last_ = nullptr;
+};
+
+}  // namespace dapple
