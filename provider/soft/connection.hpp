@@ -46,7 +46,8 @@ public:
     void close_gracefully() noexcept override;
     void abort(Ending ending) noexcept override;
     uint64_t progress() const noexcept override {
-        return context_.bytes_moved + context_.flow.executed;
+        return context_.bytes_moved + context_.flow.executed +
+               (is_open() ? link_->peer_placements() : 0);
     }
     uint32_t shared_receives_held() const noexcept override { return responder_.receives_held(); }
 

@@ -228,6 +228,8 @@ public:
     virtual bool place_short(const Frame& /*request*/, std::byte* /*local*/) noexcept {
         return false;
     }
+    // Changes while the peer works through requests by placing them itself.
+    virtual uint32_t peer_placements() const noexcept { return 0; }
     virtual void grant(const Grant& /*grant*/) noexcept {}
     // Withdraws a grant, or with every_key all, even after close(). False while the peer may still
     // be using it: ask again.

@@ -52,6 +52,32 @@ DAPPLE_IA_TEST(a_peer_follows_it_through_release_and_reuse) {
     }
 }
 
+// Nothing of such Writes passes through their target, which must still see that they go on.
+DAPPLE_IA_TEST(a_graceful_disconnect_gets_more_time_while_a_peer_writes_to_it) {
+    require_link("shm");
+    constexpr std::chrono::milliseconds limit{50};
+    constexpr size_t writes = 64;
+    set_setting("DAPL_CLOSE_TIMEOUT_MS", text(limit.count()).c_str());
+    Pair pair;
+    const Buffer out = pair.a.buffer(bulk_size());
+    const Buffer in = pair.b.buffer(bulk_size(), Memory::allocator);
+    for (int i = 0; i < 3; ++i) pair.client.perform({Op::write, out.first(8), in.remote()});
+    for (size_t i = 0; i < writes; ++i) pair.client.write(out, in, i);
+
+    const Deadline first_period(limit);
+    const Deadline second_period(2 * limit);
+    pair.server.disconnect(DAT_CLOSE_GRACEFUL_FLAG);
+    const auto placed = [&] { return counter(pair.client.handle, "mapped_placements"); };
+    const uint64_t before = placed();
+    sleep_until([&] { return placed() != before || first_period.passed(); }, "a Write");
+    if (first_period.passed()) skip("no Write ended within the time limit");
+    pair.server.connection.expect_end();
+    const bool had_more_time = second_period.passed();
+    for (size_t i = 0; i < writes; ++i) {
+        CHECK(pair.client.requests.next_status(i) == DAT_DTO_SUCCESS || had_more_time);
+    }
+}
+
 DAPPLE_IA_TEST(once_mapped_it_needs_nothing_from_its_owner) {
     require_link("shm");
     Peer peer([](Channel& parent) {

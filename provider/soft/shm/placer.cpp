@@ -138,6 +138,7 @@ Link::Placed Placer::place(const Frame& request, Spans local, uint32_t& offset,
         done = copy(request, local, offset, size, index, target->memory, peer);
     }
     if (!done) return Link::Placed::no;
+    own_.placements.store(own_.placements.load(relaxed) + 1, relaxed);
     offset += size;
     return offset == total ? Link::Placed::wholly : Link::Placed::partly;
 }

@@ -102,6 +102,7 @@ struct Side {
     // can cancel a copy that has not begun.
     alignas(separation) std::atomic<uint64_t> access;
     std::array<iovec, 2> target;
+    std::atomic<uint32_t> placements;  // counts the accesses of queued requests
 
     // What the peer may do to its memory.
     alignas(separation) std::array<std::atomic<uint32_t>, grant_count> granted_keys;

@@ -40,6 +40,7 @@ public:
     Reach reach(const Frame& request) const noexcept final;
     Placed place(const Frame& request, Spans local, uint32_t& offset) noexcept override;
     bool place_short(const Frame& request, std::byte* local) noexcept final;
+    uint32_t peer_placements() const noexcept override { return peers_.placements; }
     void grant(const Grant& grant) noexcept override;
     bool revoke(uint32_t key) noexcept override;
 
