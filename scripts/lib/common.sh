@@ -41,7 +41,7 @@ need_packages() {
     fi
     local installed package missing=()
     installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n')
-    for package; do
+    for package in $(printf '%s\n' "$@" | sort -u); do
         grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
     done
     ((${#missing[@]} > 0)) || return 0
