@@ -2,7 +2,10 @@
 check_LTLIBRARIES += tests/registry/libtestprovider.la
 tests_registry_libtestprovider_la_SOURCES = \
 	tests/registry/test_provider.cpp tests/registry/test_provider.hpp
-tests_registry_libtestprovider_la_LDFLAGS = -module -avoid-version -rpath /nowhere
+# An unoptimised build would export a unique symbol of libstdc++, and so could not be unloaded.
+tests_registry_libtestprovider_la_LDFLAGS = -module -avoid-version -rpath /nowhere \
+	-Wl,--version-script=$(top_srcdir)/tests/registry/test_provider.map
+EXTRA_DIST += tests/registry/test_provider.map
 
 check_PROGRAMS += tests/registry-tests
 tests_registry_tests_SOURCES = \
