@@ -244,7 +244,8 @@ void play_rounds(const std::vector<Fate>& fates) {
         const Fate fate = fates[random.below(fates.size())];
         const Stage stage = Round(random.next(), fate, delay).play();
         ++reached[stage];
-        if (fate != Fate::stopped_then_resumed) life_us *= stage == in_close ? 0.8 : 1.08;
+        const double growth = reached[in_close] == 0 ? 1.5 : 1.08;
+        if (fate != Fate::stopped_then_resumed) life_us *= stage == in_close ? 0.8 : growth;
         life_us = std::clamp(life_us, 100.0, 1e6);
     }
     if (fates.size() == 1) return;
