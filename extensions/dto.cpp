@@ -43,7 +43,8 @@ void describe_completion(const Cookie& cookie, DAT_EVENT& event) noexcept {
     using Data = DAT_IB_EXTENSION_EVENT_DATA;
     static_assert(sizeof(Data) == sizeof event.event_extension_data);
     const auto put = [&](size_t offset, auto value) {
-        std::memcpy(reinterpret_cast<std::byte*>(event.event_extension_data) + offset, &value, sizeof value);
+        std::memcpy(reinterpret_cast<std::byte*>(event.event_extension_data) + offset, &value,
+                    sizeof value);
     };
     put(offsetof(Data, type), typing.type);
     // As in uDAPL 2.1.10, this repeats the DTO's status.
