@@ -3,6 +3,14 @@
 source "$(dirname "$0")/../lib/cases.sh"
 set_up
 
+# dtest's server sends as soon as it has accepted, which iWARP does not allow. If that Send reaches
+# a connecting siw before it has read the MPA reply, siw refuses the reply with EINVAL.
+foreign_fault() {
+    [[ $label != *soft* ]] && said server 'Send RMR msg' &&
+        said client 'CONNECT_ERROR: Invalid argument|CONN_ERR event=0x6 status=-22' &&
+        echo "dtest's first Send overtook the handshake between two siw ends"
+}
+
 for provider in soft ours; do
     for sides in "stock/ours/$provider stock/stock/stock" "stock/stock/stock stock/ours/$provider"; do
         read -r server client <<<"$sides"

@@ -173,10 +173,18 @@ expect() {
     for pattern; do said "$side" "$pattern" || faults+=("the $side never said: $pattern"); done
 }
 
+# A script may redefine this to recognise, and print, a way of failing that Dapple has no part in.
+foreign_fault() { false; }
+
 # Prints the case's result.
 end() {
     if ((${#faults[@]} == 0)); then
         printf 'PASS %s\n    %d s\n' "$name" $((SECONDS - started))
+        return
+    fi
+    local reason
+    if reason=$(foreign_fault); then
+        echo "SKIP $name: $reason"
         return
     fi
     echo "FAIL $name"
