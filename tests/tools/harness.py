@@ -90,7 +90,10 @@ def enter_own_network(script):
             sys.exit(77)
         os.environ["DAPPLE_OWN_NETWORK"] = "1"
         os.execvp("unshare", [*unshare, sys.executable, "-B", *sys.argv])
-    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    if "DAPPLE_OWN_NETWORK" in os.environ:
+        subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+        # Above dtest's port, which a closed connection would otherwise hold now and then.
+        Path("/proc/sys/net/ipv4/ip_local_port_range").write_text("50000 60999")
 
 
 def main():

@@ -31,8 +31,9 @@ enter_own_network() {
         DAPPLE_OWN_NETWORK=1 exec "${unshare[@]}" "$BASH" "$0" "${filters[@]}"
     fi
     ip link set lo up
-    # Or a client's side channel could be given the port on which its server is about to listen.
-    echo "$qualifier" >/proc/sys/net/ipv4/ip_local_reserved_ports
+    # Above every port on which they listen: a side channel that was given one of those would hold
+    # it for a minute after closing.
+    echo 50000 60999 >/proc/sys/net/ipv4/ip_local_port_range
 }
 
 clean_up() {
