@@ -5,5 +5,10 @@ interop_scripts = \
 	tests/interop/tcp.sh \
 	tests/interop/veth.sh \
 	tests/interop/wireshark.sh
+check_LTLIBRARIES += tests/interop/lib/gate.la
+tests_interop_lib_gate_la_SOURCES = tests/interop/lib/gate.cpp
+tests_interop_lib_gate_la_LDFLAGS = -module -avoid-version -rpath /nowhere
+
 TESTS += $(interop_scripts)
-EXTRA_DIST += $(interop_scripts) tests/interop/lab tests/interop/lib
+EXTRA_DIST += $(interop_scripts) tests/interop/lab tests/interop/lib/cases.sh \
+	tests/interop/lib/harness.sh tests/interop/lib/software.sh tests/interop/lib/two-hosts.sh

@@ -7,9 +7,16 @@ join_second_host
 drop_privileges
 
 # dtestx orders its atomics by sleeping a second, which a few retransmissions at the usual floor of
-# 200 ms would use up.
+# 200 ms would use up. So would one after a lost SYN, which makes the round trip look a second long.
 on_both_hosts ip route replace 203.0.113.0/24 dev wire0 rto_min 20ms || exit
-on_both_hosts tc qdisc add dev wire0 root netem delay 2ms 1ms loss 2% reorder 10% || exit
+for command in \
+    'qdisc add dev wire0 root handle 1: prio' \
+    'qdisc add dev wire0 parent 1:2 netem delay 2ms 1ms loss 2% reorder 10%' \
+    'filter add dev wire0 protocol ip prio 1 u32 match u8 2 2 at 33 flowid 1:1' \
+    'filter add dev wire0 protocol ip prio 2 u32 match u32 0 0 flowid 1:2'; do
+    # shellcheck disable=SC2086 # a list of words
+    on_both_hosts tc $command || exit
+done
 
 use netem dapl-soft:wire0 203.0.113.1 stock/ours/soft
 dtestx

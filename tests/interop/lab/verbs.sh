@@ -3,8 +3,13 @@
 source "$(dirname "$0")/../lib/cases.sh"
 set_up
 
+# dtest signals every tenth Write, and the peer's disconnect could overtake the acknowledgement of a
+# last one. -D is left out: it trusts the last byte to land last, which Soft-RoCE does not promise.
+dtest_size=(-b 4096 -B 101)
+
 use rxe rx0 192.0.2.1 stock/ours/ours
-dtest_modes -b 4096 -B 100
+dtest "${dtest_size[@]}"
+for mode in -p -c -w -W; do dtest "$mode" "${dtest_size[@]}"; done
 dtestcm -c 100
 dtestcm -c 100 -w
 dtestsrq -c 10 -B 10
@@ -16,7 +21,7 @@ for role in server client; do
     sides=(stock/ours/ours stock/stock/stock)
     [[ $role == server ]] || sides=("${sides[1]}" "${sides[0]}")
     use "rxe/our-$role" rx0 192.0.2.1 "${sides[@]}"
-    for mode in -p -w -W; do dtest "$mode" -b 4096 -B 100; done
+    for mode in -p -w -W; do dtest "$mode" "${dtest_size[@]}"; done
     dtestcm -c 100
     # Soft-RoCE announces a disconnecting queue pair's last receive twice, and stock's provider
     # passes both on: its client then fails at the second connection, whatever the server is.

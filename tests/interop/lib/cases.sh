@@ -7,19 +7,36 @@ source "$(dirname "${BASH_SOURCE[0]}")/harness.sh"
 # dtest, dtestx and dtestcm exchange their addresses here before they use DAT.
 side_channel=15828
 
+gates_made=0
+
 # A client connects once, and its server may be slow to listen after it has given its address.
 endless_grace=$((deadline * 1000))
 
 # pair PROGRAM ARGUMENT...: both sides to their ends, the client once the server is ready.
+#
+# On a device no grace covers that, and the kernel may report a disconnect ahead of another
+# connection's start. So gate.cpp holds the client back until the server listens, and again until
+# it has said $all_connected, if that is set.
 pair() {
-    local program=$1 ready=(listening "$side_channel") peer=(-h "$address")
+    local program=$1 ready=(listening "$side_channel") peer=(-h "$address") gate='' last_gate=''
     local -x DAPL_CONNECT_GRACE_MS=$endless_grace
     shift
     [[ $program != dtestsrq ]] || ready=(said server 'server ready on port')
     [[ $program != dtestx ]] || peer+=(-c)
-    start server "$program" -s -P "$ia" "$@"
+    if [[ ${stack[client]} != */soft ]]; then
+        gate=$work/ours/gate.so
+        [[ -z ${all_connected-} ]] || last_gate=$work/gates/$((++gates_made))
+    fi
+    local listens=$work/gates/$((++gates_made))
+
+    LD_PRELOAD=$gate CREATE_WHEN_LISTENING=$listens start server "$program" -s -P "$ia" "$@"
     if await "${pid[server]}" "${ready[@]}"; then
-        start client "$program" "${peer[@]}" -P "$ia" "$@"
+        LD_PRELOAD=$gate CONNECT_AFTER=$listens DISCONNECT_AFTER=${last_gate:-$listens} \
+            start client "$program" "${peer[@]}" -P "$ia" "$@"
+        if [[ $last_gate ]]; then
+            await "${pid[client]}" said server "$all_connected"
+            : >"$last_gate"
+        fi
         finish client
     fi
     finish server
@@ -83,16 +100,18 @@ dtestx_query() {
 # dtestcm -c CONNECTIONS ARGUMENT...
 dtestcm() {
     begin dtestcm "$@" || return 0
+    local all_connected="ALL $2 CONNECTED"
     pair dtestcm "$@"
-    expect_both "ALL $2 CONNECTED" 'DAPL Connection Test Complete\.'
+    expect_both "$all_connected" 'DAPL Connection Test Complete\.'
     end
 }
 
 # dtestsrq -c CONNECTIONS ARGUMENT...
 dtestsrq() {
     begin dtestsrq "$@" || return 0
+    local all_connected="ALL $2 CONNECTED"
     pair dtestsrq "$@"
-    expect_both "ALL $2 CONNECTED" 'DAPL RC SRQ Test Complete\.'
+    expect_both "$all_connected" 'DAPL RC SRQ Test Complete\.'
     end
 }
 

@@ -48,9 +48,10 @@ set_up() {
     trap clean_up EXIT
     chmod 755 "$work"
     install -d -m 755 "$work/ours"
-    install -d -m 777 "$work/loaded"
+    install -d -m 777 "$work/loaded" "$work/gates"
     local file
-    for file in "$build"/{dat,provider}/.libs/*.so.2 "$build"/dtest/.libs/dtest{,x}; do
+    for file in "$build"/{dat,provider}/.libs/*.so.2 "$build"/dtest/.libs/dtest{,x} \
+        "$build/tests/interop/lib/.libs/gate.so"; do
         [[ ! -e $file ]] || install -m 755 "$file" "$work/ours/"
     done
     umask 022

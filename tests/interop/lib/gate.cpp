@@ -1,0 +1,44 @@
+// Preloaded into uDAPL's programs, to put in order the steps that they leave to chance. Each
+// variable names a file, and does nothing if it is not set.
+#include <dat2/udat.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#define INTERPOSED extern "C" [[gnu::visibility("default")]] DAT_RETURN
+#define REAL(name) reinterpret_cast<decltype(&name)>(dlsym(RTLD_NEXT, #name))
+
+namespace {
+
+void open_gate(const char* variable) {
+    if (const char* file = std::getenv(variable)) close(creat(file, 0644));
+}
+
+// The harness ends a program that waits too long.
+void pass_gate(const char* variable) {
+    const char* file = std::getenv(variable);
+    while (file != nullptr && access(file, F_OK) != 0) usleep(10'000);
+}
+
+}  // namespace
+
+INTERPOSED dat_psp_create(DAT_IA_HANDLE ia, DAT_CONN_QUAL qualifier, DAT_EVD_HANDLE evd,
+                          DAT_PSP_FLAGS flags, DAT_PSP_HANDLE* psp) {
+    const DAT_RETURN code = REAL(dat_psp_create)(ia, qualifier, evd, flags, psp);
+    open_gate("CREATE_WHEN_LISTENING");
+    return code;
+}
+
+INTERPOSED dat_ep_connect(DAT_EP_HANDLE ep, DAT_IA_ADDRESS_PTR address, DAT_CONN_QUAL qualifier,
+                          DAT_TIMEOUT timeout, DAT_COUNT size, DAT_PVOID data, DAT_QOS qos,
+                          DAT_CONNECT_FLAGS flags) {
+    pass_gate("CONNECT_AFTER");
+    return REAL(dat_ep_connect)(ep, address, qualifier, timeout, size, data, qos, flags);
+}
+
+INTERPOSED dat_ep_disconnect(DAT_EP_HANDLE ep, DAT_CLOSE_FLAGS flags) {
+    pass_gate("DISCONNECT_AFTER");
+    return REAL(dat_ep_disconnect)(ep, flags);
+}
