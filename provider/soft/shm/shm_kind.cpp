@@ -61,7 +61,7 @@ public:
 
     void on_ready(uint32_t epoll_events) noexcept override {
         if (is_open()) return ShmLink::on_ready(epoll_events);
-        const Received received = receive_message(descriptor());
+        Received received = receive_message(descriptor());
         if (received.outcome == Received::Outcome::nothing) return;
         const auto answer = received.as<Greeting>();
         if (!answer || !answer->is_compatible()) return owner().on_absent();
@@ -73,6 +73,8 @@ public:
         std::shared_ptr<Peer> peer;
         guarded("dat_ep_connect",
                 [&] { peer = kind_.meet(answer->identity, process_, received.files[0].get()); });
+        // Before the event, on which the consumer may use its last descriptor.
+        received.files = {};
         if (!peer) return owner().on_ended(Ending::broken, {});
         open(std::move(peer), kind_.may_copy(), {local_, remote_.address, link_name},
              answer->private_data());
