@@ -7,6 +7,8 @@
 #include <cstdlib>
 
 #include "tests/api/fixtures.hpp"
+#include "tests/support/sandbox.hpp"
+#include "tests/support/scenario.hpp"
 #include "tests/support/usage.hpp"
 
 namespace dapple::test {
@@ -92,9 +94,10 @@ DAPPLE_IA_TEST(the_callers_timeout_ends_an_attempt_and_the_log_names_the_peer) {
 }
 
 DAPPLE_IA_TEST(the_librarys_own_ports_do_not_collide_with_listeners) {
+    require_soft_ia("rdma_cm gives out the ports, and does not share them");
+    require_link("tcp");
+    enter_own_network();  // or another program's connection may have the same port
     Pair pair;
-    pair.a.require_soft("rdma_cm gives out the ports, and does not share them");
-    if (pair.client.link() != "tcp") skip("this link uses no port");
     DAT_PSP_HANDLE psp = DAT_HANDLE_NULL;
     const Service service{pair.b.address(), query(pair.client).local_port_qual};
     const Evd requests = pair.b.evd(DAT_EVD_CR_FLAG);

@@ -153,7 +153,7 @@ DAPPLE_IA_TEST(the_accepting_side_may_send_first) {
         parent.put(listener.service);
         listener.accept(ep);
         ep.perform({Op::send, out});
-        parent.await();
+        parent.meet();
     });
     Adapter adapter;
     const Endpoint ep = adapter.endpoint();
@@ -164,7 +164,7 @@ DAPPLE_IA_TEST(the_accepting_side_may_send_first) {
     if (!is_iwarp_device(adapter)) ep.receive(in);
     ep.receives.expect_completion(0);
     in.expect_pattern(1);
-    peer.notify();
+    peer.meet();
 }
 
 DAPPLE_IA_TEST(responses_and_credits_overtake_a_waiting_send) {

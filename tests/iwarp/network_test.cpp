@@ -13,11 +13,6 @@ namespace {
 constexpr std::chrono::milliseconds peer_timeout{2000};
 constexpr size_t beyond_any_window = 48 * mib;
 
-void enter_own_network() {
-    enter_namespaces(CLONE_NEWNET);
-    run_command("ip link set lo up");
-}
-
 // Runs `body` on another host, 192.0.2.2 on its interface "far". This one is 192.0.2.1 on "near".
 class OtherHost : public Peer {
 public:

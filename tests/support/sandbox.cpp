@@ -68,6 +68,11 @@ void enter_namespaces(int flags) {
     }
 }
 
+void enter_own_network() {
+    enter_namespaces(CLONE_NEWNET);
+    run_command("ip link set lo up");
+}
+
 void run_command(const std::string& command) {
     const std::string line = "PATH=$PATH:/usr/sbin:/sbin; " + command;
     if (std::system(line.c_str()) != 0) fail("this failed: " + command);  // NOLINT(cert-env33-c)

@@ -13,6 +13,8 @@ void deny_system_call(long number, int error);
 // Moves to new namespaces (CLONE_NEWNS, CLONE_NEWNET) with the right to change them, or skips the
 // test. No IA may be open.
 void enter_namespaces(int flags);
+// The same for a network with only a loopback interface.
+void enter_own_network();
 
 // Runs a shell command, which must succeed.
 void run_command(const std::string& command);

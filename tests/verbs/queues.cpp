@@ -87,16 +87,20 @@ DAPPLE_TEST(suppressed_requests_that_succeeded_are_not_flushed) {
         for (const bool we_disconnect : {true, false}) {
             const Context context(parameters, we_disconnect ? ", ours" : ", the peer's");
             Link link(parameters);
-            for (int i = 0; i < 3; ++i) {
+            constexpr int last = 3;
+            for (int i = 0; i <= last; ++i) {
                 link.server.receive({}, i);
                 link.client.send({}, i, DAT_COMPLETION_SUPPRESS_FLAG);
                 link.server.receives.expect_completion(i);
             }
-            // Its acknowledgement follows theirs.
-            link.client.receive({}, 3);
+            // This follows their acknowledgements, but for the last, which may trail its receive.
+            link.client.receive({});
             link.server.perform({});
             (we_disconnect ? link.client : link.server).disconnect(DAT_CLOSE_ABRUPT_FLAG);
             link.client.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+            if (const auto flush = link.client.requests.try_dequeue()) {
+                CHECK_EQUAL(last, dto(*flush).user_cookie.as_64);
+            }
             link.client.requests.expect_empty();
         }
     }
