@@ -10,7 +10,7 @@
 namespace dapple::verbs {
 namespace {
 
-// The longest that a failure goes unnoticed under traffic that nobody polls.
+// Between the reactor's looks under traffic. A failure that nobody polls for waits at most two.
 constexpr std::chrono::milliseconds rest_time(100);
 
 }  // namespace
@@ -41,6 +41,7 @@ void Completions::poll_each() noexcept {
 // Goes on from a poll that gave `count`. What was in the CQ when it was armed raises no
 // notification, so all of that must go. False if the CQ has left polled_.
 bool Completions::drain(ibv_cq* cq, Batch& batch, int count) noexcept {
+    drained_ = true;
     for (int left = cq->cqe; count >= 0; count = ibv_poll_cq(cq, batch_size, batch.data())) {
         for (const ibv_wc& completion : std::span(batch).first(count)) {
             Ticket::of(completion).sink->complete(completion, events_);
@@ -78,7 +79,7 @@ bool Completions::arm() noexcept {
         // EIO is from a device that is gone, which is reported by itself.
         if (problem != EIO && !std::exchange(warned_of_arming_, true)) {
             log::warning("%s cannot notify of completions (errno %d); waits may take %d ms longer",
-                         device_.name(), problem, static_cast<int>(rest_time.count()));
+                         device_.name(), problem, static_cast<int>(2 * rest_time.count()));
         }
     }
     return all;
@@ -138,7 +139,7 @@ void Completions::attend() noexcept {
     const bool watchable = descriptor_ >= 0;
     const bool armed = watchable && arm();
     poll();
-    resting_ = false;
+    drained_ = resting_ = false;
     if (watchable && !(armed && watch_.set(descriptor_, EPOLLIN))) rest();
 }
 
@@ -158,6 +159,11 @@ void Completions::on_readable() noexcept {
 }
 
 void Completions::on_rested() noexcept {
+    // A consumer is at work, and taking its lock would end its bias.
+    if (drained_) {
+        drained_ = false;
+        return rest_.start(rest_time);
+    }
     events_.pump([this] {
         last_look_ = Clock::now();
         attend();

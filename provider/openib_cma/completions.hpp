@@ -130,6 +130,8 @@ private:
     bool warned_of_arming_ = false;
     Clock::time_point last_look_;
 
+    Relaxed<bool> drained_{false};  // by a consumer, since the reactor last asked
+
     Timer rest_;
     Watch watch_;
 };

@@ -50,7 +50,7 @@ void calls(int argc, char** argv) {
     connections.expect<dat::Established>(patience);
     connections.expect<dat::Established>(patience);
 
-    for (int pass = 0; pass < 2; ++pass) {  // the first pays for whatever is set up lazily
+    for (int pass = 0; pass < 15; ++pass) {  // the first few pay for what is set up lazily
         count_receive(receiver, region.local(words[0]), count);
         count_send(sender, region.local(words[1]), count);
         for (int i = 0; i < count; ++i) sent.expect<dat::Completed>(patience);

@@ -12,8 +12,7 @@ count() {
         --dump-after=count_{send,receive,empty,event} "$calls" rxe "$repeats"
 }
 
-count stock &
+count stock
 LD_LIBRARY_PATH=$library_path count dapple
-wait $!
 LD_LIBRARY_PATH=$library_path "$datperf" -P rxe --json -c "$connections" --idle 1 \
     >"$OUT/connections.json"

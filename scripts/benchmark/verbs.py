@@ -2,6 +2,7 @@
 
 import os
 import re
+import statistics
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -37,8 +38,8 @@ def instructions_between(profile: str) -> int:
 
 
 def per_call(directory: Path, stack: str, build: Path) -> dict[str, float]:
-    counts = {}
-    for dump in sorted(directory.glob(f"{stack}.callgrind.*"), key=lambda p: int(p.suffix[1:])):
+    passes: dict[str, list[float]] = {}
+    for dump in directory.glob(f"{stack}.callgrind.*"):
         profile = dump.read_text()
         trigger = re.search(r"--dump-after=count_(\w+)", profile)
         providers = re.findall(r"^ob=(.*libdaplofa.*)$", profile, re.MULTILINE)
@@ -46,10 +47,10 @@ def per_call(directory: Path, stack: str, build: Path) -> dict[str, float]:
             raise Failure(f"{dump.name} does not show the provider")
         if Path(providers[0]).is_relative_to(build) != (stack == "dapple"):
             raise Failure(f"the {stack} run loaded {providers[0]}")
-        counts[trigger[1]] = instructions_between(profile) / REPEATS  # the later pass wins
-    if counts.keys() != CALLS.keys():
-        raise Failure(f"callgrind counted only {sorted(counts)} for {stack}")
-    return counts
+        passes.setdefault(trigger[1], []).append(instructions_between(profile) / REPEATS)
+    if passes.keys() != CALLS.keys():
+        raise Failure(f"callgrind counted only {sorted(passes)} for {stack}")
+    return {call: statistics.median(counts) for call, counts in passes.items()}
 
 
 def verbs_costs(run: Programs, connections: int) -> Iterator[Figure]:
