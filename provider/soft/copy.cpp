@@ -66,9 +66,10 @@ void copy_bulk(std::byte* to, const std::byte* from, size_t size) noexcept {
     std::memcpy(to, from, size);
 }
 
-void copy_direct(std::byte* to, const std::byte* from, size_t size) noexcept {
+void copy_direct(std::byte* to, const std::byte* from, size_t size, size_t total) noexcept {
+    constexpr size_t beyond_cache = size_t{8} << 20;
     const uintptr_t distance = reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from);
-    if (distance % cache_line != 0) return copy_bytes(to, from, size);
+    if (distance % cache_line != 0 || total >= beyond_cache) return copy_bytes(to, from, size);
     std::memcpy(to, from, size);
 }
 

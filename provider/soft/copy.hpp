@@ -15,8 +15,9 @@ namespace dapple::soft {
 void copy_bulk(std::byte* to, const std::byte* from, size_t size) noexcept;
 
 // Between two consumers' buffers, where no other core holds the lines. There `rep movsb` wins,
-// as it need not read what it overwrites, but only if both are aligned alike.
-void copy_direct(std::byte* to, const std::byte* from, size_t size) noexcept;
+// as it need not read what it overwrites, but only if both are aligned alike, and the
+// transfer, of `total` bytes, stays in the cache.
+void copy_direct(std::byte* to, const std::byte* from, size_t size, size_t total) noexcept;
 
 // From 1 to 24 bytes, in moves that may overlap.
 inline void copy_small(std::byte* to, const std::byte* from, size_t size) noexcept {
