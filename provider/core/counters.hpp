@@ -28,6 +28,7 @@ namespace dapple {
     X(ring_placements, "one-sided requests sent for the peer to execute")                 \
     X(direct_placements, "one-sided requests copied with process_vm_writev or _readv")    \
     X(mapped_placements, "one-sided requests done on mapped memory of the peer")          \
+    X(split_copies, "large pieces sent that both ends copied at once")                    \
     X(retransmissions, "address requests sent again")                                     \
     X(address_requests, "connects of datagram endpoints")                                 \
     X(addresses_resolved, "address handles given to the consumer")                        \

@@ -34,6 +34,7 @@ provider_libsoft_la_SOURCES = \
 	provider/soft/shm/shm_kind.cpp provider/soft/shm/shm_kind.hpp \
 	provider/soft/shm/shm_link.cpp provider/soft/shm/shm_link.hpp \
 	provider/soft/shm/short.hpp \
+	provider/soft/shm/splitter.cpp provider/soft/shm/splitter.hpp \
 	provider/soft/soft_transport.cpp provider/soft/soft_transport.hpp \
 	provider/soft/source.cpp provider/soft/source.hpp \
 	provider/soft/stash.hpp \

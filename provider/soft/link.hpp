@@ -3,7 +3,8 @@
 //
 // Links are created and destroyed under the control lock. Their methods run under the endpoint's
 // lock, never block, and keep no pointer into the consumer's memory after they return, since a
-// region may be freed between any two calls. A system call made on the data path must not be a
+// region may be freed between any two calls. The exception is what a peer is left to access, which
+// revoke() takes back. A system call made on the data path must not be a
 // cancellation point.
 #pragma once
 
@@ -118,6 +119,8 @@ struct LinkTraits {
     // Input shows on the descriptor, so looking for it costs a system call, and output is worth
     // holding back to share one.
     bool socket_bound = false;
+    // The peer may be told what destination() answers, and be slow to let go of it.
+    bool shares_destinations = false;
     // It is of the class that provider.cpp gives to Shortcuts (express.hpp), and no other may be.
     bool short_messages = false;
 };
@@ -232,7 +235,7 @@ public:
     virtual uint32_t peer_placements() const noexcept { return 0; }
     virtual void grant(const Grant& /*grant*/) noexcept {}
     // Withdraws a grant, or with every_key all, even after close(). False while the peer may still
-    // be using it: ask again.
+    // be using it: ask again. Waits only for a copy that nothing can cancel.
     virtual bool revoke(uint32_t /*key*/) noexcept { return true; }
 };
 

@@ -218,6 +218,11 @@ Spans Responder::destination(const Frame& frame, uint32_t offset, uint32_t lengt
             Fault::none) {
         return {};
     }
+    // Nobody waits for a peer when a window is invalidated.
+    if (context_.traits.shares_destinations) {
+        const KeyTable::Slot* const slot = context_.keys.find(frame.key, context_.user);
+        if (slot == nullptr || !slot->grantable) return {};
+    }
     out[0] = {memory + offset, length};
     return out.first(1);
 }

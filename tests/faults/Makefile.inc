@@ -9,9 +9,10 @@ tests_faults_tests_SOURCES = \
 	tests/faults/limits.cpp \
 	tests/faults/model.cpp \
 	tests/faults/shortage.cpp \
-	tests/faults/signals.cpp
+	tests/faults/signals.cpp \
+	tests/faults/split_copy.cpp
 tests_faults_tests_LDADD = tests/libsupport.la dat/libdat2.la
-# The libraries must find the stand-ins of injection.cpp.
+# The libraries must find the stand-ins of injection.cpp and split_copy.cpp.
 tests_faults_tests_LDFLAGS = $(TEST_LINK_FLAGS) -export-dynamic
 
 tests_reload_tests_SOURCES = tests/faults/reload.cpp

@@ -34,6 +34,10 @@ bool Granter::revoke(uint32_t key, const Peer& peer) noexcept {
     }
     const uint64_t access = peers_.access;
     if (access == 0 || (key != every_key && static_cast<uint32_t>(access) != key)) return true;
+    return try_end_access(peer);
+}
+
+bool Granter::try_end_access(const Peer& peer) noexcept {
     if (peer.is_surely_dead()) {
         // Its IA's thread has ended, but another may still be finishing a copy, and the mark stays
         // for good. If its process ID lives on, as after an exec, time must tell.
@@ -42,7 +46,7 @@ bool Granter::revoke(uint32_t key, const Peer& peer) noexcept {
         if (!found_dead_at_) found_dead_at_ = Clock::now();
         return Clock::now() - *found_dead_at_ > longest_copy;
     }
-    if ((access & mapped_access) != 0) return false;
+    if ((peers_.access & mapped_access) != 0) return false;
     // A copy that has not yet entered the kernel now fails at its first byte, and a stopped
     // process is not in the kernel. If this hits the peer's next copy, that one goes by the ring.
     __atomic_store_n(&peers_.target[0].iov_base, nullptr, __ATOMIC_SEQ_CST);

@@ -15,6 +15,8 @@ public:
     void grant(const Grant& grant, int socket) noexcept;
     // False while the peer may still be using it.
     bool revoke(uint32_t key, const Peer& peer) noexcept;
+    // Cancels the access that the peer has marked. False while it may still go on.
+    bool try_end_access(const Peer& peer) noexcept;
 
 private:
     Side& own_;

@@ -18,6 +18,13 @@
 
 namespace dapple::soft::shm {
 
+// Whether the pieces of one process_vm_writev or _readv are stored in their order.
+#if defined(__x86_64__)
+constexpr bool pieces_land_in_order = true;
+#else
+constexpr bool pieces_land_in_order = false;
+#endif
+
 // How an IA introduces itself.
 struct Identity {
     uint64_t token;          // random

@@ -21,13 +21,6 @@ constexpr bool kernel_can_end(uint64_t end, uint32_t length) {
     return length == 1 || (length >= tail_size && (within_line == 0 || within_line >= tail_size));
 }
 
-// x86 keeps the stores of one call's pieces in order. Elsewhere the tail takes a call of its own.
-#if defined(__x86_64__)
-constexpr bool pieces_land_in_order = true;
-#else
-constexpr bool pieces_land_in_order = false;
-#endif
-
 void move_mapped(const Frame& request, Spans local, uint32_t offset, uint32_t size,
                  std::byte* remote) noexcept {
     const bool last = offset + size == size_of(request);
@@ -41,7 +34,7 @@ void move_mapped(const Frame& request, Spans local, uint32_t offset, uint32_t si
         const uint32_t tail_offset = offset + size - tail;
         std::byte* next = remote + offset;
         for_each_piece(local, offset, size - tail, [&](const std::byte* piece, size_t length) {
-            copy_direct(std::exchange(next, next + length), piece, length);
+            copy_direct(std::exchange(next, next + length), piece, length, request.length);
         });
         std::array<std::byte, tail_size> end;
         gather(end.data(), local, tail_offset, tail);

@@ -36,6 +36,7 @@ public:
     // -- After has_room()
 
     Slot& slot() noexcept { return slots_[written_ % slot_count]; }
+    uint32_t sequence() const noexcept { return written_ + 1; }  // that slot() will have
 
     std::byte* bulk() const noexcept { return bulk_; }
 

@@ -2,7 +2,7 @@
 // which the handshake checks.
 //
 // The peer is trusted not to be malicious, but not to be free of faults: whatever it can write is
-// read once, and then validated.
+// read once, and then validated. Only addresses in its own memory are taken on trust.
 #pragma once
 
 #include <sys/uio.h>
@@ -37,6 +37,7 @@ inline constexpr uint8_t with_immediate = 0x08;
 inline constexpr uint8_t closing = 0x10;  // status only, as is the next
 inline constexpr uint8_t drained = 0x20;
 inline constexpr uint8_t streaming = 0x40;  // its writer is far ahead of what it knows to be read
+inline constexpr uint8_t split = 0x80;      // its body is a SplitNotice
 }  // namespace flag
 
 // One fragment or status. It is one cache line, so that a small message moves between cores in a
@@ -58,6 +59,13 @@ struct alignas(cache_line) Slot {
     alignas(uint64_t) std::array<std::byte, inline_capacity> body;
 };
 static_assert(sizeof(Slot) == cache_line);
+
+// A payload that is still in the sender's memory (splitter.hpp).
+struct SplitNotice {
+    uint64_t source;
+    std::array<std::byte, tail_size> tail;  // which neither end's copy covers
+};
+static_assert(sizeof(SplitNotice) <= inline_capacity);
 
 // For a field that the peer can write, which the compiler must not fetch again after its check.
 template <typename T>
@@ -84,6 +92,16 @@ struct Terms {
 
 // An access in progress: the key, with this bit if it is to mapped memory.
 inline constexpr uint64_t mapped_access = uint64_t{1} << 32;
+// Or this, for a share of a split copy.
+inline constexpr uint64_t split_access = uint64_t{1} << 33;
+
+// Where the two ends of a split copy meet.
+struct Split {
+    std::atomic<uint64_t> stage;
+    // The sender's share, in the receiver's address space. Written before the offer is taken.
+    std::atomic<uint64_t> share_at;
+    std::atomic<uint32_t> share_size;
+};
 
 // What one end publishes.
 struct Side {
@@ -103,6 +121,14 @@ struct Side {
     alignas(separation) std::atomic<uint64_t> access;
     std::array<iovec, 2> target;
     std::atomic<uint32_t> placements;  // counts the accesses of queued requests
+
+    alignas(separation) Split split;  // of what it sends
+
+    // For the kernel to clear the peer's `access` with, at the end of a split copy. Constant; the
+    // addresses are in this end's address space.
+    alignas(separation) std::atomic<uint64_t> zero;
+    std::atomic<uint64_t> zero_at;
+    std::atomic<uint64_t> peers_access_at;
 
     // What the peer may do to its memory.
     alignas(separation) std::array<std::atomic<uint32_t>, grant_count> granted_keys;

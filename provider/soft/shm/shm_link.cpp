@@ -31,13 +31,16 @@ ShmLink::ShmLink(LinkOwner& owner, Descriptor& socket, Mapping& shared, End end)
       writer_(segment(), static_cast<size_t>(end)),
       socket_(std::move(socket)),
       placer_(own_, peers_),
-      granter_(own_, peers_) {}
+      granter_(own_, peers_),
+      splitter_(own_, peers_) {}
 
 void ShmLink::open(std::shared_ptr<Peer> peer, bool may_copy, const Path& path,
                    Bytes private_data) noexcept {
     peer_ = std::move(peer);
     may_copy_ = may_copy;
-    owner_.on_established(path, LinkTraits{.short_messages = true}, private_data);
+    splitter_.open();
+    owner_.on_established(path, LinkTraits{.shares_destinations = true, .short_messages = true},
+                          private_data);
 }
 
 void ShmLink::close(const Farewell& farewell) noexcept {
@@ -78,6 +81,10 @@ bool ShmLink::push(const Frame& message, Spans payload, uint32_t& offset, Flow f
 
 bool ShmLink::push_bulk(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept {
     for (const uint32_t start = offset; offset - start < bulk_size;) {
+        if (push_split(message, payload, offset, flow)) {
+            if (offset == message.length) return true;
+            continue;
+        }
         const uint32_t size = piece_size(message.length, message.length - offset);
         if (!writer_.has_room(room_wanted_ = size)) return false;
         const uint64_t place = writer_.claim_bulk(size);
@@ -86,10 +93,45 @@ bool ShmLink::push_bulk(const Frame& message, Spans payload, uint32_t& offset, F
         Slot& slot = writer_.slot();
         std::memcpy(slot.body.data(), &place, sizeof place);
         publish(slot, message, offset, size, flags_of(message, last), flow);
+        splitter_.note_ring_traffic(size);
         offset += size;
         if (last) return true;
     }
     return false;
+}
+
+bool ShmLink::may_split() noexcept {
+    return pieces_land_in_order && may_copy_ && peer_->allows_copies();
+}
+
+// Takes one piece, or nothing.
+bool ShmLink::push_split(const Frame& message, Spans payload, uint32_t& offset,
+                         Flow flow) noexcept {
+    const uint32_t remaining = message.length - offset;
+    if (remaining < Splitter::shortest) return false;
+    const bool polling =
+        (peers_.attention.load(std::memory_order_relaxed) & attention::polling) != 0;
+    if (!polling || !splitter_.is_worth_trying() || !may_split()) return false;
+    std::array<iovec, most_segments> spans;
+    const iovec& first = slice(payload, offset, remaining, spans).front();
+    auto size = static_cast<uint32_t>(std::min<size_t>(first.iov_len, Splitter::longest));
+    const bool last = size == remaining;
+    // What is left must be long enough to be looked for in the bulk area.
+    if (!last) size = std::min(size, remaining - inline_capacity - 1);
+    if (size < Splitter::shortest || !writer_.has_room(0)) return false;
+
+    const Bytes source(start_of(first), size - tail_size);
+    SplitNotice notice{reinterpret_cast<uintptr_t>(source.data()), {}};
+    std::memcpy(notice.tail.data(), source.data() + source.size(), tail_size);
+    const uint32_t record = writer_.sequence();
+    splitter_.offer(record);
+    Slot& slot = writer_.slot();
+    std::memcpy(slot.body.data(), &notice, sizeof notice);
+    publish(slot, message, offset, size, flags_of(message, last) | flag::split, flow);
+    if (!splitter_.send(record, source, *peer_)) return false;
+    owner_.endpoint().counters.add(TrafficCounter::split_copies);
+    offset += size;
+    return true;
 }
 
 bool ShmLink::push_status(Flow flow, Signal signal) noexcept {
@@ -155,10 +197,11 @@ bool ShmLink::receive() noexcept {
         return false;
 
     if (has_payload(frame.verb)) [[likely]] {
+        payload_size = frame.length;
+        if ((flags & flag::split) != 0) return deliver_split(slot, frame);
         const std::byte* const payload = reader_.payload(slot, frame.length);
         if (payload == nullptr) [[unlikely]]
             return reject_record();
-        payload_size = frame.length;
         return owner_.on_frame(frame, 0, {payload, frame.length});
     }
     if (kind == status_kind) {
@@ -169,6 +212,25 @@ bool ShmLink::receive() noexcept {
     std::memcpy(&frame.operand, slot.body.data(), sizeof frame.operand);
     std::memcpy(&frame.swap, slot.body.data() + sizeof frame.operand, sizeof frame.swap);
     return owner_.on_frame(frame, 0, {});
+}
+
+// A piece that is called off comes again, through the ring.
+bool ShmLink::deliver_split(const Slot& slot, const Frame& frame) noexcept {
+    if (frame.length < Splitter::shortest || frame.length > Splitter::longest)
+        return reject_record();
+    const uint32_t record = reader_.consumed() + 1;
+    if (!splitter_.is_on_offer(record)) return true;
+    const uint32_t size = frame.length - tail_size;
+    std::array<iovec, most_segments> spans;
+    const Spans room = may_split() ? owner_.destination(frame, 0, size, spans) : Spans();
+    if (room.empty()) {
+        splitter_.decline(record);
+        return true;
+    }
+    SplitNotice notice;
+    std::memcpy(&notice, slot.body.data(), sizeof notice);
+    return !splitter_.receive(record, notice.source, room, size, *peer_) ||
+           owner_.on_frame(frame, size, notice.tail);
 }
 
 bool ShmLink::reject_record() noexcept {
@@ -231,6 +293,14 @@ Link::Placed ShmLink::place(const Frame& request, Spans local, uint32_t& offset)
 
 void ShmLink::grant(const Grant& grant) noexcept { granter_.grant(grant, socket_.get()); }
 
-bool ShmLink::revoke(uint32_t key) noexcept { return !peer_ || granter_.revoke(key, *peer_); }
+bool ShmLink::revoke(uint32_t key) noexcept {
+    if (!peer_) return true;
+    // A flush or an unbind may follow, and those cannot be refused.
+    for (Backoff backoff; splitter_.peer_may_be_copying() && !granter_.try_end_access(*peer_);) {
+        backoff.pause();
+    }
+    splitter_.note_peer_has_let_go();
+    return granter_.revoke(key, *peer_);
+}
 
 }  // namespace dapple::soft::shm

@@ -8,6 +8,7 @@
 #include "provider/soft/shm/granter.hpp"
 #include "provider/soft/shm/placer.hpp"
 #include "provider/soft/shm/ring.hpp"
+#include "provider/soft/shm/splitter.hpp"
 
 namespace dapple::soft::shm {
 
@@ -63,9 +64,12 @@ private:
                  Flow flow) noexcept;
     void consume(uint32_t payload_size) noexcept;
     bool push_bulk(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept;
+    bool may_split() noexcept;
+    bool push_split(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept;
     void wake_if_asked(uint32_t reason, std::memory_order order) noexcept;
     [[gnu::cold]] void wake(uint32_t reason) noexcept;
     bool deliver(const Slot& slot, uint32_t& payload_size) noexcept;
+    [[gnu::noinline]] bool deliver_split(const Slot& slot, const Frame& frame) noexcept;
     template <typename OnFlow, typename OnFrame>
     bool deliver_short(const Slot& slot, OnFlow& on_flow, OnFrame& on_frame) noexcept;
     [[gnu::cold]] bool reject_record() noexcept;
@@ -88,6 +92,7 @@ private:
     std::shared_ptr<Peer> peer_;
     Placer placer_;
     Granter granter_;
+    Splitter splitter_;
 };
 
 }  // namespace dapple::soft::shm

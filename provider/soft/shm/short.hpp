@@ -92,8 +92,8 @@ bool ShmLink::deliver_short(const Slot& slot, OnFlow& on_flow, OnFrame& on_frame
         return false;
 
     const uint32_t length = read_once(slot.length);
-    if ((flags & (flag::last | flag::invalidates)) != flag::last || length > short_size)
-        [[unlikely]]
+    if ((flags & (flag::last | flag::invalidates | flag::split)) != flag::last ||
+        length > short_size) [[unlikely]]
         return false;
     const std::byte* const payload = reader_.payload(slot, length);
     if (payload == nullptr) [[unlikely]]

@@ -1,0 +1,175 @@
+#include "provider/soft/shm/splitter.hpp"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "provider/soft/copy.hpp"
+
+namespace dapple::soft::shm {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto relaxed = std::memory_order_relaxed;
+
+// How long a sender waits for a receiver that is not working through the ring.
+constexpr auto longest_approach = 20us;
+
+// How long an end that has done its share waits for the other's, of `size` bytes.
+constexpr Clock::duration longest_lag(size_t size) { return 200us + 1ns * size; }
+
+// A rest doubles with each failure, so that a receiver which never comes costs next to nothing.
+constexpr uint32_t shortest_rest = 256 * 1024;
+constexpr uint32_t longest_rest = 64 * 1024 * 1024;
+
+enum class Stage : uint8_t {
+    off,  // from any stage but `done`, by either end
+    offered,
+    taken,   // by the receiver
+    placed,  // by the sender
+    done,    // by the receiver
+};
+
+}  // namespace
+
+// The stage of one piece. The sender reuses the word only when it is `done` or `off`, and only the
+// receiver makes it `done`, so to the receiver another piece's word means `off`.
+class Splitter::Meeting {
+public:
+    Meeting(Split& split, uint32_t record) noexcept : word_(split.stage), record_(record) {}
+
+    void begin() noexcept { word_.store(word_for(Stage::offered), std::memory_order_release); }
+    bool is_at(Stage stage) const noexcept { return word_ == word_for(stage); }
+
+    bool advance(Stage from, Stage to) noexcept {
+        uint64_t expected = word_for(from);
+        return word_.compare_exchange_strong(expected, word_for(to));
+    }
+
+    // False if it is still at `stage` when the time is up.
+    bool leaves(Stage stage, Clock::duration within) const noexcept {
+        if (!is_at(stage)) return true;
+        for (const Clock::time_point until = Clock::now() + within; is_at(stage); cpu_relax()) {
+            if (Clock::now() > until) return false;
+        }
+        return true;
+    }
+
+    // After the receiver has taken it. Does nothing if it is `done`.
+    void call_off() noexcept {
+        if (!advance(Stage::taken, Stage::off)) advance(Stage::placed, Stage::off);
+    }
+
+private:
+    uint64_t word_for(Stage stage) const noexcept {
+        return uint64_t{record_} << 32 | static_cast<uint64_t>(stage);
+    }
+
+    std::atomic<uint64_t>& word_;
+    uint32_t record_;
+};
+
+Splitter::Splitter(Side& own, Side& peers) noexcept : own_(own), peers_(peers) {
+    own_.zero_at = reinterpret_cast<uintptr_t>(&own_.zero);
+    own_.peers_access_at = reinterpret_cast<uintptr_t>(&peers_.access);
+}
+
+void Splitter::open() noexcept {
+    peers_zero_at_ = peers_.zero_at;
+    own_access_at_ = peers_.peers_access_at;
+}
+
+void Splitter::offer(uint32_t record) noexcept { Meeting(own_.split, record).begin(); }
+
+bool Splitter::await_receiver(Meeting& meeting) const noexcept {
+    constexpr int most_extensions = 16;  // enough for it to empty a full ring
+    uint32_t consumed = peers_.consumed.load(relaxed);
+    for (int round = 0; round <= most_extensions; ++round) {
+        if (meeting.leaves(Stage::offered, longest_approach)) return true;
+        const uint32_t latest = peers_.consumed.load(relaxed);
+        if (std::exchange(consumed, latest) == latest) break;
+    }
+    return !meeting.advance(Stage::offered, Stage::off);
+}
+
+bool Splitter::send(uint32_t record, Bytes source, Peer& peer) noexcept {
+    Meeting meeting(own_.split, record);
+    bool done = false;
+    if (await_receiver(meeting)) {
+        if (meeting.is_at(Stage::taken)) {
+            const uint64_t target = own_.split.share_at.load(relaxed);
+            const uint32_t size = own_.split.share_size.load(relaxed);
+            const Bytes share = source.last(std::min<size_t>(size, source.size()));
+            const iovec local{const_cast<std::byte*>(share.data()), share.size()};
+            if (share.size() == size &&
+                copy(meeting, Direction::place, {&local, 1}, target, size, peer) &&
+                meeting.advance(Stage::taken, Stage::placed)) {
+                meeting.leaves(Stage::placed, longest_lag(source.size() - size));
+            }
+        }
+        meeting.call_off();
+        done = meeting.is_at(Stage::done);
+        called_off_ = !done;
+    }
+    last_rest_ = done ? last_rest_ / 2 : std::clamp(2 * last_rest_, shortest_rest, longest_rest);
+    rest_ = done ? 0 : last_rest_;
+    return done;
+}
+
+bool Splitter::is_on_offer(uint32_t record) const noexcept {
+    return Meeting(peers_.split, record).is_at(Stage::offered);
+}
+
+void Splitter::decline(uint32_t record) noexcept {
+    Meeting(peers_.split, record).advance(Stage::offered, Stage::off);
+}
+
+bool Splitter::receive(uint32_t record, uint64_t source, Spans room, uint32_t size,
+                       Peer& peer) noexcept {
+    // The sender's share lies in one span, and begins a page if it can.
+    const iovec& last = room.back();
+    const uintptr_t end = reinterpret_cast<uintptr_t>(last.iov_base) + last.iov_len;
+    const uintptr_t middle = (end - size / 2 + page_size() / 2) / page_size() * page_size();
+    const auto theirs =
+        static_cast<uint32_t>(std::min<uint64_t>({end - middle, last.iov_len, size - uint64_t{1}}));
+    peers_.split.share_at.store(end - theirs, relaxed);
+    peers_.split.share_size.store(theirs, relaxed);
+
+    Meeting meeting(peers_.split, record);
+    if (!meeting.advance(Stage::offered, Stage::taken)) return false;
+    std::array<iovec, most_segments> spans;
+    const uint32_t ours = size - theirs;
+    const bool done =
+        copy(meeting, Direction::fetch, slice(room, 0, ours, spans), source, ours, peer) &&
+        meeting.leaves(Stage::taken, longest_lag(theirs)) &&
+        meeting.advance(Stage::placed, Stage::done);
+    if (!done) meeting.call_off();
+    called_off_ = !done;
+    return done;
+}
+
+// The kernel ends the copy by storing a zero in the mark. A peer that is frozen as its call
+// returns, which does not show as stopped, has then let go already.
+bool Splitter::copy(const Meeting& meeting, Direction direction, Spans local, uint64_t remote,
+                    uint32_t size, Peer& peer) noexcept {
+    const bool places = direction == Direction::place;
+    constexpr size_t mark_size = sizeof own_.access;
+    std::array<iovec, most_segments + 1> here;
+    *std::ranges::copy(local, here.begin()).out = {places ? &own_.zero : &own_.access, mark_size};
+    const uint64_t mark_there = places ? own_access_at_ : peers_zero_at_;
+
+    __atomic_store_n(&own_.target[0].iov_base, reinterpret_cast<void*>(remote), __ATOMIC_RELAXED);
+    own_.target[0].iov_len = size;
+    own_.target[1] = {reinterpret_cast<void*>(mark_there), mark_size};
+    own_.access = split_access;
+    ssize_t moved = 0;
+    if ((meeting.is_at(Stage::taken) || meeting.is_at(Stage::placed)) && peer.is_surely_alive()) {
+        moved = (places ? process_vm_writev : process_vm_readv)(
+            peer.copy_target(), here.data(), local.size() + 1, own_.target.data(), 2, 0);
+    }
+    own_.access.store(0, std::memory_order_release);
+    if (moved < 0 && (errno == EPERM || errno == ENOSYS)) peer.forbid_copies();
+    return moved == static_cast<ssize_t>(size + mark_size);
+}
+
+}  // namespace dapple::soft::shm
