@@ -81,6 +81,8 @@ struct Context {
 
     template <typename Short>
     bool push_short(Short& to, const Frame& message, const std::byte* payload) noexcept {
+        if (message.length > short_size) [[unlikely]]
+            return false;
         note_departure();
         const Flow present = flow;
         if (!to.push_short(message, payload, present)) [[unlikely]]

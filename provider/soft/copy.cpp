@@ -85,6 +85,14 @@ void copy_final_bytes(std::byte* to, const std::byte* from, size_t size) noexcep
     store_tail(to + body, from + body, size - body);
 }
 
+// The last line's stores come together, or a target that watches it would take it away between.
+void copy_direct_final_bytes(std::byte* to, const std::byte* from, size_t size) noexcept {
+    const size_t last_line = (reinterpret_cast<uintptr_t>(to) + size - tail_size) % cache_line;
+    const size_t body = size - tail_size - last_line;
+    copy_direct(to, from, body, size);
+    copy_final_bytes(to + body, from + body, size - body);
+}
+
 Spans slice(Spans spans, size_t offset, size_t length, std::span<iovec> out) noexcept {
     size_t count = 0;
     for_each_piece(spans, offset, length, [&](std::byte* start, size_t size) {

@@ -19,6 +19,15 @@ void copy_bulk(std::byte* to, const std::byte* from, size_t size) noexcept;
 // transfer, of `total` bytes, stays in the cache.
 void copy_direct(std::byte* to, const std::byte* from, size_t size, size_t total) noexcept;
 
+inline void prefetch_for_write(const void* line) noexcept {
+#if defined(__x86_64__)
+    // Without -mprfchw the builtin only reads. Every x86-64 runs this, at worst as a no-op.
+    asm("prefetchw %0" : : "m"(*static_cast<const char*>(line)));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 // From 1 to 24 bytes, in moves that may overlap.
 inline void copy_small(std::byte* to, const std::byte* from, size_t size) noexcept {
     const auto move = [&](size_t offset, size_t width) {
@@ -70,6 +79,15 @@ inline void copy_final(std::byte* to, const std::byte* from, size_t size) noexce
         return copy_final_bytes(to, from, size);
     }
     store_tail(to, from, size);
+}
+
+// copy_direct() and copy_final() in one.
+void copy_direct_final_bytes(std::byte* to, const std::byte* from, size_t size) noexcept;
+
+inline void copy_direct_final(std::byte* to, const std::byte* from, size_t size) noexcept {
+    if (size > short_size) [[unlikely]]
+        return copy_direct_final_bytes(to, from, size);
+    copy_final(to, from, size);
 }
 
 inline std::byte* start_of(const iovec& span) noexcept {

@@ -36,7 +36,7 @@ struct Shortcuts {
 template <typename Short>
 bool Connection::express_request(Cookie& cookie, Opcode opcode, const DAT_LMR_TRIPLET& segment,
                                  const Operands* operands) noexcept {
-    if (lane_ == Lane::general || segment.segment_length - 1 >= short_size) [[unlikely]]
+    if (lane_ == Lane::general || segment.segment_length == 0) [[unlikely]]
         return false;
     auto& link = static_cast<Short&>(*short_link_);
     const bool streaming = requester_.has_in_flight();

@@ -27,7 +27,7 @@ inline constexpr uint32_t most_connection_data = 248;
 // leaves at least this much for the last one.
 inline constexpr uint32_t tail_size = 8;
 
-// The longest message for push_short() and place_short().
+// The longest message for push_short().
 inline constexpr uint32_t short_size = 4096;
 // No region has this key.
 inline constexpr uint32_t every_key = 0;

@@ -11,8 +11,6 @@ namespace dapple::soft::shm {
 namespace {
 
 constexpr auto relaxed = std::memory_order_relaxed;
-// The most that one call copies, so that a post returns soon and a revoker waits briefly.
-constexpr uint32_t quantum = 2 << 20;
 
 // The kernel moves 8 bytes with one store, and fewer one byte at a time. That store is indivisible
 // if it stays within a cache line (guarantee 2). Any other end is left to the target's thread.

@@ -47,6 +47,9 @@ public:
     bool place_short(const Frame& request, std::byte* local, const Peer& peer) noexcept;
 
 private:
+    // The most that one call copies, so that a post returns soon and a revoker waits briefly.
+    static constexpr uint32_t quantum = 2 << 20;
+
     // The mapped grant that was last used. A key's terms never change.
     struct Recent {
         uint32_t key = 0;

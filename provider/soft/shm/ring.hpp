@@ -8,6 +8,11 @@
 
 namespace dapple::soft::shm {
 
+// A payload that finds the ring empty goes to the start of the bulk area, so that light traffic
+// holds little memory. From this size on, every other one goes a little further instead, and the
+// writer takes back the lines for the next while the reader is busy with the last.
+inline constexpr uint32_t shortest_alternating = 512;
+
 class RingWriter {
 public:
     RingWriter(Segment& segment, size_t side) noexcept
@@ -32,6 +37,13 @@ public:
     }
 
     bool is_streaming() const noexcept { return written_ - consumed_ > slot_count / 8; }
+    bool has_backlog() const noexcept { return bulk_used_ - bulk_freed_ > bulk_size / 16; }
+
+    // Begins to take the next slot's line from the reader, which lasts about as long as a consumer
+    // takes to reply.
+    void expect_record() const noexcept { prefetch_for_write(&slots_[written_ % slot_count]); }
+    // The same for the lines of a payload like the last.
+    void expect_payload() noexcept;
 
     // -- After has_room()
 
@@ -42,8 +54,10 @@ public:
 
     // An offset in the bulk area.
     uint32_t claim_bulk(uint32_t size) noexcept {
-        // Light traffic stays in the first pages, so that an idle connection holds little memory.
-        if (consumed_ == written_) bulk_used_ = bulk_freed_ = 0;
+        if (consumed_ == written_) {
+            alternating_ = size >= shortest_alternating;
+            bulk_used_ = bulk_freed_ = last_start_ = alternating_ ? other_start() : 0;
+        }
         const uint32_t start = bulk_used_ + gap_before(size);
         bulk_used_ = start + round_up(size, separation);
         return start % bulk_size;
@@ -64,14 +78,8 @@ public:
     }
 
 private:
-    static void prefetch_for_write(const void* line) noexcept {
-#if defined(__x86_64__)
-        // Without -mprfchw the builtin only reads. Every x86-64 runs this, at worst as a no-op.
-        asm("prefetchw %0" : : "m"(*static_cast<const char*>(line)));
-#else
-        __builtin_prefetch(line, 1);
-#endif
-    }
+    static constexpr uint32_t second_start = 64 * 1024;
+    uint32_t other_start() const noexcept { return second_start - last_start_; }
 
     // A payload does not wrap.
     uint32_t gap_before(uint32_t size) const noexcept {
@@ -93,6 +101,8 @@ private:
     uint32_t consumed_ = 0;
     uint32_t bulk_used_ = 0;
     uint32_t bulk_freed_ = 0;
+    uint32_t last_start_ = second_start;
+    bool alternating_ = false;
     std::array<uint32_t, slot_count> bulk_marks_{};  // bulk_used_ after each slot
 };
 
@@ -109,10 +119,10 @@ public:
         return is_published(read) ? &slots_[read % slot_count] : nullptr;
     }
 
-    // A ping-pong's payloads all begin the bulk area. Asking for that line while waiting spares a
-    // second miss after the slot's.
+    // A ping-pong's short payloads all begin the bulk area. Asking for that line while waiting
+    // spares a second miss after the slot's.
     void expect_payload() const noexcept {
-        if (last_was_bulk_) __builtin_prefetch(bulk_);
+        if (watches_bulk_) __builtin_prefetch(bulk_);
     }
 
     // Null if it does not lie within the bulk area.
@@ -140,7 +150,7 @@ public:
         constexpr uint32_t batch = bulk_size / 16;
         constexpr uint32_t per_slot = batch / (slot_count / 4);
         read_ += 1;
-        last_was_bulk_ = payload_size > inline_capacity;
+        watches_bulk_ = payload_size > inline_capacity && payload_size < shortest_alternating;
         batch_left_ -= batch_left_ != 0 ? 1 : 0;
         unpublished_ += per_slot + payload_size;
         if (unpublished_ < batch) return false;
@@ -164,7 +174,7 @@ private:
     Relaxed<uint32_t> read_{0};
     uint32_t unpublished_ = 0;
     uint32_t batch_left_ = 0;
-    Relaxed<bool> last_was_bulk_{false};
+    Relaxed<bool> watches_bulk_{false};
 };
 
 }  // namespace dapple::soft::shm

@@ -11,12 +11,13 @@ constexpr bool has_payload(Verb verb) {
     return verb == Verb::send || verb == Verb::write || verb == Verb::read_response;
 }
 
-// Both cores copy at once if a message goes in several pieces, and each piece costs a slot's
-// round between them. The last piece is never shorter than the tail.
-constexpr uint32_t piece_size(uint32_t total, uint32_t remaining) {
+// Both cores copy at once if a message goes in several pieces, as behind a backlog they do anyway,
+// and each piece costs a slot's round between them. The last is never shorter than the tail.
+constexpr uint32_t piece_size(uint32_t total, uint32_t remaining, bool backlog) {
     constexpr uint32_t smallest = 4 * 1024;
     constexpr uint32_t largest = 32 * 1024;
-    const uint32_t piece = std::clamp(total / 4 / smallest * smallest, smallest, largest);
+    const uint32_t piece =
+        backlog ? 2 * largest : std::clamp(total / 4 / smallest * smallest, smallest, largest);
     return remaining < piece + piece / 2 ? remaining : piece;
 }
 
@@ -80,12 +81,13 @@ bool ShmLink::push(const Frame& message, Spans payload, uint32_t& offset, Flow f
 }
 
 bool ShmLink::push_bulk(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept {
+    const bool backlog = writer_.has_backlog();
     for (const uint32_t start = offset; offset - start < bulk_size;) {
         if (push_split(message, payload, offset, flow)) {
             if (offset == message.length) return true;
             continue;
         }
-        const uint32_t size = piece_size(message.length, message.length - offset);
+        const uint32_t size = piece_size(message.length, message.length - offset, backlog);
         if (!writer_.has_room(room_wanted_ = size)) return false;
         const uint64_t place = writer_.claim_bulk(size);
         gather(writer_.bulk() + place, payload, offset, size);
@@ -147,6 +149,7 @@ bool ShmLink::push_status(Flow flow, Signal signal) noexcept {
 bool ShmLink::flush() noexcept {
     full_fence();
     wake_if_asked(attention::wake_for_input, std::memory_order_relaxed);
+    writer_.expect_payload();
     return true;
 }
 

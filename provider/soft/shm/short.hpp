@@ -113,16 +113,21 @@ bool ShmLink::deliver_short(const Slot& slot, OnFlow& on_flow, OnFrame& on_frame
                             .immediate = read_once(slot.immediate),
                             .address = read_once(slot.address)},
                            {payload, length});
-    if (taken) [[likely]]
-        consume(length);
-    return taken;
+    if (!taken) [[unlikely]]
+        return false;
+    consume(length);
+    if ((flags & flag::streaming) == 0 && length <= inline_capacity) writer_.expect_record();
+    return true;
 }
 
 inline bool Placer::place_short(const Frame& request, std::byte* local, const Peer& peer) noexcept {
     const uint64_t offset = request.address - recent_.address;
+    // The line that the target watches can be on its way during the checks. This touches nothing.
+    if (request.verb == Verb::write)
+        prefetch_for_write(recent_.memory + offset + request.length - 1);
     if (request.key != recent_.key || (recent_.privileges & privilege_for(request)) == 0 ||
         offset > recent_.length || request.length > recent_.length - offset ||
-        !peer.is_surely_alive()) {
+        request.length > quantum || !peer.is_surely_alive()) {
         return false;
     }
     std::byte* const remote = recent_.memory + offset;
@@ -132,9 +137,9 @@ inline bool Placer::place_short(const Frame& request, std::byte* local, const Pe
     own_.access = request.key | mapped_access;
     const bool granted = *recent_.granted_key == request.key;
     if (granted && request.verb == Verb::write) {
-        copy_final(remote, local, request.length);
+        copy_direct_final(remote, local, request.length);
     } else if (granted && request.verb == Verb::read) {
-        copy_final(local, remote, request.length);
+        copy_direct_final(local, remote, request.length);
     } else if (granted) {
         const uint64_t old = apply_atomic(request, remote);
         store_tail(local, reinterpret_cast<const std::byte*>(&old), sizeof old);
