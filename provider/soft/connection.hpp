@@ -136,6 +136,7 @@ private:
     void transmit() noexcept;
     void conclude(Haste haste) noexcept;
     void conclude_post(bool streaming) noexcept;
+    void stand_in_for_poll() noexcept;
     Signal signal() const noexcept;
     bool owes_status() const noexcept;
     bool status_is_due() const noexcept;
@@ -173,6 +174,8 @@ private:
     uint8_t idle_polls_ = 0;
     uint8_t sleepers_ = 0;
     Lease lease_;
+    Relaxed<bool> posting_{false};  // in a post that stands in for a poll
+    Relaxed<Clock::time_point> stood_in_at_{};
     CloseMachine closer_;
     Signal told_signal_;
     uint64_t bytes_at_status_ = 0;

@@ -70,6 +70,7 @@ void Connection::update_watch() noexcept {
 // ---- The lease
 
 bool Connection::is_attended(Clock::time_point now) const noexcept {
+    if (posting_ || now - stood_in_at_.get() < Lease::recent) return true;
     return std::ranges::any_of(places_, [&](const Source::Place& place) {
         return place.taken && place.source->is_attended(now, place.watched);
     });

@@ -53,6 +53,8 @@ DAT_RETURN Connection::queue_request(Cookie& cookie, Segments segments,
     traffic_ += 1;
     join_sources();
     const bool streaming = requester_.has_in_flight();
+    const bool stands_in = streaming && cookie.length > short_size && is_polled();
+    posting_ = stands_in;
     requester_.enqueue(cookie, segments, operands);
     if (!blocked_ && !responder_.has_answers()) [[likely]] {
         answers_next_ = false;
@@ -66,8 +68,23 @@ DAT_RETURN Connection::queue_request(Cookie& cookie, Segments segments,
         if (socket_ < 0 && link_->may_have_input()) link_->receive();
         transmit();
     }
+    if (stands_in) stand_in_for_poll();
     conclude_post(streaming);
     return DAT_SUCCESS;
+}
+
+// A stream of long posts leaves no time to poll. Without this its lease would lapse, and each
+// acknowledgement would wake the thread on the poster's own processor.
+void Connection::stand_in_for_poll() noexcept {
+    constexpr auto interval = std::chrono::microseconds(50);
+    const Clock::time_point now = Clock::now();
+    if (is_open() && now - stood_in_at_.get() > interval) {
+        stood_in_at_ = now;
+        link_->receive();
+        transmit();
+        conclude(Haste::none);
+    }
+    posting_ = false;
 }
 
 bool Connection::poll(EventQueue& held, bool look_for_input) noexcept {

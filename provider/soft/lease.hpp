@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <utility>
 
@@ -15,6 +16,9 @@ namespace dapple::soft {
 
 class Lease {
 public:
+    // A poll this long ago keeps it.
+    static constexpr std::chrono::microseconds recent{200};
+
     // What earns it.
     static constexpr uint32_t per_poll = 1;
     static constexpr uint32_t per_streamed_post = 16;

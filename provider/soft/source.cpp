@@ -126,7 +126,7 @@ void Source::sweep() noexcept {
 bool Source::is_attended(Clock::time_point now, bool sleeping) const noexcept {
     if (visiting_) return true;
     // A long sleeper gives up its leases, so that an idle process has no timer running.
-    return now - last_seen_.get() < (sleeping ? Clock::duration(4ms) : Clock::duration(200us));
+    return now - last_seen_.get() < (sleeping ? Clock::duration(4ms) : Lease::recent);
 }
 
 size_t Source::prepare_sleep(std::span<pollfd> descriptors) noexcept {
