@@ -177,7 +177,7 @@ CompletionSource::Advice Source::poll_as() noexcept {
         }
     });
     if (others != 0) poll_others(others);
-    return advice == Advice::yield && !productive_ ? advice : Advice::carry_on;
+    return advice == Advice::yield && !productive_ ? begin_yield() : Advice::carry_on;
 }
 
 template <typename Short>

@@ -106,7 +106,12 @@ CompletionSource::Advice Source::advise(Clock::time_point now,
     if (std::exchange(productive_, false) || yielded || since_last > longest_polling_gap) {
         idle_since_ = now;
     }
-    if (now - idle_since_ <= yield_after_) return Advice::carry_on;
+    return now - idle_since_ <= yield_after_ ? Advice::carry_on : Advice::yield;
+}
+
+// After the poll, so that the next look at the clock times the yield and nothing else.
+CompletionSource::Advice Source::begin_yield() noexcept {
+    last_seen_ = Clock::now();
     yielded_ = true;
     polls_until_housekeeping_ = 0;
     return Advice::yield;

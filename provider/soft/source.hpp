@@ -51,6 +51,7 @@ private:
     void poll_many_sockets() noexcept;
     [[gnu::noinline]] Advice keep_house() noexcept;
     Advice advise(Clock::time_point now, Clock::duration since_last) noexcept;
+    Advice begin_yield() noexcept;
     void sweep() noexcept;
 
     EventQueue& queue_;
