@@ -1,4 +1,6 @@
 // MPA with peers that are not Dapple, and what else may turn up at a listener.
+#include <sys/resource.h>
+
 #include "tests/iwarp/raw_peer.hpp"
 #include "tests/support/scenario.hpp"
 #include "tests/support/usage.hpp"
@@ -232,6 +234,25 @@ DAPPLE_TEST(mute_strangers_delay_nobody) {
     }
     connect(adapter.endpoint(), listener, adapter.endpoint());
     listener.requests.expect_empty();
+}
+
+DAPPLE_TEST(the_oldest_of_too_many_mute_strangers_is_dropped) {
+    constexpr int limit = 1024;
+    rlimit descriptors{};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    descriptors.rlim_cur = 3 * limit;
+    if (setrlimit(RLIMIT_NOFILE, &descriptors) != 0) skip("too few descriptors are allowed");
+    set_setting("DAPL_HANDSHAKE_TIMEOUT_MS", "3600000");
+    const Adapter adapter("dapl-tcp");
+    const Listener listener(adapter);
+    std::vector<RawPeer> strangers;
+    strangers.reserve(limit + 1);
+    for (int i = 0; i <= limit; ++i) strangers.emplace_back(listener.service);
+    strangers[0].expect_end();
+    await_strays(adapter, 1);
+    CHECK(!strangers[1].has_input());
+    connect(adapter.endpoint(), listener, adapter.endpoint());
+    for (RawPeer& stranger : strangers) stranger.reset();
 }
 
 DAPPLE_TEST(mute_strangers_are_dropped_in_time) {
