@@ -37,7 +37,7 @@ struct Warm : Pair {
 DAPPLE_IA_TEST(short_messages_arrive_whole_and_touch_nothing_else) {
     for (const Memory memory : both_memories) {
         const Warm warm(memory);
-        for (const size_t size : {1, 2, 3, 4, 7, 8, 9, 16, 17, 24, 25, 64, 4096, 4097}) {
+        for (const size_t size : {1, 2, 3, 4, 7, 8, 9, 16, 17, 24, 25, 64, 512, 4096, 4097, 8000}) {
             const Context context(size, " bytes to ", memory);
             const size_t offset = size % 5;
             const Buffer from = warm.out.slice(size % 3, size).fill(size);
@@ -59,6 +59,12 @@ DAPPLE_IA_TEST(short_messages_arrive_whole_and_touch_nothing_else) {
             }
             CHECK_EQUAL(DAT_DTO_RDMA_WRITE, warm.completion(warm.client.requests).operation);
             CHECK_EQUAL(DAT_DTO_SEND, warm.completion(warm.client.requests).operation);
+
+            warm.out.clear();
+            warm.client.read(from, warm.target.slice(offset, size));
+            CHECK_EQUAL(DAT_DTO_SUCCESS, warm.completion(warm.client.requests).status);
+            from.expect_pattern(size);
+            warm.out.slice(size % 3 + size, 64).expect_clear();
         }
     }
 }

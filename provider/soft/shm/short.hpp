@@ -122,15 +122,14 @@ bool ShmLink::deliver_short(const Slot& slot, OnFlow& on_flow, OnFrame& on_frame
 
 inline bool Placer::place_short(const Frame& request, std::byte* local, const Peer& peer) noexcept {
     const uint64_t offset = request.address - recent_.address;
-    // The line that the target watches can be on its way during the checks. This touches nothing.
-    if (request.verb == Verb::write)
-        prefetch_for_write(recent_.memory + offset + request.length - 1);
-    if (request.key != recent_.key || (recent_.privileges & privilege_for(request)) == 0 ||
-        offset > recent_.length || request.length > recent_.length - offset ||
-        request.length > quantum || !peer.is_surely_alive()) {
+    if (request.key != recent_.key || offset >= recent_.length ||
+        request.length > std::min<uint64_t>(recent_.length - offset, quantum)) {
         return false;
     }
     std::byte* const remote = recent_.memory + offset;
+    // The line that the target watches can be on its way during the rest. This touches nothing.
+    if (request.verb == Verb::write) prefetch_for_write(remote + request.length - 1);
+    if ((recent_.privileges & privilege_for(request)) == 0 || !peer.is_surely_alive()) return false;
     if (is_atomic(request) && reinterpret_cast<uintptr_t>(remote) % sizeof(uint64_t) != 0)
         return false;
 
