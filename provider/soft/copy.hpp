@@ -15,8 +15,8 @@ namespace dapple::soft {
 void copy_bulk(std::byte* to, const std::byte* from, size_t size) noexcept;
 
 // Between two consumers' buffers, where no other core holds the lines. There `rep movsb` wins,
-// as it need not read what it overwrites, but only if both are aligned alike, and the
-// transfer, of `total` bytes, stays in the cache.
+// as it need not read what it overwrites, but only if both are aligned alike, and the transfer, of
+// `total` bytes, stays in the cache.
 void copy_direct(std::byte* to, const std::byte* from, size_t size, size_t total) noexcept;
 
 inline void prefetch_for_write(const void* line) noexcept {

@@ -4,8 +4,7 @@
 // Links are created and destroyed under the control lock. Their methods run under the endpoint's
 // lock, never block, and keep no pointer into the consumer's memory after they return, since a
 // region may be freed between any two calls. The exception is what a peer is left to access, which
-// revoke() takes back. A system call made on the data path must not be a
-// cancellation point.
+// revoke() takes back. A system call made on the data path must not be a cancellation point.
 #pragma once
 
 #include <sys/uio.h>

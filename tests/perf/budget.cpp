@@ -1,5 +1,6 @@
 // The budget of post and dequeue in steady state: no allocation, no system call on shared memory
-// while both sides poll, and only a few on TCP. One thread drives both sides, so they poll in step.
+// while both sides poll (short of a split copy), and only a few on TCP. One thread drives both
+// sides, so they poll in step.
 #include <unistd.h>
 
 #include <algorithm>
