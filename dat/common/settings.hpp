@@ -84,7 +84,10 @@ inline constexpr Setting tcp_crc = choice("DAPL_TCP_CRC", "auto", "auto|on|off",
                                           "CRC32c over TCP; auto leaves it out within one host");
 inline constexpr Setting shm_direct =
     choice("DAPL_SHM_DIRECT", "on", "on|off",
-           "whether shared memory may copy straight into a peer that is not polling");
+           "whether shared memory may copy straight into or out of a peer");
+inline constexpr Setting shm_split_us =
+    number("DAPL_SHM_SPLIT_US", "20", 0, 100'000,
+           "time a large transfer waits for a polling peer to share its copy; 0 never does");
 inline constexpr Setting print_counters = choice(
     "DAPL_PRINT_COUNTERS", "off", "on|off", "log the counters that are not zero when an IA closes");
 
@@ -110,6 +113,7 @@ inline constexpr std::array all = {
     &handshake_timeout_ms,
     &tcp_crc,
     &shm_direct,
+    &shm_split_us,
     &print_counters,
 };
 

@@ -53,6 +53,8 @@ void require_split_copies() {
     if (sched_getaffinity(0, sizeof processors, &processors) == 0 && CPU_COUNT(&processors) < 2) {
         skip("the two ends need a processor each");
     }
+    // So that the ends meet on a slow or crowded machine too.
+    set_setting("DAPL_SHM_SPLIT_US", "10000");
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);  // Yama would keep a child from its parent
 }
 
@@ -161,7 +163,7 @@ struct PolledPair : Pair {
         }).join();
     }
 
-    // The ends meet only if both are running, so `transfer` is repeated until they do.
+    // The ends meet only if the target has been seen to poll, so `transfer` may take a few goes.
     void repeat_until_split(const Endpoint& source, const std::function<void()>& transfer) const {
         Thread([&] {
             keep_to_processor(0);
@@ -234,7 +236,9 @@ DAPPLE_IA_TEST(a_window_is_never_opened_to_the_peer) {
         pair.client.perform({Op::write, here, window.remote()});
         CHECK_EQUAL(0, counter(pair.client.handle, "split_copies"));
         // Enough to outlast the pause that follows a refusal.
-        for (int i = 0; i < 300; ++i) pair.client.perform({Op::write, here, region.remote()});
+        for (int i = 0; i < 300 && counter(pair.client.handle, "split_copies") == 0; ++i) {
+            pair.client.perform({Op::write, here, region.remote()});
+        }
     });
     region.expect_pattern(1);
 }

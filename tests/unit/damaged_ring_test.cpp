@@ -26,6 +26,7 @@ struct Record {
     uint32_t length = 0;
     uint32_t bulk_offset = 0;
     uint32_t executed = 0;
+    uint8_t flags = shm::flag::last;
 };
 
 constexpr auto send = static_cast<uint8_t>(soft::Verb::send);
@@ -47,7 +48,7 @@ void expect_contained(const Record& record) {
     shm::Slot& slot = segment.slots[0][0];
     CHECK_EQUAL(0, slot.sequence.load());
     slot.kind = record.kind;
-    slot.flags = shm::flag::last;
+    slot.flags = record.flags;
     slot.length = record.length;
     slot.flow.executed = record.executed;
     std::memcpy(slot.body.data(), &record.bulk_offset, sizeof record.bulk_offset);
@@ -76,6 +77,10 @@ DAPPLE_TEST(a_payload_that_ends_beyond_the_bulk_area) {
 
 DAPPLE_TEST(a_payload_whose_end_wraps_round) {
     expect_contained({.kind = send, .length = kib, .bulk_offset = UINT32_MAX - 8});
+}
+
+DAPPLE_TEST(a_split_copy_that_was_never_offered) {
+    expect_contained({.kind = send, .length = mib, .flags = shm::flag::split});
 }
 
 DAPPLE_TEST(a_response_to_no_request) {

@@ -28,12 +28,13 @@ public:
     void thread_stopping() noexcept override { pulse_.end(); }
 
     const Pulse& pulse() const noexcept { return pulse_; }
-    bool may_copy() const noexcept { return may_copy_; }
+    const CopyPolicy& policy() const noexcept { return policy_; }
     std::shared_ptr<Peer> meet(const Identity& identity, pid_t process, int pulse_file);
 
 private:
     Pulse pulse_;
-    bool may_copy_ = settings::read_text(settings::shm_direct) == "on";
+    CopyPolicy policy_{settings::read_text(settings::shm_direct) == "on",
+                       std::chrono::microseconds(settings::read_number(settings::shm_split_us))};
     std::map<std::pair<pid_t, uint64_t>, std::weak_ptr<Peer>> peers_;
 };
 
@@ -76,7 +77,7 @@ public:
         // Before the event, on which the consumer may use its last descriptor.
         received.files = {};
         if (!peer) return owner().on_ended(Ending::broken, {});
-        open(std::move(peer), kind_.may_copy(), {local_, remote_.address, link_name},
+        open(std::move(peer), kind_.policy(), {local_, remote_.address, link_name},
              answer->private_data());
     }
 
@@ -114,7 +115,7 @@ public:
             !send_message(descriptor(), answer_)) {
             return owner().on_ended(Ending::accept_failed, {});
         }
-        open(std::move(caller_), kind_.may_copy(), path_, {});
+        open(std::move(caller_), kind_.policy(), path_, {});
     }
 
 private:

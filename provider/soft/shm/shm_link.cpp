@@ -35,11 +35,11 @@ ShmLink::ShmLink(LinkOwner& owner, Descriptor& socket, Mapping& shared, End end)
       granter_(own_, peers_),
       splitter_(own_, peers_) {}
 
-void ShmLink::open(std::shared_ptr<Peer> peer, bool may_copy, const Path& path,
+void ShmLink::open(std::shared_ptr<Peer> peer, const CopyPolicy& policy, const Path& path,
                    Bytes private_data) noexcept {
     peer_ = std::move(peer);
-    may_copy_ = may_copy;
-    splitter_.open();
+    may_copy_ = policy.direct;
+    splitter_.open(policy.split_patience);
     owner_.on_established(path, LinkTraits{.shares_destinations = true, .short_messages = true},
                           private_data);
 }
@@ -103,7 +103,7 @@ bool ShmLink::push_bulk(const Frame& message, Spans payload, uint32_t& offset, F
 }
 
 bool ShmLink::may_split() noexcept {
-    return pieces_land_in_order && may_copy_ && peer_->allows_copies();
+    return pieces_land_in_order && may_copy_ && splitter_.is_enabled() && peer_->allows_copies();
 }
 
 // Takes one piece, or nothing.
@@ -219,9 +219,11 @@ bool ShmLink::receive() noexcept {
 
 // A piece that is called off comes again, through the ring.
 bool ShmLink::deliver_split(const Slot& slot, const Frame& frame) noexcept {
-    if (frame.length < Splitter::shortest || frame.length > Splitter::longest)
-        return reject_record();
     const uint32_t record = reader_.consumed() + 1;
+    if (frame.length < Splitter::shortest || frame.length > Splitter::longest ||
+        !splitter_.was_offered(record)) {
+        return reject_record();
+    }
     if (!splitter_.is_on_offer(record)) return true;
     const uint32_t size = frame.length - tail_size;
     std::array<iovec, most_segments> spans;

@@ -12,6 +12,11 @@
 
 namespace dapple::soft::shm {
 
+struct CopyPolicy {
+    bool direct;                     // whether process_vm_writev and _readv may be used
+    Clock::duration split_patience;  // as in Splitter
+};
+
 // The open link. Its subclasses make the handshake.
 class ShmLink : public Link {
 public:
@@ -53,7 +58,7 @@ protected:
 
     LinkOwner& owner() const noexcept { return owner_; }
     bool is_open() const noexcept { return peer_ != nullptr; }
-    void open(std::shared_ptr<Peer> peer, bool may_copy, const Path& path,
+    void open(std::shared_ptr<Peer> peer, const CopyPolicy& policy, const Path& path,
               Bytes private_data) noexcept;
 
 private:

@@ -12,12 +12,6 @@ using namespace std::chrono_literals;
 
 constexpr auto relaxed = std::memory_order_relaxed;
 
-// How long a sender waits for a receiver that is not working through the ring.
-constexpr auto longest_approach = 20us;
-
-// How long an end that has done its share waits for the other's, of `size` bytes.
-constexpr Clock::duration longest_lag(size_t size) { return 200us + 1ns * size; }
-
 // A rest doubles with each failure, so that a receiver which never comes costs next to nothing.
 constexpr uint32_t shortest_rest = 256 * 1024;
 constexpr uint32_t longest_rest = 64 * 1024 * 1024;
@@ -74,18 +68,24 @@ Splitter::Splitter(Side& own, Side& peers) noexcept : own_(own), peers_(peers) {
     own_.peers_access_at = reinterpret_cast<uintptr_t>(&peers_.access);
 }
 
-void Splitter::open() noexcept {
+void Splitter::open(Clock::duration patience) noexcept {
+    patience_ = patience;
     peers_zero_at_ = peers_.zero_at;
     own_access_at_ = peers_.peers_access_at;
 }
 
 void Splitter::offer(uint32_t record) noexcept { Meeting(own_.split, record).begin(); }
 
+// How long an end that has done its share waits for the other's.
+Clock::duration Splitter::longest_lag(size_t share) const noexcept {
+    return 10 * patience_ + 1ns * static_cast<int64_t>(share);
+}
+
 bool Splitter::await_receiver(Meeting& meeting) const noexcept {
     constexpr int most_extensions = 16;  // enough for it to empty a full ring
     uint32_t consumed = peers_.consumed.load(relaxed);
     for (int round = 0; round <= most_extensions; ++round) {
-        if (meeting.leaves(Stage::offered, longest_approach)) return true;
+        if (meeting.leaves(Stage::offered, patience_)) return true;
         const uint32_t latest = peers_.consumed.load(relaxed);
         if (std::exchange(consumed, latest) == latest) break;
     }
@@ -114,6 +114,11 @@ bool Splitter::send(uint32_t record, Bytes source, Peer& peer) noexcept {
     last_rest_ = done ? last_rest_ / 2 : std::clamp(2 * last_rest_, shortest_rest, longest_rest);
     rest_ = done ? 0 : last_rest_;
     return done;
+}
+
+// Then the sender's latest offer is that one, or one behind it in the ring.
+bool Splitter::was_offered(uint32_t record) const noexcept {
+    return static_cast<uint32_t>(peers_.split.stage >> 32) - record < slot_count;
 }
 
 bool Splitter::is_on_offer(uint32_t record) const noexcept {

@@ -19,8 +19,10 @@ public:
     static constexpr uint32_t longest = 1024 * 1024;
 
     Splitter(Side& own, Side& peers) noexcept;
-    // Once the peer has made its own.
-    void open() noexcept;
+    // Once the peer has made its own. A sender waits `patience` for a receiver that is not working
+    // through the ring.
+    void open(Clock::duration patience) noexcept;
+    bool is_enabled() const noexcept { return patience_ != Clock::duration::zero(); }
 
     // -- The sender. `record` is the sequence number of the slot that announces the piece.
 
@@ -34,6 +36,7 @@ public:
 
     // -- The receiver
 
+    bool was_offered(uint32_t record) const noexcept;
     bool is_on_offer(uint32_t record) const noexcept;
     void decline(uint32_t record) noexcept;
     // True if `room`, of `size` bytes, is filled from the sender's address `source`.
@@ -51,12 +54,14 @@ private:
     class Meeting;
     enum class Direction : uint8_t { fetch, place };
 
+    Clock::duration longest_lag(size_t share) const noexcept;
     bool await_receiver(Meeting& meeting) const noexcept;
     bool copy(const Meeting& meeting, Direction direction, Spans local, uint64_t remote,
               uint32_t size, Peer& peer) noexcept;
 
     Side& own_;
     Side& peers_;
+    Clock::duration patience_{};
     uint64_t peers_zero_at_ = 0;
     uint64_t own_access_at_ = 0;  // in the peer's address space, as is the last
     bool called_off_ = false;     // the last piece that the receiver came to
