@@ -23,7 +23,7 @@ struct Share {
     size_t remote_count;
 
     ssize_t copy() const {
-        return syscall(number, process, local, local_count, remote, remote_count, 0);
+        return syscall(number, process, local, local_count, remote, remote_count, 0UL);
     }
 };
 
