@@ -153,54 +153,55 @@ Segments cut(const Buffer& whole, uint64_t layout) {
     return pieces;
 }
 
-// A connection whose ends both poll, each on a processor of its own.
-struct PolledPair : Pair {
-    PolledPair() {
-        client = client.polling();
-        Thread([&] {
-            keep_to_processor(1);  // which the poller inherits
-            target.emplace(server.requests);
-        }).join();
-    }
+// A connection whose ends both poll. Unlike a Poller, its target never gives way.
+class PolledPair : public Pair {
+public:
+    PolledPair() { client = client.polling(); }
+    ~PolledPair() { polling_ = false; }
 
-    // The ends meet only if the target has been seen to poll, so `transfer` may take a few goes.
-    void repeat_until_split(const Endpoint& source, const std::function<void()>& transfer) const {
-        Thread([&] {
-            keep_to_processor(0);
-            for (const Deadline deadline; counter(source.handle, "split_copies") == 0; transfer()) {
-                CHECK(!deadline.passed());
-            }
-        }).join();
-    }
-
+    // Returns once each end has just polled for long enough to be trusted to go on.
     void be_seen_to_poll() const {
-        for (int i = 0; i < 1000; ++i) client.requests.expect_empty();
+        constexpr uint64_t enough = 2000;
+        const uint64_t start = polls_;
+        for (uint64_t own = 0; own < enough || polls_ - start < enough; ++own) {
+            client.requests.expect_empty();
+        }
     }
 
-    std::optional<Poller> target;
+private:
+    std::atomic<bool> polling_ = true;
+    std::atomic<uint64_t> polls_ = 0;
+    Thread target_{[this] {
+        for (; polling_; ++polls_) server.requests.expect_empty();
+    }};
 };
 
-void expect_every_byte(Op op, size_t size, uint64_t layout) {
-    const Context context(op, " of ", size, " bytes");
-    PolledPair pair;
+bool has_split(const Endpoint& source) { return counter(source.handle, "split_copies") != 0; }
+
+// An end that loses its processor is no longer trusted to poll, and its data takes the ring. So
+// `attempt`, whose checks hold either way, gets new connections until it has made a split copy.
+void repeat_until_split(const std::function<bool(PolledPair&)>& attempt) {
+    for (const Deadline deadline;; CHECK(!deadline.passed())) {
+        PolledPair pair;
+        if (attempt(pair)) return;
+    }
+}
+
+bool transfer_every_byte(PolledPair& pair, Op op, size_t size, uint64_t layout) {
     const Buffer far = pair.b.buffer(size + 4 * kib);
     const size_t start = 64 + layout * 7;
     const Buffer there = far.slice(start, size);
     const Buffer here = pair.a.buffer(size + 4 * kib).slice(layout * 13, size);
-    const Buffer& to = op == Op::read ? here : there;
     (op == Op::read ? there : here).fill(layout);
 
-    pair.repeat_until_split(op == Op::read ? pair.server : pair.client, [&] {
-        to.clear();
-        if (takes_receive(op)) pair.server.receive(cut(there, layout + 3));
-        pair.be_seen_to_poll();
-        pair.client.perform({op, cut(here, layout), there.remote()});
-        if (takes_receive(op))
-            CHECK_EQUAL(size, dto(pair.server.receives.next()).transfered_length);
-        to.expect_pattern(layout);
-    });
+    if (takes_receive(op)) pair.server.receive(cut(there, layout + 3));
+    pair.be_seen_to_poll();
+    pair.client.perform({op, cut(here, layout), there.remote()});
+    if (takes_receive(op)) CHECK_EQUAL(size, dto(pair.server.receives.next()).transfered_length);
+    (op == Op::read ? here : there).expect_pattern(layout);
     far.first(start).expect_clear();
     far.slice(start + size, 4 * kib - start).expect_clear();
+    return has_split(op == Op::read ? pair.server : pair.client);
 }
 
 }  // namespace
@@ -211,7 +212,10 @@ DAPPLE_IA_TEST(every_byte_arrives_whatever_the_size_and_segments) {
     constexpr std::array sizes{256 * kib, size_t{300'001}, mib, mib + 3, mib + 9};
     for (const Op op : {Op::send, Op::write, Op::write_immediate, Op::read}) {
         for (size_t layout = 0; layout < sizes.size(); ++layout) {
-            expect_every_byte(op, sizes[layout], layout);
+            const Context context(op, " of ", sizes[layout], " bytes");
+            repeat_until_split([&](PolledPair& pair) {
+                return transfer_every_byte(pair, op, sizes[layout], layout);
+            });
         }
     }
 }
@@ -220,27 +224,24 @@ DAPPLE_IA_TEST(every_byte_arrives_whatever_the_size_and_segments) {
 DAPPLE_IA_TEST(a_window_is_never_opened_to_the_peer) {
     require_split_copies();
     require_access_to(getpid());
-    PolledPair pair;
-    const Buffer here = pair.a.buffer(message_size).fill(1);
-    const Buffer region = pair.b.buffer(message_size);
-    Buffer window = region;
-    const DAT_LMR_TRIPLET range = region.local();
-    DAT_RMR_HANDLE rmr = DAT_HANDLE_NULL;
-    CHECK_OK(dat_rmr_create(pair.b.pz, &rmr));
-    CHECK_OK(dat_rmr_bind(rmr, region.lmr, &range, DAT_MEM_PRIV_REMOTE_WRITE_FLAG, DAT_VA_TYPE_VA,
-                          pair.server.handle, cookie(0), DAT_COMPLETION_SUPPRESS_FLAG,
-                          &window.rmr_context));
+    repeat_until_split([](PolledPair& pair) {
+        const Buffer here = pair.a.buffer(message_size).fill(1);
+        const Buffer region = pair.b.buffer(message_size);
+        Buffer window = region;
+        const DAT_LMR_TRIPLET range = region.local();
+        DAT_RMR_HANDLE rmr = DAT_HANDLE_NULL;
+        CHECK_OK(dat_rmr_create(pair.b.pz, &rmr));
+        CHECK_OK(dat_rmr_bind(rmr, region.lmr, &range, DAT_MEM_PRIV_REMOTE_WRITE_FLAG,
+                              DAT_VA_TYPE_VA, pair.server.handle, cookie(0),
+                              DAT_COMPLETION_SUPPRESS_FLAG, &window.rmr_context));
 
-    pair.repeat_until_split(pair.client, [&] {
         pair.be_seen_to_poll();
         pair.client.perform({Op::write, here, window.remote()});
-        CHECK_EQUAL(0, counter(pair.client.handle, "split_copies"));
-        // Enough to outlast the pause that follows a refusal.
-        for (int i = 0; i < 300 && counter(pair.client.handle, "split_copies") == 0; ++i) {
-            pair.client.perform({Op::write, here, region.remote()});
-        }
+        CHECK(!has_split(pair.client));
+        pair.client.perform({Op::write, here, region.remote()});
+        region.expect_pattern(1);
+        return has_split(pair.client);
     });
-    region.expect_pattern(1);
 }
 
 DAPPLE_IA_TEST(a_share_that_fails_goes_through_the_ring) {
