@@ -3,9 +3,9 @@
 source "$(dirname "$0")/../lib/cases.sh"
 set_up
 
-# dtest signals every tenth Write, and the peer's disconnect could overtake the acknowledgement of a
-# last one. -D is left out: it trusts the last byte to land last, which Soft-RoCE does not promise.
-dtest_size=(-b 4096 -B 101)
+# The count is a multiple of ten: dtest waits only for every tenth Write, and then reuses its buffer.
+# -D is left out: it trusts the last byte to land last, which Soft-RoCE does not promise.
+dtest_size=(-b 4096 -B 100)
 
 use rxe rx0 192.0.2.1 stock/ours/ours
 dtest "${dtest_size[@]}"
