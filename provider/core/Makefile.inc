@@ -34,7 +34,6 @@ provider_libcore_la_SOURCES = \
 	provider/core/provider.hpp \
 	provider/core/pz.cpp provider/core/pz.hpp \
 	provider/core/registrations.cpp provider/core/registrations.hpp \
-	provider/core/reservation.hpp \
 	provider/core/rmr.cpp provider/core/rmr.hpp \
 	provider/core/service_point.cpp provider/core/service_point.hpp \
 	provider/core/sleeper.cpp provider/core/sleeper.hpp \

@@ -77,11 +77,6 @@ void Endpoint::reconfigure(const EndpointConfig& config) {
                                          service->type() == config.attributes.service_type),
             error(DAT_MODEL_NOT_SUPPORTED));
     const Capabilities& can = ia().capabilities();
-    Reservation request_room(config.request_evd.get(), config.request_depth());
-    std::shared_ptr<Reservation> receive_room =
-        config.srq
-            ? config.srq->reserve_in(config.receive_evd.get())
-            : std::make_shared<Reservation>(config.receive_evd.get(), config.receive_depth());
     Pool request_cookies;
     Pool receive_cookies;
     request_cookies.emplace_back(CookiePool::Shape{
@@ -107,8 +102,6 @@ void Endpoint::reconfigure(const EndpointConfig& config) {
         // Zero is what a cleared structure holds, and means that no mark was asked for.
         if (config.srq && wanted.srq_soft_hw > 0) soft_watermark_ = wanted.srq_soft_hw;
     }
-    std::swap(request_room_, request_room);
-    std::swap(receive_room_, receive_room);
     ia().retire(request_cookies);
     ia().retire(receive_cookies);
 }

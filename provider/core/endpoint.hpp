@@ -7,10 +7,10 @@
 
 #include <array>
 
+#include "provider/core/evd.hpp"
 #include "provider/core/express.hpp"
 #include "provider/core/post.hpp"
 #include "provider/core/pz.hpp"
-#include "provider/core/reservation.hpp"
 #include "provider/core/srq.hpp"
 
 namespace dapple {
@@ -162,8 +162,6 @@ private:
     WorkQueue::Totals receives_posted_;
 
     EndpointConfig config_;
-    Reservation request_room_;
-    std::shared_ptr<Reservation> receive_room_;
     Pool request_cookies_;
     Pool receive_cookies_;
     Fifo<Cookie> parked_receives_;

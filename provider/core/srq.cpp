@@ -55,23 +55,6 @@ DAT_RETURN Srq::post(SegmentList segments, DAT_DTO_COOKIE context) noexcept {
     return DAT_SUCCESS;
 }
 
-std::shared_ptr<Reservation> Srq::reserve_in(Evd* evd) {
-    if (const auto found = reservations_.find(evd); found != reservations_.end()) {
-        return found->second.lock();
-    }
-    std::shared_ptr<Reservation> reservation(new Reservation(evd, pool().depth()),
-                                             [this, evd](const Reservation* last) {
-                                                 reservations_.erase(evd);
-                                                 delete last;
-                                             });
-    reservations_.emplace(evd, reservation);
-    return reservation;
-}
-
-void Srq::resize_reservations(uint32_t depth) {
-    for (const auto& [evd, reservation] : reservations_) reservation.lock()->resize(depth);
-}
-
 void Srq::resize(DAT_COUNT depth) {
     const uint32_t wanted = checked_depth(ia().capabilities(), depth, 2);
     const uint32_t before = pool().depth();
@@ -81,13 +64,11 @@ void Srq::resize(DAT_COUNT depth) {
         pool().set_depth(std::min(wanted, before));
     }
     const auto settle = [this](uint32_t final_depth) {
-        resize_reservations(final_depth);
         const std::lock_guard guard(lock);
         pool().set_depth(final_depth);
     };
     try {
         pool().reserve(wanted, lock);
-        resize_reservations(std::max(wanted, before));
         queue_->resize(wanted);
     } catch (...) {
         settle(before);

@@ -1,11 +1,10 @@
 // A shared receive queue.
 #pragma once
 
-#include <map>
+#include <list>
 
 #include "provider/core/post.hpp"
 #include "provider/core/pz.hpp"
-#include "provider/core/reservation.hpp"
 
 namespace dapple {
 
@@ -21,8 +20,6 @@ public:
     DAT_RETURN post(SegmentList segments, DAT_DTO_COOKIE context) noexcept;
 
     SharedQueue& queue() const noexcept { return *queue_; }
-    // Room for the whole queue in `evd`, shared by the endpoints that report there.
-    std::shared_ptr<Reservation> reserve_in(Evd* evd);
     // An endpoint that is being freed has completed this many of the queue's receives.
     void account(uint64_t completed) noexcept { completed_ += completed; }
     void resize(DAT_COUNT depth);
@@ -31,13 +28,11 @@ public:
 
 private:
     void low_watermark_reached() noexcept override;
-    void resize_reservations(uint32_t depth);
     CookiePool& pool() noexcept { return pool_.front(); }
 
     Use<Pz> pz_;
     std::list<CookiePool> pool_;
     std::unique_ptr<SharedQueue> queue_;
-    std::map<const Evd*, std::weak_ptr<Reservation>> reservations_;
     uint64_t posted_ = 0;  // under `lock`
     uint64_t completed_ = 0;
     DAT_COUNT low_watermark_ = DAT_SRQ_LW_DEFAULT;

@@ -117,13 +117,10 @@ public:
 
 // ---- Completions
 
-// What feeds one EVD. Its methods other than the first two run under the EventQueue's lock, without
+// What feeds one EVD. Its methods other than the first run under the EventQueue's lock, without
 // the control lock.
 class CompletionSource : public Interface {
 public:
-    // Makes room for `completions` more, or with a negative number gives room back, which cannot
-    // fail. Every endpoint reserves its depth, or its shared queue's (guarantee 5).
-    virtual void reserve(int64_t completions) = 0;
     // While set, completions must reach the EventQueue although nobody polls or waits on it.
     virtual void set_unattended(bool unattended) = 0;
 

@@ -47,11 +47,10 @@ Completions::Cq& Completions::find_room(uint32_t entries) {
     return add_cq(entries);
 }
 
-// Enough for the endpoints that exist but have not connected yet, and for as many again as have.
+// Doubling keeps the number of resizes, and of CQs where a device cannot resize, logarithmic.
 uint32_t Completions::generous_size(uint64_t needed, uint64_t present) const noexcept {
     constexpr uint64_t smallest = 63;  // drivers add one and round up to a power of two
-    const uint64_t wanted =
-        std::max({needed, 2 * present, static_cast<uint64_t>(expected_), smallest});
+    const uint64_t wanted = std::max({needed, 2 * present, smallest});
     return static_cast<uint32_t>(
         std::min<uint64_t>(wanted, device_.capabilities().dispatcher_length));
 }

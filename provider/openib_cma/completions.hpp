@@ -55,7 +55,6 @@ public:
     // Takes the EVD's lock and delivers everything that has completed.
     void collect() noexcept;
 
-    void reserve(int64_t completions) override { expected_ += completions; }
     void set_unattended(bool unattended) override;
     Advice poll() noexcept override {
         if (sole_ == nullptr) [[unlikely]] {
@@ -115,7 +114,6 @@ private:
     EventQueue& events_;
     const Device& device_;
     AsyncEvents& async_;
-    int64_t expected_ = 0;                                        // sizes the CQs
     Opened<ibv_comp_channel, close_completion_channel> channel_;  // opened with the first CQ
     std::list<Cq> cqs_;
 

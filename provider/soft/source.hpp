@@ -23,8 +23,6 @@ public:
 
     explicit Source(EventQueue& queue) noexcept : queue_(queue) {}
 
-    // Cookies are their own events, so there is nothing to make room for.
-    void reserve(int64_t /*completions*/) override {}
     void set_unattended(bool unattended) override { has_cno_ = unattended; }
     Advice poll() noexcept override;
     // poll(), knowing the class of the links with short messages; in express.hpp.
