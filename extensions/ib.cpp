@@ -4,10 +4,10 @@
 #include <dat2/dapple.h>
 #include <dat2/dat_ib_extensions.h>
 
-#include "extensions/counters.hpp"
-#include "extensions/dto.hpp"
-#include "extensions/ud.hpp"
-#include "provider/core/entry.hpp"
+#include "extensions/counters/calls.hpp"
+#include "extensions/dto/events.hpp"
+#include "extensions/ud/calls.hpp"
+#include "provider/core/calls/entry.hpp"
 
 namespace dapple::ib {
 namespace {

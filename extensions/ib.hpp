@@ -3,7 +3,7 @@
 
 #include <cstdarg>
 
-#include "provider/core/extension.hpp"
+#include "provider/core/spi/extension.hpp"
 
 namespace dapple::ib {
 

@@ -1,12 +1,12 @@
 #include "provider/core/cno.hpp"
 
-#include "provider/core/entry.hpp"
+#include "provider/core/calls/entry.hpp"
 #include "provider/core/sys/thread.hpp"
 
 namespace dapple {
 
 // Listed from its construction to its destruction, both under the CNO's lock.
-struct Cno::Waiter : dapple::Pinned {
+struct Cno::Waiter : dapple::NonCopyable {
     Waiter(Cno& owner, std::unique_lock<std::mutex>& held) noexcept
         : cno(owner), guard(held), sleeper(owner.ia().wake_pool()), next(owner.waiters_) {
         cno.waiters_ = this;

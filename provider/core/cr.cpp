@@ -2,7 +2,7 @@
 
 #include <cinttypes>
 
-#include "provider/core/entry.hpp"
+#include "provider/core/calls/entry.hpp"
 #include "provider/core/service_point.hpp"
 
 namespace dapple {
@@ -15,11 +15,11 @@ Cr::~Cr() {
     }
 }
 
-void Cr::take(Endpoint* endpoint, std::unique_ptr<Invitation>& invitation) noexcept {
+void Cr::take(Endpoint* endpoint, std::unique_ptr<ConnectRequest>& request) noexcept {
     endpoint_ = endpoint;
-    invitation_ = std::move(invitation);
-    remote_ = invitation_->remote();
-    const Bytes data = invitation_->private_data();
+    request_ = std::move(request);
+    remote_ = request_->remote();
+    const Bytes data = request_->private_data();
     private_data_size_ = std::min(data.size(), private_data_.size());
     std::copy_n(data.begin(), private_data_size_, private_data_.begin());
 }
@@ -44,13 +44,13 @@ void Cr::accept(Endpoint* given, Bytes private_data) {
     require(endpoint != nullptr && (given == nullptr || given == endpoint),
             invalid_handle<Endpoint>());
     require(endpoint == endpoint_ || endpoint->available(), bare(DAT_INVALID_STATE));
-    endpoint->accept(*invitation_, qualifier_, private_data);
+    endpoint->accept(*request_, qualifier_, private_data);
     endpoint_ = nullptr;
     ia().counters.add(AdapterCounter::requests_accepted);
 }
 
 void Cr::reject(Bytes private_data) {
-    invitation_->reject(private_data);
+    request_->reject(private_data);
     ia().counters.add(AdapterCounter::requests_rejected);
 }
 
@@ -60,7 +60,7 @@ void Cr::hand_off(DAT_CONN_QUAL qualifier) {
         fail(bad_argument(2), "no service point of this IA has qualifier %" PRIu64, qualifier);
     }
     require(point->has_room(), error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY));
-    point->receive(invitation_);
+    point->receive(request_);
 }
 
 namespace {
@@ -71,28 +71,27 @@ DAT_RETURN cr_query(DAT_CR_HANDLE handle, DAT_CR_PARAM_MASK /*mask*/, DAT_CR_PAR
 
 template <typename Decision>
 DAT_RETURN decide(const char* call, DAT_CR_HANDLE handle, Decision&& decision) {
-    return control_call<Cr>(call, handle, [&](Cr& request) {
-        decision(request, request.ia());
-        request.ia().destroy(request);
+    return control_call<Cr>(call, handle, [&](Cr& cr) {
+        decision(cr, cr.ia());
+        cr.ia().destroy(cr);
     });
 }
 
 DAT_RETURN cr_accept(DAT_CR_HANDLE handle, DAT_EP_HANDLE endpoint, DAT_COUNT size, DAT_PVOID data) {
-    return decide("dat_cr_accept", handle, [&](Cr& request, const Ia& ia) {
+    return decide("dat_cr_accept", handle, [&](Cr& cr, const Ia& ia) {
         auto* const given = ia.optional_object<Endpoint>(endpoint);
-        request.accept(given, private_data_argument(size, data, ia.capabilities().accept_data, 3));
+        cr.accept(given, private_data_argument(size, data, ia.capabilities().accept_data, 3));
     });
 }
 
 DAT_RETURN cr_reject(DAT_CR_HANDLE handle, DAT_COUNT size, DAT_PVOID data) {
-    return decide("dat_cr_reject", handle, [&](Cr& request, const Ia& ia) {
-        request.reject(private_data_argument(size, data, ia.capabilities().reject_data, 2));
+    return decide("dat_cr_reject", handle, [&](Cr& cr, const Ia& ia) {
+        cr.reject(private_data_argument(size, data, ia.capabilities().reject_data, 2));
     });
 }
 
 DAT_RETURN cr_handoff(DAT_CR_HANDLE handle, DAT_CONN_QUAL qualifier) {
-    return decide("dat_cr_handoff", handle,
-                  [&](Cr& request, const Ia&) { request.hand_off(qualifier); });
+    return decide("dat_cr_handoff", handle, [&](Cr& cr, const Ia&) { cr.hand_off(qualifier); });
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ public:
     ~Cr() override;
 
     // `endpoint` is the one that the service point supplies, or null.
-    void take(Endpoint* endpoint, std::unique_ptr<Invitation>& invitation) noexcept;
+    void take(Endpoint* endpoint, std::unique_ptr<ConnectRequest>& request) noexcept;
     // Whether its endpoint was made for it, and goes with it.
     bool owns_endpoint() const noexcept;
     DAT_CR_PARAM parameters() noexcept;
@@ -28,12 +28,12 @@ public:
 private:
     DAT_CONN_QUAL qualifier_;
     std::shared_ptr<void> ticket_;
-    std::unique_ptr<Invitation> invitation_;
+    std::unique_ptr<ConnectRequest> request_;
     Endpoint* endpoint_ = nullptr;
     // Copies, as programs write to them.
     Address remote_;
     size_t private_data_size_ = 0;
-    std::array<std::byte, most_private_data> private_data_{};
+    std::array<std::byte, max_private_data> private_data_{};
 };
 
 }  // namespace dapple

@@ -57,7 +57,7 @@ Endpoint::Endpoint(Ia& owner, const EndpointConfig& config)
 }
 
 Endpoint::~Endpoint() {
-    abort(Ending::disconnected);
+    abort(CloseReason::disconnected);
     channel_.reset();
     {
         const std::lock_guard guard(lock);
@@ -109,7 +109,7 @@ void Endpoint::reconfigure(const EndpointConfig& config) {
 // Fails, with nothing moved, if they do not fit.
 void Endpoint::move_parked(CookiePool& pool) {
     uint32_t count = 0;
-    for (const Notice* node = parked_receives_.front(); node != nullptr; node = node->next) {
+    for (const EventNode* node = parked_receives_.front(); node != nullptr; node = node->next) {
         const auto& cookie = static_cast<const Cookie&>(*node);
         require(++count <= pool.depth() && cookie.segment_count <= pool.segments(),
                 error(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_EVD_RECV));
@@ -178,7 +178,7 @@ void Endpoint::set_watermarks(DAT_COUNT soft, DAT_COUNT hard) {
         set_state(state_);
         if (within_watermarks(receives_held()) || state_ != DAT_EP_STATE_CONNECTED) return;
     }
-    abort(Ending::broken);
+    abort(CloseReason::broken);
 }
 
 DAT_EP_PARAM Endpoint::parameters() noexcept {

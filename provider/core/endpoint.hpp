@@ -8,9 +8,9 @@
 #include <array>
 
 #include "provider/core/evd.hpp"
-#include "provider/core/express.hpp"
+#include "provider/core/memory/pz.hpp"
 #include "provider/core/post.hpp"
-#include "provider/core/pz.hpp"
+#include "provider/core/spi/fast_path.hpp"
 #include "provider/core/srq.hpp"
 
 namespace dapple {
@@ -34,7 +34,7 @@ struct EndpointConfig {
 DAT_EP_ATTR default_endpoint_attributes(const Capabilities& can) noexcept;
 
 // What a consumer posts to the request queue.
-struct Request {
+struct WorkRequest {
     Opcode opcode;
     SegmentList segments;
     DAT_DTO_COOKIE context;
@@ -53,10 +53,10 @@ public:
 
     // -- With no lock. These are in endpoint_post.hpp.
 
-    DAT_RETURN post(const Request& request) noexcept;
-    template <ExpressPath Express>
-    DAT_RETURN post(const Request& request) noexcept;
-    template <ExpressPath Express>
+    DAT_RETURN post(const WorkRequest& request) noexcept;
+    template <FastPath Express>
+    DAT_RETURN post(const WorkRequest& request) noexcept;
+    template <FastPath Express>
     DAT_RETURN post_receive(SegmentList segments, DAT_DTO_COOKIE context,
                             DAT_COMPLETION_FLAGS flags) noexcept;
 
@@ -85,7 +85,7 @@ public:
     // Between the states that have no channel: a service point reserves and releases.
     void set_idle_state(DAT_EP_STATE state) noexcept;
     void connect(const ConnectSpec& to, DAT_TIMEOUT timeout);
-    void accept(Invitation& invitation, DAT_CONN_QUAL qualifier, Bytes private_data);
+    void accept(ConnectRequest& request, DAT_CONN_QUAL qualifier, Bytes private_data);
     void disconnect(DAT_CLOSE_FLAGS flags);
     void reset();
     // Where this endpoint connected to. Fails unless it did, and still is connected.
@@ -107,10 +107,10 @@ private:
     using Pool = std::list<CookiePool>;  // of one, so that the IA can take it over
 
     void established(const Path& path, Bytes private_data) noexcept override;
-    void closed(Ending ending, Bytes reject_data) noexcept override;
+    void closed(CloseReason reason, Bytes reject_data) noexcept override;
     bool holds_shared_receives(uint32_t count) noexcept override;
 
-    // A Request's fields, in registers: a structure would be built on the express way too.
+    // A WorkRequest's fields, in registers: a structure would be built on the express way too.
     struct Manner {
         DAT_COUNT count;
         DAT_COMPLETION_FLAGS flags;
@@ -127,11 +127,11 @@ private:
                                                   DAT_COMPLETION_FLAGS flags) noexcept;
     void begin_attempt(std::unique_ptr<Channel> channel, DAT_EP_STATE state) noexcept;
     void on_deadline() noexcept;
-    void abort(Ending ending) noexcept;
+    void abort(CloseReason reason) noexcept;
 
     // These need `lock`.
     void set_state(DAT_EP_STATE state) noexcept;
-    void prepare(Cookie& cookie, const Request& request, uint32_t length) noexcept;
+    void prepare(Cookie& cookie, const WorkRequest& request, uint32_t length) noexcept;
     void prepare_receive(Cookie& cookie, uint32_t length, DAT_DTO_COOKIE context,
                          DAT_COMPLETION_FLAGS flags) noexcept;
     DAT_RETURN dispatch(Cookie& cookie, Segments segments, const Operands* operands) noexcept;
@@ -149,8 +149,8 @@ private:
 
     Channel* request_channel_ = nullptr;  // while connected
     // Zero while the express way is closed.
-    uint32_t longest_express_request_ = 0;
-    uint32_t longest_express_receive_ = 0;
+    uint32_t longest_fast_request_ = 0;
+    uint32_t longest_fast_receive_ = 0;
     CookiePool* request_pool_ = nullptr;
     CookiePool* receive_pool_ = nullptr;
     uint32_t longest_request_;
@@ -169,14 +169,14 @@ private:
     DAT_COUNT hard_watermark_ = DAT_WATERMARK_INFINITE;
 
     // Allocated before an attempt begins, so that its events cannot be lost.
-    std::array<std::unique_ptr<Announcement>, 2> announcements_;
+    std::array<std::unique_ptr<ControlEvent>, 2> control_events_;
     Timer deadline_;
     uint64_t progress_at_deadline_ = 0;
     bool active_ = false;
     DAT_CONN_QUAL qualifier_ = 0;
     Path path_;
     DAT_NAMED_ATTR link_attribute_{};
-    std::array<std::byte, most_private_data> private_data_;  // the consumer reads it from the event
+    std::array<std::byte, max_private_data> private_data_;  // the consumer reads it from the event
     std::unique_ptr<Channel> channel_;
 };
 

@@ -12,24 +12,24 @@ struct Outcome {
     const char* text;
 };
 
-Outcome outcome_of(Ending ending) {
+Outcome outcome_of(CloseReason reason) {
     using enum TrafficCounter;
-    switch (ending) {
-        case Ending::disconnected:
+    switch (reason) {
+        case CloseReason::disconnected:
             return {DAT_CONNECTION_EVENT_DISCONNECTED, connections_closed, "disconnected"};
-        case Ending::peer_rejected:
+        case CloseReason::peer_rejected:
             return {DAT_CONNECTION_EVENT_PEER_REJECTED, rejects_received, "rejected by the peer"};
-        case Ending::refused:
+        case CloseReason::refused:
             return {DAT_CONNECTION_EVENT_NON_PEER_REJECTED, connects_refused,
                     "refused: nobody listens there, or the listener is full"};
-        case Ending::unreachable:
+        case CloseReason::unreachable:
             return {DAT_CONNECTION_EVENT_UNREACHABLE, connections_broken, "unreachable"};
-        case Ending::timed_out:
+        case CloseReason::timed_out:
             return {DAT_CONNECTION_EVENT_TIMED_OUT, connects_timed_out, "timed out"};
-        case Ending::accept_failed:
+        case CloseReason::accept_failed:
             return {DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR, connections_broken,
                     "gone before the accept completed"};
-        case Ending::broken: break;
+        case CloseReason::broken: break;
     }
     return {DAT_CONNECTION_EVENT_BROKEN, connections_broken, "broken"};
 }
@@ -58,8 +58,8 @@ void Endpoint::set_state(DAT_EP_STATE state) noexcept {
     const bool counted =
         soft_watermark_ != DAT_WATERMARK_INFINITE || hard_watermark_ != DAT_WATERMARK_INFINITE;
     const bool express = request_channel_ != nullptr && !config_.connectionless();
-    longest_express_request_ = express ? longest_request_ : 0;
-    longest_express_receive_ = express && !counted ? UINT32_MAX : 0;
+    longest_fast_request_ = express ? longest_request_ : 0;
+    longest_fast_receive_ = express && !counted ? UINT32_MAX : 0;
 }
 
 void Endpoint::set_idle_state(DAT_EP_STATE state) noexcept {
@@ -71,8 +71,8 @@ ChannelSpec Endpoint::prepare_attempt() {
     require(static_cast<bool>(config_.pz), error(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_NOTREADY));
     require(static_cast<bool>(config_.connect_evd),
             invalid_handle<Evd>(DAT_INVALID_HANDLE_EVD_CONN));
-    for (auto& announcement : announcements_) {
-        if (!announcement) announcement = std::make_unique<Announcement>();
+    for (auto& control_event : control_events_) {
+        if (!control_event) control_event = std::make_unique<ControlEvent>();
     }
     return {
         .owner = *this,
@@ -101,7 +101,7 @@ void Endpoint::begin_attempt(std::unique_ptr<Channel> channel, DAT_EP_STATE stat
         }
     }
     channel_->start();
-    if (!handed_over) abort(Ending::broken);
+    if (!handed_over) abort(CloseReason::broken);
 }
 
 void Endpoint::connect(const ConnectSpec& to, DAT_TIMEOUT timeout) {
@@ -115,14 +115,14 @@ void Endpoint::connect(const ConnectSpec& to, DAT_TIMEOUT timeout) {
     begin_attempt(std::move(channel), DAT_EP_STATE_ACTIVE_CONNECTION_PENDING);
 }
 
-void Endpoint::accept(Invitation& invitation, DAT_CONN_QUAL qualifier, Bytes private_data) {
-    if (invitation.service_type() != config_.attributes.service_type) {
+void Endpoint::accept(ConnectRequest& request, DAT_CONN_QUAL qualifier, Bytes private_data) {
+    if (request.service_type() != config_.attributes.service_type) {
         fail(bad_argument(2), "the request is for service type %d, and the endpoint has %d",
-             invitation.service_type(), config_.attributes.service_type);
+             request.service_type(), config_.attributes.service_type);
     }
-    if (config_.connectionless()) return ia().service()->accept(*this, invitation, private_data);
-    const Address remote = invitation.remote();
-    std::unique_ptr<Channel> channel = invitation.accept(prepare_attempt(), private_data);
+    if (config_.connectionless()) return ia().service()->accept(*this, request, private_data);
+    const Address remote = request.remote();
+    std::unique_ptr<Channel> channel = request.accept(prepare_attempt(), private_data);
     active_ = false;
     qualifier_ = qualifier;
     path_ = {.local = {}, .remote = remote};
@@ -133,11 +133,11 @@ void Endpoint::accept(Invitation& invitation, DAT_CONN_QUAL qualifier, Bytes pri
 void Endpoint::announce(DAT_EVENT_NUMBER number, Bytes private_data) noexcept {
     const size_t size = std::min(private_data.size(), private_data_.size());
     std::copy_n(private_data.begin(), size, private_data_.begin());
-    auto& announcement = announcements_[number == DAT_CONNECTION_EVENT_ESTABLISHED ? 0 : 1];
-    announcement->event.event_number = number;
-    announcement->event.event_data.connect_event_data = {
+    auto& control_event = control_events_[number == DAT_CONNECTION_EVENT_ESTABLISHED ? 0 : 1];
+    control_event->event.event_number = number;
+    control_event->event.event_data.connect_event_data = {
         handle(), static_cast<DAT_COUNT>(size), size != 0 ? private_data_.data() : nullptr};
-    config_.connect_evd->post(std::move(announcement));
+    config_.connect_evd->post(std::move(control_event));
 }
 
 void Endpoint::established(const Path& path, Bytes private_data) noexcept {
@@ -153,17 +153,18 @@ void Endpoint::established(const Path& path, Bytes private_data) noexcept {
     if (!config_.srq && !within_watermarks(receives_held())) deadline_.start();
 }
 
-void Endpoint::closed(Ending ending, Bytes reject_data) noexcept {
+void Endpoint::closed(CloseReason reason, Bytes reject_data) noexcept {
     const bool was_connected =
         state_ == DAT_EP_STATE_CONNECTED || state_ == DAT_EP_STATE_DISCONNECT_PENDING;
     deadline_.cancel();
     set_state(DAT_EP_STATE_DISCONNECTED);
     flush_parked();
-    if (config_.connectionless() && ending == Ending::disconnected) return;
+    if (config_.connectionless() && reason == CloseReason::disconnected) return;
 
-    const Outcome outcome = outcome_of(ending);
+    const Outcome outcome = outcome_of(reason);
     counters.add(outcome.counter);
-    const bool needs_a_person = ending == Ending::unreachable || ending == Ending::timed_out;
+    const bool needs_a_person =
+        reason == CloseReason::unreachable || reason == CloseReason::timed_out;
     log::trace(needs_a_person ? log::Topic::warning : log::Topic::connection,
                "%s: connection with %s, qualifier %" PRIu64 ": %s", ia().name().c_str(),
                path_.remote.numeric().data(), qualifier_, outcome.text);
@@ -174,8 +175,8 @@ void Endpoint::closed(Ending ending, Bytes reject_data) noexcept {
     }
 }
 
-void Endpoint::abort(Ending ending) noexcept {
-    if (channel_) channel_->abort(ending);
+void Endpoint::abort(CloseReason reason) noexcept {
+    if (channel_) channel_->abort(reason);
 }
 
 uint64_t Endpoint::progress() const noexcept {
@@ -200,19 +201,19 @@ void Endpoint::disconnect(DAT_CLOSE_FLAGS flags) {
         return channel_->close_gracefully();
     }
     guard.unlock();
-    abort(Ending::disconnected);
+    abort(CloseReason::disconnected);
 }
 
 void Endpoint::on_deadline() noexcept {
     std::unique_lock guard(lock);
-    Ending ending = Ending::disconnected;
+    CloseReason reason = CloseReason::disconnected;
     switch (state_) {
-        case DAT_EP_STATE_ACTIVE_CONNECTION_PENDING: ending = Ending::timed_out; break;
-        case DAT_EP_STATE_COMPLETION_PENDING: ending = Ending::accept_failed; break;
+        case DAT_EP_STATE_ACTIVE_CONNECTION_PENDING: reason = CloseReason::timed_out; break;
+        case DAT_EP_STATE_COMPLETION_PENDING: reason = CloseReason::accept_failed; break;
         case DAT_EP_STATE_CONNECTED:
             // Set off by receives beyond the hard watermark, or just too late to be cancelled.
             if (within_watermarks(receives_held())) return;
-            ending = Ending::broken;
+            reason = CloseReason::broken;
             break;
         case DAT_EP_STATE_DISCONNECT_PENDING: {
             const uint64_t now = progress();
@@ -226,13 +227,13 @@ void Endpoint::on_deadline() noexcept {
         default: return;
     }
     guard.unlock();
-    abort(ending);
+    abort(reason);
 }
 
 void Endpoint::reset() {
     if (state_ == DAT_EP_STATE_UNCONNECTED) return;
     if (state_ != DAT_EP_STATE_DISCONNECTED) fail_for_state();
-    abort(Ending::disconnected);
+    abort(CloseReason::disconnected);
     std::unique_ptr<Channel> spent;
     {
         const std::lock_guard guard(lock);

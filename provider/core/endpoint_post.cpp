@@ -1,8 +1,8 @@
 // The rarer posting calls, and the ways round the express path: errors, full queues, no connection.
 #include "provider/core/endpoint_post.hpp"
 
-#include "provider/core/entry.hpp"
-#include "provider/core/rmr.hpp"
+#include "provider/core/calls/entry.hpp"
+#include "provider/core/memory/rmr.hpp"
 
 namespace dapple {
 namespace {
@@ -59,12 +59,12 @@ DAT_RETURN Endpoint::dispatch_receive_and_leave(Cookie& cookie,
 
 DAT_RETURN Endpoint::post_any(Manner manner, const DAT_LMR_TRIPLET* first, DAT_DTO_COOKIE context,
                               Kind kind, const Operands* operands) noexcept {
-    const Request request{kind.opcode, {manner.count, first}, context, manner.flags,
-                          operands,    kind.immediate};
+    const WorkRequest request{kind.opcode, {manner.count, first}, context, manner.flags,
+                              operands,    kind.immediate};
     for (bool collected = false;; collected = true) {
         std::unique_lock guard(lock);
         if (!may_post(state_)) return not_connected;
-        lock.court();
+        lock.note_use();
         uint32_t length = 0;
         if (const DAT_RETURN bad =
                 request.segments.measure(request_pool_->segments(), longest_request_, length)) {
@@ -87,7 +87,7 @@ DAT_RETURN Endpoint::post_any_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* fi
     const SegmentList segments{count, first};
     const std::lock_guard guard(lock);
     // The thread that prepares an endpoint is often not the one that will use it.
-    if (request_channel_ != nullptr) lock.court();
+    if (request_channel_ != nullptr) lock.note_use();
     if (config_.srq) return error(DAT_INVALID_STATE, DAT_INVALID_STATE_SRQ_IN_USE);
     uint32_t length = 0;
     if (const DAT_RETURN bad = segments.measure(receive_pool_->segments(), UINT32_MAX, length)) {
@@ -99,7 +99,7 @@ DAT_RETURN Endpoint::post_any_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* fi
     if (const DAT_RETURN refused = dispatch_receive(*cookie, DenseSegments(segments.checked()))) {
         return refused;
     }
-    if (longest_express_receive_ == 0 && !within_watermarks(receives_held()) &&
+    if (longest_fast_receive_ == 0 && !within_watermarks(receives_held()) &&
         state_ == DAT_EP_STATE_CONNECTED)
         deadline_.start();
     return DAT_SUCCESS;

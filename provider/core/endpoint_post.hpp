@@ -16,7 +16,8 @@ inline bool aim(Operands& operands, DAT_COUNT segments, const DAT_RMR_TRIPLET* r
     return true;
 }
 
-inline void Endpoint::prepare(Cookie& cookie, const Request& request, uint32_t length) noexcept {
+inline void Endpoint::prepare(Cookie& cookie, const WorkRequest& request,
+                              uint32_t length) noexcept {
     cookie.prepare(request.opcode, request.flags, (request.flags & quiet_requests_) == 0, length,
                    request.context);
     if (request.opcode != Opcode::send) cookie.immediate = request.immediate;
@@ -28,21 +29,20 @@ inline void Endpoint::prepare_receive(Cookie& cookie, uint32_t length, DAT_DTO_C
     receives_posted_.add(length);
 }
 
-inline DAT_RETURN Endpoint::post(const Request& request) noexcept {
+inline DAT_RETURN Endpoint::post(const WorkRequest& request) noexcept {
     return post_any({request.segments.count, request.flags}, request.segments.first,
                     request.context, {request.opcode, request.immediate}, request.operands);
 }
 
 // The express way needs the lock's favourite, one segment with data, an open connection and a
 // cookie that has been used before.
-template <ExpressPath Express>
-DAT_RETURN Endpoint::post(const Request& request) noexcept {
+template <FastPath Express>
+DAT_RETURN Endpoint::post(const WorkRequest& request) noexcept {
     const DAT_LMR_TRIPLET* const segment = request.segments.first;
     if (request.segments.count != 1 || segment == nullptr || !lock.enter()) [[unlikely]]
         return post(request);
     const uint32_t length = segment->segment_length;
-    Cookie* const taken =
-        length - 1 < longest_express_request_ ? request_pool_->take_used() : nullptr;
+    Cookie* const taken = length - 1 < longest_fast_request_ ? request_pool_->take_used() : nullptr;
     if (taken == nullptr) [[unlikely]] {
         lock.leave();
         return post(request);
@@ -57,14 +57,13 @@ DAT_RETURN Endpoint::post(const Request& request) noexcept {
     return DAT_SUCCESS;
 }
 
-template <ExpressPath Express>
+template <FastPath Express>
 DAT_RETURN Endpoint::post_receive(SegmentList segments, DAT_DTO_COOKIE context,
                                   DAT_COMPLETION_FLAGS flags) noexcept {
     if (segments.count != 1 || segments.first == nullptr || !lock.enter()) [[unlikely]]
         return post_any_receive(segments.count, segments.first, context, flags);
     const uint32_t length = segments.first->segment_length;
-    Cookie* const taken =
-        length - 1 < longest_express_receive_ ? receive_pool_->take_used() : nullptr;
+    Cookie* const taken = length - 1 < longest_fast_receive_ ? receive_pool_->take_used() : nullptr;
     if (taken == nullptr) [[unlikely]] {
         lock.leave();
         return post_any_receive(1, segments.first, context, flags);

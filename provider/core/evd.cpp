@@ -47,7 +47,7 @@ DAT_RETURN Evd::dequeue_any(DAT_EVENT& event) noexcept {
     lock().lock_last();
     std::unique_lock guard(lock(), std::adopt_lock);
     if (waiting_) return error(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
-    lock().court();
+    lock().note_use();
     const bool polled = empty();
     const bool yield = polled && poll();
     if (!empty()) {
@@ -89,35 +89,35 @@ DAT_RETURN Evd::take_other_and_leave(DAT_EVENT& event) noexcept {
 }
 
 void Evd::take_other(DAT_EVENT& event) noexcept {
-    Notice& notice = pop();
-    if (notice.kind == Notice::Kind::cookie) {
-        auto& cookie = static_cast<Cookie&>(notice);
+    EventNode& node = pop();
+    if (node.kind == EventNode::Kind::cookie) {
+        auto& cookie = static_cast<Cookie&>(node);
         describe(cookie, event);
         describe_further(cookie, event);
         return cookie.pool->give_back(cookie);
     }
-    const std::unique_ptr<Announcement> announcement(&static_cast<Announcement&>(notice));
-    event = announcement->event;
+    const std::unique_ptr<ControlEvent> control_event(&static_cast<ControlEvent&>(node));
+    event = control_event->event;
     event.evd_handle = handle();
-    if (announcement->quota != nullptr) --*announcement->quota;
+    if (control_event->quota != nullptr) --*control_event->quota;
 }
 
 void Evd::collect() noexcept {
-    pump([this] { poll(); });
+    append_batch([this] { poll(); });
 }
 
 void Evd::post_async(DAT_EVENT_NUMBER number, DAT_HANDLE subject, DAT_COUNT reason) noexcept {
     // Many programs never look at their async EVD.
     const uint32_t limit = length() + grace;
     const uint32_t queued = async_events_++;
-    std::unique_ptr<Announcement> announcement(queued <= limit ? new (std::nothrow) Announcement
-                                                               : nullptr);
-    if (!announcement) {
+    std::unique_ptr<ControlEvent> control_event(queued <= limit ? new (std::nothrow) ControlEvent
+                                                                : nullptr);
+    if (!control_event) {
         --async_events_;
         return;
     }
-    announcement->quota = &async_events_;
-    DAT_EVENT& event = announcement->event;
+    control_event->quota = &async_events_;
+    DAT_EVENT& event = control_event->event;
     if (queued < limit) {
         event.event_number = number;
         event.event_data.asynch_error_event_data = {subject, reason};
@@ -125,22 +125,22 @@ void Evd::post_async(DAT_EVENT_NUMBER number, DAT_HANDLE subject, DAT_COUNT reas
         event.event_number = DAT_ASYNC_ERROR_EVD_OVERFLOW;
         event.event_data.asynch_error_event_data = {handle(), DAT_EVD_OVERFLOW_ERROR};
     }
-    post(std::move(announcement));
+    post(std::move(control_event));
 }
 
 void Evd::post_software(const DAT_EVENT& event) {
     require(software_events_ < length(), error(DAT_QUEUE_FULL));
-    auto announcement = std::make_unique<Announcement>();
-    announcement->event.event_number = DAT_SOFTWARE_EVENT;
-    announcement->event.event_data.software_event_data = event.event_data.software_event_data;
-    announcement->quota = &software_events_;
+    auto control_event = std::make_unique<ControlEvent>();
+    control_event->event.event_number = DAT_SOFTWARE_EVENT;
+    control_event->event.event_data.software_event_data = event.event_data.software_event_data;
+    control_event->quota = &software_events_;
     ++software_events_;
-    post(std::move(announcement));
+    post(std::move(control_event));
 }
 
 void Evd::resize(DAT_COUNT length) {
     const uint32_t wanted = checked_length(ia(), length);
-    pump([this] { absorb(); });
+    append_batch([this] { absorb(); });
     const std::lock_guard guard(lock());
     // The queue may hold more than its length, and growing must work then too.
     require(wanted >= length_ || wanted >= size(), error(DAT_INVALID_STATE));
@@ -151,7 +151,7 @@ void Evd::set_cno(Cno* cno) {
     if (cno == cno_) return;
     if (cno != nullptr) cno->attach(*this);
     try {
-        if (source() != nullptr) source()->set_unattended(cno != nullptr);
+        if (source() != nullptr) source()->set_has_cno(cno != nullptr);
     } catch (...) {
         if (cno != nullptr) cno->detach(*this);
         throw;

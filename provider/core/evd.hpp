@@ -1,16 +1,16 @@
 // An event dispatcher: an EventQueue with DAT's rules for dequeuing, waiting and notifying.
 #pragma once
 
-#include "provider/core/express.hpp"
 #include "provider/core/ia.hpp"
+#include "provider/core/spi/fast_path.hpp"
 
 namespace dapple {
 
 class Cno;
 
 // Any event that is not a completion.
-struct Announcement : Notice {
-    Announcement() noexcept : Notice{nullptr, Kind::announcement, true} {}
+struct ControlEvent : EventNode {
+    ControlEvent() noexcept : EventNode{nullptr, Kind::control_event, true} {}
 
     DAT_EVENT event{};
     std::atomic<uint32_t>* quota = nullptr;  // counts it while it is queued
@@ -31,7 +31,7 @@ public:
 
     // -- With no lock
 
-    template <ExpressPath Express>
+    template <FastPath Express>
     DAT_RETURN dequeue(DAT_EVENT& event) noexcept;
     DAT_RETURN wait(DAT_TIMEOUT timeout, uint32_t threshold, DAT_EVENT& event, DAT_COUNT& more);
     // Collects what the transport has completed, without taking any of it.
@@ -39,8 +39,8 @@ public:
 
     // -- Under any lock but this EVD's own
 
-    void post(std::unique_ptr<Announcement> announcement) noexcept {
-        push(*announcement.release());
+    void post(std::unique_ptr<ControlEvent> control_event) noexcept {
+        push(*control_event.release());
     }
     void post_async(DAT_EVENT_NUMBER number, DAT_HANDLE subject, DAT_COUNT reason) noexcept;
 
@@ -77,7 +77,7 @@ private:
     void take_other(DAT_EVENT& event) noexcept;
     void describe(const Cookie& cookie, DAT_EVENT& event) noexcept;
     void describe_further(const Cookie& cookie, DAT_EVENT& event) const noexcept;
-    template <ExpressPath Express>
+    template <FastPath Express>
     [[gnu::noinline, gnu::flatten]] DAT_RETURN poll_and_leave(DAT_EVENT& event) noexcept;
     DAT_RETURN take_and_leave(DAT_EVENT& event) noexcept;
     DAT_RETURN take_other_and_leave(DAT_EVENT& event) noexcept;

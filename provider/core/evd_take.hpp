@@ -46,7 +46,7 @@ inline void Evd::describe(const Cookie& cookie, DAT_EVENT& event) noexcept {
 
 // The commonest event, in a way that calls nothing.
 inline bool Evd::take_plain(DAT_EVENT& event) noexcept {
-    if (front().kind != Notice::Kind::cookie) [[unlikely]]
+    if (front().kind != EventNode::Kind::cookie) [[unlikely]]
         return false;
     auto& cookie = static_cast<Cookie&>(front());
     if (cookie.opcode > Opcode::receive || cookie.pool->is_shared()) [[unlikely]]
@@ -69,7 +69,7 @@ inline bool Evd::poll() noexcept {
 }
 
 // The express way is in parts, so that the commonest have no registers to save.
-template <ExpressPath Express>
+template <FastPath Express>
 DAT_RETURN Evd::dequeue(DAT_EVENT& event) noexcept {
     if (!lock().enter()) [[unlikely]]
         return dequeue_any(event);
@@ -80,7 +80,7 @@ DAT_RETURN Evd::dequeue(DAT_EVENT& event) noexcept {
     return empty() ? poll_and_leave<Express>(event) : take_and_leave(event);
 }
 
-template <ExpressPath Express>
+template <FastPath Express>
 DAT_RETURN Evd::poll_and_leave(DAT_EVENT& event) noexcept {
     const CompletionSource::Advice advice = Express::poll(*source());
     absorb();

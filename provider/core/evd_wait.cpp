@@ -10,7 +10,7 @@ namespace dapple {
 
 // One blocked wait. Holds the EVD's lock except while it pauses or sleeps, and on cancellation too
 // leaves the EVD as it found it.
-class Evd::Waiting : dapple::Pinned {
+class Evd::Waiting : dapple::NonCopyable {
 public:
     Waiting(Evd& evd, std::unique_lock<BiasedLock>& guard, uint32_t threshold) noexcept
         : evd_(evd), guard_(guard), threshold_(threshold), seen_(evd.notifications()) {
@@ -117,7 +117,7 @@ private:
     uint64_t seen_;
     bool yield_ = false;
     size_t watched_ = 0;
-    std::array<pollfd, 1 + CompletionSource::most_sleep_descriptors> descriptors_;
+    std::array<pollfd, 1 + CompletionSource::max_sleep_descriptors> descriptors_;
 };
 
 DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, uint32_t threshold, DAT_EVENT& event, DAT_COUNT& more) {
@@ -126,7 +126,7 @@ DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, uint32_t threshold, DAT_EVENT& event, 
     if (waiting_) return error(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
     if (const DAT_RETURN obstacle = wait_obstacle()) return obstacle;
     counters.add(DispatcherCounter::waits);
-    lock().court();
+    lock().note_use();
 
     DAT_RETURN outcome = DAT_SUCCESS;
     absorb();

@@ -3,9 +3,9 @@
 #include <dat2/dat_registry.h>
 
 #include "dat/common/settings.hpp"
+#include "provider/core/calls/entry.hpp"
 #include "provider/core/cno.hpp"
 #include "provider/core/cr.hpp"
-#include "provider/core/entry.hpp"
 #include "provider/core/evd.hpp"
 #include "provider/core/open_adapters.hpp"
 

@@ -6,10 +6,10 @@
 #include <string>
 #include <unordered_map>
 
-#include "provider/core/allocations.hpp"
+#include "provider/core/memory/allocations.hpp"
 #include "provider/core/object.hpp"
-#include "provider/core/provider.hpp"
-#include "provider/core/sleeper.hpp"
+#include "provider/core/spi/provider.hpp"
+#include "provider/core/sys/sleeper.hpp"
 
 namespace dapple {
 

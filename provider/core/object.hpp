@@ -19,7 +19,7 @@ struct Handle {
     const DAT_PROVIDER* table;  // the registry calls through a handle's first word
     DAT_HANDLE_TYPE type;
     Relaxed<DAT_UINT64> consumer_context{};
-    std::unique_ptr<Interface> annex{};  // the extension's, under the control lock
+    std::unique_ptr<Interface> extension_state{};  // the extension's, under the control lock
 
     DAT_HANDLE handle() noexcept { return this; }
 };

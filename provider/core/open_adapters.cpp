@@ -5,15 +5,15 @@
 #include <algorithm>
 
 #include "provider/core/evd.hpp"
-#include "provider/core/sys/immortal.hpp"
+#include "provider/core/sys/never_destroyed.hpp"
 
 namespace dapple {
 namespace {
 
 std::mutex adapters_lock;
-Immortal<std::list<Ia*>> adapters;
+NeverDestroyed<std::list<Ia*>> adapters;
 // A forked child cannot free what its parent's threads may have been changing.
-Immortal<std::list<Ia*>> inherited_adapters;
+NeverDestroyed<std::list<Ia*>> inherited_adapters;
 
 void before_fork() noexcept {
     adapters_lock.lock();

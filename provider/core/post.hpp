@@ -4,7 +4,7 @@
 #include <array>
 
 #include "dat/common/status.hpp"
-#include "provider/core/cookie.hpp"
+#include "provider/core/spi/cookie.hpp"
 
 namespace dapple {
 
@@ -16,12 +16,12 @@ struct SegmentList {
     const DAT_LMR_TRIPLET* first;
 
     // Checks them against a queue's limits, and gives their total length.
-    DAT_RETURN measure(uint32_t most_segments, uint32_t longest, uint32_t& length) const noexcept {
+    DAT_RETURN measure(uint32_t max_segments, uint32_t longest, uint32_t& length) const noexcept {
         uint64_t total = 0;
         if (count == 1 && first != nullptr) [[likely]] {
             total = first->segment_length;
         } else {
-            if (static_cast<uint32_t>(count) > most_segments) return bad_argument(2);
+            if (static_cast<uint32_t>(count) > max_segments) return bad_argument(2);
             if (count != 0 && first == nullptr) return bad_argument(3);
             for (const DAT_LMR_TRIPLET& segment : checked()) total += segment.segment_length;
         }

@@ -2,8 +2,8 @@
 
 #include <cinttypes>
 
+#include "provider/core/calls/entry.hpp"
 #include "provider/core/cr.hpp"
-#include "provider/core/entry.hpp"
 
 namespace dapple {
 
@@ -22,8 +22,8 @@ ServicePoint* ServicePoint::find(const Ia& ia, DAT_CONN_QUAL qualifier) noexcept
 
 bool ServicePoint::listen(DAT_CONN_QUAL qualifier) {
     qualifier_ = qualifier;
-    listener_ = ia().transport().listen(qualifier, [this](std::unique_ptr<Invitation> invitation) {
-        on_invitation(std::move(invitation));
+    listener_ = ia().transport().listen(qualifier, [this](std::unique_ptr<ConnectRequest> request) {
+        on_request(std::move(request));
     });
     return listener_ != nullptr;
 }
@@ -32,11 +32,11 @@ bool ServicePoint::has_room() const noexcept {
     return ticket_.use_count() - 1 < int64_t{evd_->length()} + Evd::grace;
 }
 
-// An invitation that is dropped here is refused.
-void ServicePoint::on_invitation(std::unique_ptr<Invitation> invitation) noexcept {
+// A request that is dropped here is refused.
+void ServicePoint::on_request(std::unique_ptr<ConnectRequest> request) noexcept {
     ia().counters.add(AdapterCounter::requests_received);
     if (has_room()) {
-        guarded("connection request", [&] { receive(invitation); });
+        guarded("connection request", [&] { receive(request); });
         return;
     }
     ia().counters.add(AdapterCounter::requests_overflowed);
@@ -46,24 +46,24 @@ void ServicePoint::on_invitation(std::unique_ptr<Invitation> invitation) noexcep
     }
 }
 
-void ServicePoint::receive(std::unique_ptr<Invitation>& invitation) {
-    auto announcement = std::make_unique<Announcement>();
-    const DAT_SERVICE_TYPE service_type = invitation->service_type();
-    Cr& request = ia().create<Cr>(qualifier_, ticket_);
+void ServicePoint::receive(std::unique_ptr<ConnectRequest>& request) {
+    auto control_event = std::make_unique<ControlEvent>();
+    const DAT_SERVICE_TYPE service_type = request->service_type();
+    Cr& cr = ia().create<Cr>(qualifier_, ticket_);
     try {
-        request.take(endpoint_for_request(service_type), invitation);
+        cr.take(endpoint_for_request(service_type), request);
     } catch (...) {
-        ia().destroy(request);
+        ia().destroy(cr);
         throw;
     }
-    announcement->event.event_number = DAT_CONNECTION_REQUEST_EVENT;
-    auto& arrival = announcement->event.event_data.cr_arrival_event_data;
+    control_event->event.event_number = DAT_CONNECTION_REQUEST_EVENT;
+    auto& arrival = control_event->event.event_data.cr_arrival_event_data;
     arrival.sp_handle.psp_handle = handle();
     arrival.local_ia_address_ptr = ia().address();
     arrival.conn_qual = qualifier_;
-    arrival.cr_handle = request.handle();
-    if (service_type != DAT_SERVICE_TYPE_RC) ia().service()->describe_request(announcement->event);
-    evd_->post(std::move(announcement));
+    arrival.cr_handle = cr.handle();
+    if (service_type != DAT_SERVICE_TYPE_RC) ia().service()->describe_request(control_event->event);
+    evd_->post(std::move(control_event));
 }
 
 Endpoint& ServicePoint::make_tentative_endpoint(DAT_SERVICE_TYPE service_type) const {

@@ -15,9 +15,9 @@ public:
     bool listen(DAT_CONN_QUAL qualifier);
     virtual bool has_room() const noexcept;
     // Receives it if it can, and otherwise refuses it.
-    void on_invitation(std::unique_ptr<Invitation> invitation) noexcept;
-    // Makes a request of it and announces that. After a Failure, `invitation` is untouched.
-    void receive(std::unique_ptr<Invitation>& invitation);
+    void on_request(std::unique_ptr<ConnectRequest> request) noexcept;
+    // Makes a request of it and announces that. After a Failure, `request` is untouched.
+    void receive(std::unique_ptr<ConnectRequest>& request);
 
 protected:
     ServicePoint(Ia& owner, DAT_HANDLE_TYPE kind, Evd& evd);

@@ -2,7 +2,7 @@
 
 #include <dat2/dapple.h>
 
-#include "provider/core/entry.hpp"
+#include "provider/core/calls/entry.hpp"
 
 namespace dapple {
 namespace {

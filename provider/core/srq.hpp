@@ -3,8 +3,8 @@
 
 #include <list>
 
+#include "provider/core/memory/pz.hpp"
 #include "provider/core/post.hpp"
-#include "provider/core/pz.hpp"
 
 namespace dapple {
 

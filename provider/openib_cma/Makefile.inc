@@ -25,7 +25,7 @@ provider_libverbs_la_SOURCES = \
 	provider/openib_cma/receive_queue.cpp provider/openib_cma/receive_queue.hpp \
 	provider/openib_cma/request_queue.cpp provider/openib_cma/request_queue.hpp \
 	provider/openib_cma/shared_receives.cpp provider/openib_cma/shared_receives.hpp \
-	provider/openib_cma/shortcuts.hpp \
+	provider/openib_cma/fast_path.hpp \
 	provider/openib_cma/status_map.cpp provider/openib_cma/status_map.hpp \
 	provider/openib_cma/ticket.hpp \
 	provider/openib_cma/transport.cpp provider/openib_cma/transport.hpp \

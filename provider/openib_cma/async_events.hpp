@@ -17,10 +17,10 @@ protected:
     ~AsyncTarget() = default;
 };
 
-class AsyncEvents : Pinned {
+class AsyncEvents : NonCopyable {
 public:
     // While it exists, its timer is started whenever the device or a CQ fails.
-    class Subscription : Pinned {
+    class Subscription : NonCopyable {
     public:
         Subscription(AsyncEvents& events, Timer& review) : events_(events), review_(review) {
             events_.reviews_.insert(&review_);

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "provider/core/transport.hpp"
+#include "provider/core/spi/transport.hpp"
 #include "provider/openib_cma/opened.hpp"
 
 namespace dapple::verbs {
@@ -24,7 +24,7 @@ inline Bytes private_data_of(const rdma_cm_event& event) noexcept {
             event.param.conn.private_data_len};
 }
 
-class CmChannel : Pinned {
+class CmChannel : NonCopyable {
 public:
     CmChannel(Reactor& reactor, std::function<void()> on_device_removal);
 

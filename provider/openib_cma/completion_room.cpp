@@ -88,7 +88,7 @@ Completions::Cq& Completions::add_cq(uint32_t entries) {
     std::vector<ibv_cq*> polled;
     polled.reserve(cqs_.size() + 1);
     cqs_.splice(cqs_.end(), added);
-    events_.pump([&] {
+    events_.append_batch([&] {
         polled.assign(polled_.begin(), polled_.end());
         polled.push_back(cq.handle.get());
         polled_.swap(polled);

@@ -61,7 +61,7 @@ void Completions::stop_polling(ibv_cq* cq) noexcept {
 }
 
 void Completions::collect() noexcept {
-    events_.pump([this] { poll(); });
+    events_.append_batch([this] { poll(); });
 }
 
 // ---- Notification
@@ -150,7 +150,7 @@ void Completions::rest() noexcept {
 }
 
 void Completions::on_readable() noexcept {
-    events_.pump([this] {
+    events_.append_batch([this] {
         const Clock::time_point now = Clock::now();
         const bool busy = now - std::exchange(last_look_, now) < rest_time;
         if (waiter_ == Waiter::on_channel || (busy && !eager())) return rest();
@@ -164,21 +164,21 @@ void Completions::on_rested() noexcept {
         drained_ = false;
         return rest_.start(rest_time);
     }
-    events_.pump([this] {
+    events_.append_batch([this] {
         last_look_ = Clock::now();
         attend();
     });
 }
 
-void Completions::set_unattended(bool unattended) {
-    events_.pump([&] {
+void Completions::set_has_cno(bool unattended) {
+    events_.append_batch([&] {
         unattended_ = unattended;
         if (unattended) attend();
     });
 }
 
 Completions::Haste::Haste(Completions& completions) noexcept : completions_(completions) {
-    completions_.events_.pump([this] {
+    completions_.events_.append_batch([this] {
         ++completions_.hastes_;
         completions_.attend();
     });

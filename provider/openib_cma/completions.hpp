@@ -20,7 +20,7 @@ class Completions final : public CompletionSource {
 public:
     // Room in one CQ for all the completions of one work queue, so that no CQ can overrun. Whoever
     // gives it up has destroyed the queue pair and then called collect().
-    class Seat : dapple::Pinned {
+    class Seat : dapple::NonCopyable {
     public:
         Seat(Completions& completions, uint32_t entries);
         ~Seat();
@@ -37,7 +37,7 @@ public:
     };
 
     // While one exists, completions are collected as they arrive.
-    class Haste : dapple::Pinned {
+    class Haste : dapple::NonCopyable {
     public:
         explicit Haste(Completions& completions) noexcept;
         ~Haste();
@@ -55,7 +55,7 @@ public:
     // Takes the EVD's lock and delivers everything that has completed.
     void collect() noexcept;
 
-    void set_unattended(bool unattended) override;
+    void set_has_cno(bool unattended) override;
     Advice poll() noexcept override {
         if (sole_ == nullptr) [[unlikely]] {
             poll_each();

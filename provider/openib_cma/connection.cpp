@@ -60,7 +60,7 @@ void Connection::start() noexcept {
 
 void Connection::on_cm_event(const rdma_cm_event& event) {
     if (event.event == RDMA_CM_EVENT_DEVICE_REMOVAL) {
-        finish(Ending::broken);
+        finish(CloseReason::broken);
         id_.reset();
     } else if (is_connected()) {
         // A peer that gives up before it has seen the handshake's end rejects.
@@ -95,8 +95,8 @@ void Connection::on_handshake_event(const rdma_cm_event& event) noexcept {
         case RDMA_CM_EVENT_DISCONNECTED: break;
         default: return;
     }
-    give_up(accepting ? Ending::accept_failed : Ending::unreachable, rdma_event_str(event.event),
-            event.status < 0 ? -event.status : ECONNABORTED);
+    give_up(accepting ? CloseReason::accept_failed : CloseReason::unreachable,
+            rdma_event_str(event.event), event.status < 0 ? -event.status : ECONNABORTED);
 }
 
 bool Connection::may_retry(const rdma_cm_event& event) noexcept {
@@ -108,13 +108,13 @@ bool Connection::may_retry(const rdma_cm_event& event) noexcept {
 void Connection::resolve_address() noexcept {
     const int timeout = nic_.address_resolution.timeout_ms;
     if (rdma_resolve_addr(id_.get(), nullptr, remote_.get(), timeout) != 0) {
-        give_up(Ending::unreachable, "rdma_resolve_addr", errno);
+        give_up(CloseReason::unreachable, "rdma_resolve_addr", errno);
     }
 }
 
 void Connection::resolve_route() noexcept {
     if (rdma_resolve_route(id_.get(), nic_.route_resolution.timeout_ms) != 0) {
-        give_up(Ending::unreachable, "rdma_resolve_route", errno);
+        give_up(CloseReason::unreachable, "rdma_resolve_route", errno);
     }
 }
 
@@ -133,33 +133,35 @@ void Connection::send_request() noexcept {
         state_ = State::connecting;
     } else if (errno == ECONNREFUSED) {
         // siw opens its TCP connection within the call.
-        finish(Ending::refused);
+        finish(CloseReason::refused);
     } else {
-        give_up(Ending::unreachable, "rdma_connect", errno);
+        give_up(CloseReason::unreachable, "rdma_connect", errno);
     }
 }
 
 void Connection::send_reply() noexcept {
     rdma_conn_param reply = parameters();
     if (const int problem = queue_pair_.activate(*id_, &reply); problem != 0) {
-        return give_up(Ending::accept_failed, "ibv_modify_qp", problem);
+        return give_up(CloseReason::accept_failed, "ibv_modify_qp", problem);
     }
-    if (rdma_accept(id_.get(), &reply) != 0) give_up(Ending::accept_failed, "rdma_accept", errno);
+    if (rdma_accept(id_.get(), &reply) != 0)
+        give_up(CloseReason::accept_failed, "rdma_accept", errno);
 }
 
 void Connection::on_reply(const rdma_cm_event& event) noexcept {
     if (const int problem = queue_pair_.activate(*id_, nullptr); problem != 0) {
-        return give_up(Ending::refused, "ibv_modify_qp", problem);
+        return give_up(CloseReason::refused, "ibv_modify_qp", problem);
     }
-    if (rdma_establish(id_.get()) != 0) return give_up(Ending::refused, "rdma_establish", errno);
+    if (rdma_establish(id_.get()) != 0)
+        return give_up(CloseReason::refused, "rdma_establish", errno);
     establish(private_data_of(event));
 }
 
 void Connection::on_rejected(const rdma_cm_event& event) noexcept {
-    if (state_ == State::accepting) return finish(Ending::accept_failed);
+    if (state_ == State::accepting) return finish(CloseReason::accept_failed);
     const auto data =
         wire::consumer_reject_data(event.status, private_data_of(event), nic_.device.is_iwarp());
-    finish(data ? Ending::peer_rejected : Ending::refused, data.value_or(Bytes()));
+    finish(data ? CloseReason::peer_rejected : CloseReason::refused, data.value_or(Bytes()));
 }
 
 void Connection::establish(Bytes private_data) noexcept {
@@ -183,13 +185,13 @@ void Connection::establish(Bytes private_data) noexcept {
 }
 
 // The outcome follows from the reactor, since this may be inside the consumer's own call.
-void Connection::give_up(Ending ending, const char* step, int problem) noexcept {
+void Connection::give_up(CloseReason reason, const char* step, int problem) noexcept {
     guarded("connect", [&] {
         log::warning("no connection between %s on %s and %s: %s: %s",
                      nic_.device.address().host().c_str(), nic_.device.name(),
                      remote_.text().c_str(), step, errno_text(problem).c_str());
     });
-    verdict_ = ending;
+    verdict_ = reason;
     review_.start();
 }
 

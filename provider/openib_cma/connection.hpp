@@ -27,7 +27,7 @@ public:
 
     void start() noexcept override;
     void close_gracefully() noexcept override;
-    void abort(Ending ending) noexcept override { finish(ending); }
+    void abort(CloseReason reason) noexcept override { finish(reason); }
 
 private:
     enum class State : uint8_t {
@@ -53,7 +53,7 @@ private:
     void on_reply(const rdma_cm_event& event) noexcept;
     void on_rejected(const rdma_cm_event& event) noexcept;
     void establish(Bytes private_data) noexcept;
-    void give_up(Ending ending, const char* step, int problem) noexcept;
+    void give_up(CloseReason reason, const char* step, int problem) noexcept;
 
     // The end.
     void review() noexcept;
@@ -61,9 +61,9 @@ private:
     void linger() noexcept;
     void disconnect() noexcept;
     void conclude() noexcept;
-    void finish(Ending ending, Bytes reject_data = {}) noexcept;
+    void finish(CloseReason reason, Bytes reject_data = {}) noexcept;
     void release() noexcept;
-    void report_closed(Ending ending, Bytes reject_data) noexcept;
+    void report_closed(CloseReason reason, Bytes reject_data) noexcept;
 
     bool is_connected() const noexcept {
         return state_ >= State::established && state_ != State::closed;
@@ -76,7 +76,7 @@ private:
     rdma_conn_param parameters_{};
     std::vector<std::byte> private_data_;  // until it is sent
     uint32_t retries_left_ = 0;
-    std::optional<Ending> verdict_;  // for the next review to report
+    std::optional<CloseReason> verdict_;  // for the next review to report
     Timer review_;
     CmId id_;
     QueuePair queue_pair_;

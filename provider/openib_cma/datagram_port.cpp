@@ -101,7 +101,7 @@ private:
     void begin() {
         const DAT_RETURN outcome = guarded(
             "connect", [&] { id_ = source_id(nic_, *this, type_of_service_, RDMA_PS_UDP); });
-        if (outcome != DAT_SUCCESS) return give_up(Ending::broken);
+        if (outcome != DAT_SUCCESS) return give_up(CloseReason::broken);
         const int timeout = nic_.address_resolution.timeout_ms;
         check(rdma_resolve_addr(id_.get(), nullptr, remote_.get(), timeout));
     }
@@ -123,7 +123,7 @@ private:
             case RDMA_CM_EVENT_DEVICE_REMOVAL: break;
             default: return;
         }
-        give_up(Ending::unreachable);
+        give_up(CloseReason::unreachable);
     }
 
     int send_request() noexcept {
@@ -145,7 +145,7 @@ private:
                              std::make_unique<WayBack>(remote_, event.param.ud.ah_attr));
         });
         // This route is gone by now, unless the reply was some other program's.
-        owner.on_failed(token, Ending::refused);
+        owner.on_failed(token, CloseReason::refused);
     }
 
     // Programs connect just before their peer listens. A request is turned away when the peer's
@@ -156,7 +156,7 @@ private:
         const Clock::duration refused_for = now - first_refused_;
         constexpr Clock::duration crowding = 10s;
         if (refused_for >= (status == no_listener ? port_.grace_ : crowding)) {
-            return give_up(Ending::refused);
+            return give_up(CloseReason::refused);
         }
         nic_.owner.traffic.add(TrafficCounter::retransmissions);
         begin_again(refused_for + 10ms);
@@ -167,10 +167,10 @@ private:
         timer_.start(delay);
     }
     void check(int outcome) noexcept {
-        if (outcome != 0) give_up(Ending::unreachable);
+        if (outcome != 0) give_up(CloseReason::unreachable);
     }
     // Destroys this.
-    void give_up(Ending ending) noexcept { port_.owner_->on_failed(token_, ending); }
+    void give_up(CloseReason reason) noexcept { port_.owner_->on_failed(token_, reason); }
 
     CmDatagramPort& port_;
     Nic& nic_;

@@ -4,7 +4,7 @@
 // accept, so that a rejection can only mean that the request reached no consumer.
 #pragma once
 
-#include "provider/core/datagram.hpp"
+#include "provider/core/spi/datagram.hpp"
 #include "provider/openib_cma/nic.hpp"
 
 namespace dapple::verbs {

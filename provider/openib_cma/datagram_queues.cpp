@@ -17,7 +17,7 @@ struct AddressHandle final : Destination {
 };
 
 // One direction's posted work. All of it is signalled, so each completion is that of the oldest.
-class PostedWork final : Sink, Pinned {
+class PostedWork final : Sink, NonCopyable {
 public:
     PostedWork(WorkQueue& work, uint32_t depth, Timer& review)
         : work_(work), ring_(depth), review_(review) {
@@ -55,7 +55,7 @@ private:
             work_.complete(cookie, &held);
         } else {
             const uint32_t length = completion.byte_len - routing_header_size;
-            work_.complete(cookie, Arrival{Opcode::receive_datagram, length}, &held);
+            work_.complete(cookie, ReceiveResult{Opcode::receive_datagram, length}, &held);
         }
     }
 
@@ -118,7 +118,7 @@ public:
         });
     }
 
-    void abort(Ending ending) noexcept override {
+    void abort(CloseReason reason) noexcept override {
         if (!qp_) return;
         {
             const std::lock_guard guard(owner_.lock);
@@ -126,7 +126,7 @@ public:
             receives_.stop();
         }
         // A send waits for no peer, so those that were posted are let out.
-        if (ending == Ending::disconnected) await(sends_);
+        if (reason == CloseReason::disconnected) await(sends_);
         change_state(*qp_, IBV_QPS_ERR);
         // Drivers discard a queue pair's completions when it is destroyed; others leave them.
         await(sends_);
@@ -136,7 +136,7 @@ public:
         const std::lock_guard guard(owner_.lock);
         sends_.flush();
         receives_.flush();
-        owner_.closed(ending, {});
+        owner_.closed(reason, {});
     }
 
 private:
@@ -203,7 +203,7 @@ private:
             log::warning("a datagram queue pair on %s has failed; see its last completions",
                          nic_.device.name());
         }
-        abort(Ending::broken);
+        abort(CloseReason::broken);
     }
 
     Nic& nic_;

@@ -1,7 +1,7 @@
 // An unreliable datagram queue pair, and the address handles that it sends to.
 #pragma once
 
-#include "provider/core/datagram.hpp"
+#include "provider/core/spi/datagram.hpp"
 #include "provider/openib_cma/nic.hpp"
 
 namespace dapple::verbs {

@@ -1,7 +1,7 @@
 // An open RDMA device, the port of it that an IA uses, and what they can do.
 #pragma once
 
-#include "provider/core/transport.hpp"
+#include "provider/core/spi/transport.hpp"
 #include "provider/openib_cma/locate.hpp"
 #include "provider/openib_cma/opened.hpp"
 
@@ -10,7 +10,7 @@ namespace dapple::verbs {
 // The context is the IA's own, not the one that librdmacm shares within a process: its
 // asynchronous events reach nobody else, and a forked child can be made to close it. In return we
 // take queue pairs through their states ourselves.
-class Device : Pinned {
+class Device : NonCopyable {
 public:
     explicit Device(const Location& location);
 

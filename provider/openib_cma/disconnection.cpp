@@ -10,7 +10,7 @@ void Connection::review() noexcept {
     queue_pair_.examine();
     const Health& health = queue_pair_.health;
     if (!is_connected()) {
-        if (nic_.async.device_lost()) return finish(Ending::broken);
+        if (nic_.async.device_lost()) return finish(CloseReason::broken);
         // The peer's last handshake message may have been lost.
         if (queue_pair_.take_early_arrival()) rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
         return;
@@ -41,7 +41,7 @@ void Connection::disconnect() noexcept {
     state_ = State::disconnecting;
     haste_.reset();
     if (rdma_disconnect(id_.get()) != 0 || queue_pair_.health.peer_left()) {
-        verdict_ = Ending::disconnected;
+        verdict_ = CloseReason::disconnected;
         review_.start();
     }
 }
@@ -84,14 +84,15 @@ void Connection::conclude() noexcept {
                          nic_.device.name(), fault);
         });
     }
-    report_closed(fault != nullptr ? Ending::broken : Ending::disconnected, {});
+    report_closed(fault != nullptr ? CloseReason::broken : CloseReason::disconnected, {});
 }
 
-void Connection::finish(Ending ending, Bytes reject_data) noexcept {
+void Connection::finish(CloseReason reason, Bytes reject_data) noexcept {
     if (state_ == State::closed) return;
-    if (state_ == State::accepting && ending == Ending::broken) ending = Ending::accept_failed;
+    if (state_ == State::accepting && reason == CloseReason::broken)
+        reason = CloseReason::accept_failed;
     release();
-    report_closed(ending, reject_data);
+    report_closed(reason, reject_data);
 }
 
 void Connection::release() noexcept {
@@ -112,10 +113,10 @@ void Connection::release() noexcept {
     linger_.cancel();
 }
 
-void Connection::report_closed(Ending ending, Bytes reject_data) noexcept {
+void Connection::report_closed(CloseReason reason, Bytes reject_data) noexcept {
     const std::lock_guard guard(owner_.lock);
     queue_pair_.flush();
-    owner_.closed(ending, reject_data);
+    owner_.closed(reason, reject_data);
 }
 
 }  // namespace dapple::verbs

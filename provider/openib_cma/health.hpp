@@ -9,7 +9,7 @@
 
 namespace dapple::verbs {
 
-class Health : Pinned {
+class Health : NonCopyable {
 public:
     explicit Health(Timer& review) noexcept : review_(review) {}
 

@@ -11,10 +11,10 @@ namespace dapple::verbs {
 
 class QueuePair;
 
-class Keepalive : Pinned {
+class Keepalive : NonCopyable {
 public:
     // An established connection.
-    class Patient : Pinned {
+    class Patient : NonCopyable {
     public:
         // On iWARP the side that connected must send first. It starts probing a round earlier.
         Patient(Keepalive& keepalive, BiasedLock& endpoint_lock, QueuePair& queue_pair,

@@ -15,7 +15,7 @@ namespace {
 class Stillborn final : public Channel {
 public:
     Stillborn(Reactor& reactor, ChannelOwner& owner)
-        : owner_(owner), report_(reactor, [this] { abort(Ending::accept_failed); }) {}
+        : owner_(owner), report_(reactor, [this] { abort(CloseReason::accept_failed); }) {}
 
     DAT_RETURN post_receive(Cookie& cookie, Segments) noexcept override {
         receives_.push(cookie);
@@ -26,13 +26,13 @@ public:
     }
     void start() noexcept override { report_.start(); }
     void close_gracefully() noexcept override {}
-    void abort(Ending ending) noexcept override {
+    void abort(CloseReason reason) noexcept override {
         if (std::exchange(closed_, true)) return;
         const std::lock_guard guard(owner_.lock);
         while (!receives_.empty()) {
             owner_.receives.fail(receives_.pop(), DAT_DTO_ERR_FLUSHED, nullptr);
         }
-        owner_.closed(ending, {});
+        owner_.closed(reason, {});
     }
 
 private:
@@ -42,7 +42,7 @@ private:
     Timer report_;
 };
 
-class Request final : public Invitation, CmTarget {
+class Request final : public ConnectRequest, CmTarget {
 public:
     Request(Nic& nic, CmId id, const rdma_cm_event& event)
         : nic_(nic),
@@ -98,7 +98,7 @@ private:
 
 class ConnectionListener final : public PortListener {
 public:
-    ConnectionListener(Nic& nic, InvitationHandler handler)
+    ConnectionListener(Nic& nic, ConnectRequestHandler handler)
         : PortListener(nic.cm, RDMA_PS_TCP), nic_(nic), handler_(std::move(handler)) {}
 
 private:
@@ -107,12 +107,12 @@ private:
     }
 
     Nic& nic_;
-    InvitationHandler handler_;
+    ConnectRequestHandler handler_;
 };
 
 }  // namespace
 
-std::unique_ptr<Listener> listen(Nic& nic, DAT_CONN_QUAL qualifier, InvitationHandler handler) {
+std::unique_ptr<Listener> listen(Nic& nic, DAT_CONN_QUAL qualifier, ConnectRequestHandler handler) {
     // To rdma_cm it means any port, where no peer would look.
     if (qualifier == 0) fail(bad_argument(2), "qualifier 0 is no port on an RDMA device");
     auto listener = std::make_unique<ConnectionListener>(nic, std::move(handler));

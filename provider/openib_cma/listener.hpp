@@ -6,6 +6,6 @@
 namespace dapple::verbs {
 
 // Null if the qualifier is in use.
-std::unique_ptr<Listener> listen(Nic& nic, DAT_CONN_QUAL qualifier, InvitationHandler handler);
+std::unique_ptr<Listener> listen(Nic& nic, DAT_CONN_QUAL qualifier, ConnectRequestHandler handler);
 
 }  // namespace dapple::verbs

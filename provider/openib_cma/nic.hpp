@@ -19,7 +19,7 @@ struct Persistence {
     uint32_t retries;
 };
 
-class Nic : Pinned {
+class Nic : NonCopyable {
 public:
     Nic(TransportOwner& adapter, const std::string& parameters);
 

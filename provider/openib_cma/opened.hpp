@@ -25,13 +25,13 @@ inline std::array<int, 2> descriptors_of(const rdma_event_channel& channel) noex
 }
 
 template <typename Object, auto close>
-class Opened : Pinned {
+class Opened : NonCopyable {
 public:
     Opened() = default;
     ~Opened() {
         if (object_ == nullptr) return;
-        Descriptor::Nursery nursery;
-        for (Descriptor& descriptor : descriptors_) nursery.disown(descriptor);
+        Descriptor::ForkGuard no_fork;
+        for (Descriptor& descriptor : descriptors_) no_fork.disown(descriptor);
         close(object_);
     }
 
@@ -39,11 +39,11 @@ public:
     // set, if that is null.
     template <typename Create>
     bool open(Create&& create) noexcept {
-        Descriptor::Nursery nursery;
+        Descriptor::ForkGuard no_fork;
         object_ = create();
         if (object_ == nullptr) return false;
         const std::array<int, 2> numbers = descriptors_of(*object_);
-        for (size_t i = 0; i < numbers.size(); ++i) descriptors_[i] = nursery.adopt(numbers[i]);
+        for (size_t i = 0; i < numbers.size(); ++i) descriptors_[i] = no_fork.adopt(numbers[i]);
         fcntl(numbers[0], F_SETFL, fcntl(numbers[0], F_GETFL) | O_NONBLOCK);
         return true;
     }

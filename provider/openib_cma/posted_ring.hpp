@@ -6,7 +6,7 @@
 #include <bit>
 #include <memory>
 
-#include "provider/core/work_queue.hpp"
+#include "provider/core/spi/work_queue.hpp"
 
 namespace dapple::verbs {
 

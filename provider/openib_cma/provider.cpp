@@ -1,15 +1,15 @@
 // libdaplofa: the core and the IB extensions on the verbs transport.
-#include "provider/core/provider.hpp"
+#include "provider/core/spi/provider.hpp"
 
-#include "extensions/dto_calls.hpp"
-#include "provider/core/data_calls.hpp"
-#include "provider/openib_cma/shortcuts.hpp"
+#include "extensions/dto/calls.hpp"
+#include "provider/core/calls/data_calls.hpp"
+#include "provider/openib_cma/fast_path.hpp"
 #include "provider/openib_cma/transport.hpp"
 
 namespace dapple {
 
 constinit const ProviderSpec provider_spec{verbs::open_transport, ib::extension,
-                                           ib::DtoCalls<verbs::Shortcuts>::operate,
-                                           DataCalls<verbs::Shortcuts>::install};
+                                           ib::DtoCalls<verbs::FastCalls>::operate,
+                                           DataCalls<verbs::FastCalls>::install};
 
 }  // namespace dapple

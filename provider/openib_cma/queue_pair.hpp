@@ -10,7 +10,7 @@
 
 namespace dapple::verbs {
 
-class QueuePair final : AsyncTarget, Pinned {
+class QueuePair final : AsyncTarget, NonCopyable {
 public:
     // `review` is started whenever something happens that the owner must act on. The queue pair
     // then takes receives.

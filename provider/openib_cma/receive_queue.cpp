@@ -37,7 +37,7 @@ void ReceiveQueue::complete(const ibv_wc& completion, EventQueue& held) noexcept
     if (completion.status != IBV_WC_SUCCESS) {
         return work_.fail(cookie, health_.judge(completion.status), &held);
     }
-    Arrival arrival{.length = completion.byte_len};
+    ReceiveResult arrival{.length = completion.byte_len};
     if ((completion.wc_flags & IBV_WC_WITH_IMM) != 0) {
         const bool write = completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM;
         arrival.opcode = write ? Opcode::receive_write_immediate : Opcode::receive_immediate;

@@ -1,7 +1,7 @@
 // The receives of a connection. The locks are as for RequestQueue.
 #pragma once
 
-#include "provider/core/express.hpp"
+#include "provider/core/spi/fast_path.hpp"
 #include "provider/openib_cma/health.hpp"
 #include "provider/openib_cma/memory.hpp"
 #include "provider/openib_cma/posted_ring.hpp"
@@ -9,7 +9,7 @@
 
 namespace dapple::verbs {
 
-class ReceiveQueue final : Sink, Pinned {
+class ReceiveQueue final : Sink, NonCopyable {
 public:
     ReceiveQueue(WorkQueue& work, Health& health, Domain& domain, uint32_t depth);
     void attach(ibv_qp* qp) noexcept { qp_ = qp; }

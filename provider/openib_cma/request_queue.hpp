@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "provider/core/express.hpp"
+#include "provider/core/spi/fast_path.hpp"
 #include "provider/openib_cma/health.hpp"
 #include "provider/openib_cma/memory.hpp"
 #include "provider/openib_cma/posted_ring.hpp"
@@ -14,7 +14,7 @@
 
 namespace dapple::verbs {
 
-class RequestQueue final : Sink, Pinned {
+class RequestQueue final : Sink, NonCopyable {
 public:
     // Work that the consumer does not see needs slots too: two beacons, and an invalidation in
     // front of each rebind of a type 2 window.

@@ -14,7 +14,7 @@ class SharedReceives final : public SharedQueue, Sink, AsyncTarget {
 
 public:
     // A connection's use of the queue. It ends as a Completions::Seat does.
-    class Membership : dapple::Pinned {
+    class Membership : dapple::NonCopyable {
     public:
         Membership(SharedReceives& queue, Completions& completions);
         ~Membership();

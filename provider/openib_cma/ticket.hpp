@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <cstddef>
 
-#include "provider/core/event_queue.hpp"
+#include "provider/core/spi/event_queue.hpp"
 
 namespace dapple::verbs {
 

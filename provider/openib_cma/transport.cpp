@@ -41,7 +41,8 @@ public:
     std::unique_ptr<Channel> connect(const ChannelSpec& spec, const ConnectSpec& to) override {
         return std::make_unique<Connection>(nic_, spec, to);
     }
-    std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, InvitationHandler handler) override {
+    std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier,
+                                     ConnectRequestHandler handler) override {
         std::unique_ptr<Listener> listener = verbs::listen(nic_, qualifier, std::move(handler));
         if (!listener || !capabilities().datagrams) return listener;
         return datagrams_.listen(qualifier, std::move(listener));

@@ -1,7 +1,7 @@
 // The transport for InfiniBand, RoCE and iWARP devices, on libibverbs and librdmacm.
 #pragma once
 
-#include "provider/core/transport.hpp"
+#include "provider/core/spi/transport.hpp"
 
 namespace dapple::verbs {
 

@@ -3,28 +3,33 @@ include provider/soft/udp/Makefile.inc
 
 noinst_LTLIBRARIES += provider/libsoft.la
 provider_libsoft_la_SOURCES = \
-	provider/soft/arena.cpp provider/soft/arena.hpp \
-	provider/soft/close_machine.hpp \
 	provider/soft/connection.cpp provider/soft/connection.hpp \
 	provider/soft/connection_progress.cpp \
 	provider/soft/connection_traffic.cpp \
 	provider/soft/context.hpp \
-	provider/soft/copy.cpp provider/soft/copy.hpp \
-	provider/soft/dialer.cpp provider/soft/dialer.hpp \
 	provider/soft/express.hpp \
-	provider/soft/keys.cpp provider/soft/keys.hpp \
 	provider/soft/lease.hpp \
 	provider/soft/link.hpp \
-	provider/soft/listener.cpp provider/soft/listener.hpp \
-	provider/soft/lobby.cpp provider/soft/lobby.hpp \
-	provider/soft/memory.cpp provider/soft/memory.hpp \
-	provider/soft/memory_file.cpp provider/soft/memory_file.hpp \
-	provider/soft/memory_map.cpp provider/soft/memory_map.hpp \
-	provider/soft/requester.cpp provider/soft/requester.hpp \
-	provider/soft/responder.cpp provider/soft/responder.hpp \
 	provider/soft/roster.hpp \
 	provider/soft/sanitizer.hpp \
-	provider/soft/shared_queue.cpp provider/soft/shared_queue.hpp \
+	provider/soft/soft_transport.cpp provider/soft/soft_transport.hpp \
+	provider/soft/source.cpp provider/soft/source.hpp \
+	provider/soft/stash.hpp \
+	provider/soft/stragglers.hpp \
+	provider/soft/warden.cpp provider/soft/warden.hpp \
+	provider/soft/cm/dialer.cpp provider/soft/cm/dialer.hpp \
+	provider/soft/cm/listener.cpp provider/soft/cm/listener.hpp \
+	provider/soft/cm/pending_handshakes.cpp provider/soft/cm/pending_handshakes.hpp \
+	provider/soft/memory/arena.cpp provider/soft/memory/arena.hpp \
+	provider/soft/memory/copy.cpp provider/soft/memory/copy.hpp \
+	provider/soft/memory/keys.cpp provider/soft/memory/keys.hpp \
+	provider/soft/memory/memory_file.cpp provider/soft/memory/memory_file.hpp \
+	provider/soft/memory/memory_map.cpp provider/soft/memory/memory_map.hpp \
+	provider/soft/memory/region.cpp provider/soft/memory/region.hpp \
+	provider/soft/qp/close_machine.hpp \
+	provider/soft/qp/requester.cpp provider/soft/qp/requester.hpp \
+	provider/soft/qp/responder.cpp provider/soft/qp/responder.hpp \
+	provider/soft/qp/shared_queue.cpp provider/soft/qp/shared_queue.hpp \
 	provider/soft/shm/control_socket.cpp provider/soft/shm/control_socket.hpp \
 	provider/soft/shm/granter.cpp provider/soft/shm/granter.hpp \
 	provider/soft/shm/peer.cpp provider/soft/shm/peer.hpp \
@@ -34,12 +39,7 @@ provider_libsoft_la_SOURCES = \
 	provider/soft/shm/shm_kind.cpp provider/soft/shm/shm_kind.hpp \
 	provider/soft/shm/shm_link.cpp provider/soft/shm/shm_link.hpp \
 	provider/soft/shm/short.hpp \
-	provider/soft/shm/splitter.cpp provider/soft/shm/splitter.hpp \
-	provider/soft/soft_transport.cpp provider/soft/soft_transport.hpp \
-	provider/soft/source.cpp provider/soft/source.hpp \
-	provider/soft/stash.hpp \
-	provider/soft/stragglers.hpp \
-	provider/soft/warden.cpp provider/soft/warden.hpp
+	provider/soft/shm/splitter.cpp provider/soft/shm/splitter.hpp
 
 lib_LTLIBRARIES += provider/libdaplsoft.la
 provider_libdaplsoft_la_SOURCES = provider/soft/provider.cpp

@@ -70,7 +70,7 @@ void Connection::dial(std::unique_ptr<Dialer> dialer) {
     link_ = dialer_->next(*this);
 }
 
-void Connection::accept(Offer& offer, Bytes private_data) {
+void Connection::accept(LinkRequest& offer, Bytes private_data) {
     link_ = offer.accept(*this, private_data);
 }
 
@@ -88,7 +88,7 @@ void Connection::start_link() noexcept {
 }
 
 void Connection::on_absent() noexcept {
-    if (!dialer_) return finish(Ending::accept_failed, Fault::none);
+    if (!dialer_) return finish(CloseReason::accept_failed, Fault::none);
     watch_.clear();
     link_closed_ = true;
     link_->close({});
@@ -104,7 +104,7 @@ void Connection::dial_next() noexcept {
     if (link_) return start_link();
     const auto pause = failed ? std::nullopt : dialer_->pause();
     if (pause) return timer_.start(*pause);
-    finish(failed ? Ending::unreachable : dialer_->failure(), Fault::none);
+    finish(failed ? CloseReason::unreachable : dialer_->failure(), Fault::none);
 }
 
 void Connection::on_established(const Path& path, const LinkTraits& traits,
@@ -130,29 +130,30 @@ void Connection::close_gracefully() noexcept {
 
 void Connection::advance_close() noexcept {
     if (!requester_.has_waiting() && !requester_.has_in_flight()) closer_.on_idle();
-    if (signal() != told_signal_) send_status();
+    if (control() != told_signal_) send_status();
     if (told_signal_.closing) closer_.on_told();
-    if (closer_.state() == CloseMachine::State::closed) finish(Ending::disconnected, Fault::none);
+    if (closer_.state() == CloseMachine::State::closed)
+        finish(CloseReason::disconnected, Fault::none);
 }
 
-void Connection::abort(Ending ending) noexcept {
+void Connection::abort(CloseReason reason) noexcept {
     const std::lock_guard guard(endpoint().lock);
     // What the peer has already done completes as done.
     constexpr int most_rounds = 8;
     for (int round = 0; round < most_rounds && is_open() && link_->receive(); ++round) {
     }
-    finish(ending, ending == Ending::broken ? Fault::local : Fault::none);
+    finish(reason, reason == CloseReason::broken ? Fault::local : Fault::none);
 }
 
-void Connection::on_ended(Ending ending, Bytes reject_data) noexcept {
-    finish(ending, Fault::none, reject_data);
+void Connection::on_ended(CloseReason reason, Bytes reject_data) noexcept {
+    finish(reason, Fault::none, reject_data);
 }
 
 void Connection::on_terminated(Fault fault) noexcept {
     const Verdict verdict = verdict_of(fault);
     log::warning("the peer broke the connection: %s", verdict.text);
     requester_.blame_next(verdict.status);
-    finish(Ending::broken, Fault::none);
+    finish(CloseReason::broken, Fault::none);
 }
 
 void Connection::fail(Fault fault) noexcept {
@@ -163,14 +164,14 @@ void Connection::fail(Fault fault) noexcept {
         context_.count(TrafficCounter::malformed_frames);
     }
     log::warning("breaking a connection: %s", verdict.text);
-    finish(Ending::broken, fault);
+    finish(CloseReason::broken, fault);
 }
 
 // The one way out.
-void Connection::finish(Ending ending, Fault fault, Bytes reject_data) noexcept {
+void Connection::finish(CloseReason reason, Fault fault, Bytes reject_data) noexcept {
     if (phase_ == Phase::closed) return;
     // The link may keep the data in a buffer that closing frees.
-    std::array<std::byte, most_private_data> data;
+    std::array<std::byte, max_private_data> data;
     const size_t size = std::min(reject_data.size(), data.size());
     std::copy_n(reject_data.begin(), size, data.begin());
 
@@ -181,7 +182,7 @@ void Connection::finish(Ending ending, Fault fault, Bytes reject_data) noexcept 
     timer_.cancel();
     note_departure();
     if (link_ && !std::exchange(link_closed_, true)) {
-        link_->close({fault, responder_.current_verb(), context_.flow});
+        link_->close({fault, responder_.current_verb(), context_.ack});
     }
     // A sleeper's ppoll would keep the socket open.
     for (const Source::Place& place : places_) {
@@ -189,7 +190,7 @@ void Connection::finish(Ending ending, Fault fault, Bytes reject_data) noexcept 
     }
     requester_.flush();
     responder_.flush();
-    endpoint().closed(ending, Bytes(data).first(size));
+    endpoint().closed(reason, Bytes(data).first(size));
 }
 
 bool Connection::release_key(uint32_t key) noexcept {

@@ -5,11 +5,11 @@
 // is answerable for it. Without the lease, the link is armed and the thread watches it.
 #pragma once
 
-#include "provider/soft/close_machine.hpp"
-#include "provider/soft/dialer.hpp"
+#include "provider/soft/cm/dialer.hpp"
 #include "provider/soft/lease.hpp"
-#include "provider/soft/requester.hpp"
-#include "provider/soft/responder.hpp"
+#include "provider/soft/qp/close_machine.hpp"
+#include "provider/soft/qp/requester.hpp"
+#include "provider/soft/qp/responder.hpp"
 #include "provider/soft/source.hpp"
 #include "provider/soft/stragglers.hpp"
 #include "provider/soft/warden.hpp"
@@ -35,7 +35,7 @@ public:
 
     // One of these follows construction.
     void dial(std::unique_ptr<Dialer> dialer);
-    void accept(Offer& offer, Bytes private_data);
+    void accept(LinkRequest& offer, Bytes private_data);
 
     uint64_t serial() const noexcept { return context_.serial; }
 
@@ -44,9 +44,9 @@ public:
                             const Operands* operands) noexcept override;
     void start() noexcept override;
     void close_gracefully() noexcept override;
-    void abort(Ending ending) noexcept override;
+    void abort(CloseReason reason) noexcept override;
     uint64_t progress() const noexcept override {
-        return context_.bytes_moved + context_.flow.executed +
+        return context_.bytes_moved + context_.ack.executed +
                (is_open() ? link_->peer_placements() : 0);
     }
     uint32_t shared_receives_held() const noexcept override { return responder_.receives_held(); }
@@ -106,12 +106,12 @@ private:
     bool on_frame(const Frame& frame, uint32_t placed, Bytes rest) noexcept override;
     Spans destination(const Frame& frame, uint32_t offset, uint32_t length,
                       std::span<iovec> out) noexcept override;
-    bool on_flow(Flow flow) noexcept override;
-    bool on_signal(Signal signal) noexcept override;
+    bool on_ack(Ack ack) noexcept override;
+    bool on_control(ControlState control) noexcept override;
     void on_malformed() noexcept override { fail(Fault::protocol); }
     void on_absent() noexcept override;
     void on_terminated(Fault fault) noexcept override;
-    void on_ended(Ending ending, Bytes reject_data) noexcept override;
+    void on_ended(CloseReason reason, Bytes reject_data) noexcept override;
     bool release_key(uint32_t key) noexcept override;
 
     // The progress thread's entries.
@@ -130,14 +130,14 @@ private:
     bool nothing_presses() const noexcept;
     void choose_lane() noexcept;
 
-    [[gnu::noinline]] bool take_flow(Flow flow, EventQueue& held) noexcept;
+    [[gnu::noinline]] bool take_flow(Ack ack, EventQueue& held) noexcept;
     [[gnu::noinline]] void acknowledge(EventQueue& held) noexcept;
     void serve() noexcept;
     void transmit() noexcept;
     void conclude(Haste haste) noexcept;
     void conclude_post(bool streaming) noexcept;
     void stand_in_for_poll() noexcept;
-    Signal signal() const noexcept;
+    ControlState control() const noexcept;
     bool owes_status() const noexcept;
     bool status_is_due() const noexcept;
     void send_status() noexcept;
@@ -145,7 +145,7 @@ private:
 
     bool survives(Fault fault) noexcept;
     [[gnu::cold]] void fail(Fault fault) noexcept;
-    void finish(Ending ending, Fault fault, Bytes reject_data = {}) noexcept;
+    void finish(CloseReason reason, Fault fault, Bytes reject_data = {}) noexcept;
 
     void join_sources() noexcept {
         for (Source::Place& place : places_) {
@@ -177,7 +177,7 @@ private:
     Relaxed<bool> posting_{false};  // in a post that stands in for a poll
     Relaxed<Clock::time_point> stood_in_at_{};
     CloseMachine closer_;
-    Signal told_signal_;
+    ControlState told_signal_;
     uint64_t bytes_at_status_ = 0;
     uint32_t traffic_at_sleep_ = 0;
     std::array<Source::Place, 2> places_;  // one for each different EVD

@@ -29,7 +29,7 @@ void Connection::on_timer() noexcept {
 
 void Connection::serve() noexcept {
     constexpr int most_rounds = 8;
-    const uint32_t executed = context_.flow.executed;
+    const uint32_t executed = context_.ack.executed;
     // Judged beforehand, since the work may keep a consumer from its processor.
     const bool attended = is_attended(Clock::now());
     bool arrived = false;
@@ -45,7 +45,7 @@ void Connection::serve() noexcept {
     if (arrived) {
         traffic_ += 1;
         join_sources();
-        if (context_.flow.executed != executed && !attended) lease_.forfeit();
+        if (context_.ack.executed != executed && !attended) lease_.forfeit();
     }
     // The thread may have taken the wake-up that was meant for a sleeper.
     if (sleepers_ != 0 && lease_.held()) end_lease(false);
@@ -63,7 +63,7 @@ void Connection::update_watch() noexcept {
     const uint32_t while_leased = socket_ >= 0 ? 0 : uint32_t{EPOLLRDHUP};
     if (!watch_.set(link_->descriptor(), lease_.held() ? while_leased : link_->events(blocked_))) {
         log::error("cannot watch a connection: errno %d; check fs.epoll.max_user_watches", errno);
-        finish(Ending::broken, Fault::local);
+        finish(CloseReason::broken, Fault::local);
     }
 }
 

@@ -90,7 +90,7 @@ void Connection::stand_in_for_poll() noexcept {
 bool Connection::poll(EventQueue& held, bool look_for_input) noexcept {
     BiasedLock& lock = endpoint().lock;
     if (!lock.try_lock()) return false;
-    lock.court();
+    lock.note_use();
     const uint64_t moved_before = context_.bytes_moved;
     bool arrived = false;
     if (is_open()) {
@@ -145,25 +145,24 @@ void Connection::transmit() noexcept {
     }
 }
 
-Signal Connection::signal() const noexcept {
+ControlState Connection::control() const noexcept {
     return {requester_.wanted(), closer_.closing(), closer_.drained()};
 }
 
 bool Connection::owes_status() const noexcept {
-    const Flow& flow = context_.flow;
-    if (flow.executed != context_.told.executed) return true;
-    return flow.credits != context_.told.credits &&
+    const Ack& ack = context_.ack;
+    if (ack.executed != context_.told.executed) return true;
+    return ack.credits != context_.told.credits &&
            (responder_.peer_awaits_credit() ||
             (lease_.held() && responder_.peer_will_need_credit()));
 }
 
 inline bool Connection::status_is_due() const noexcept {
     constexpr uint64_t batch_bytes = 256 * 1024;
-    const Flow& flow = context_.flow;
-    return flow.executed - context_.told.executed >= status_batch ||
+    const Ack& ack = context_.ack;
+    return ack.executed - context_.told.executed >= status_batch ||
            context_.bytes_moved - bytes_at_status_ >= batch_bytes ||
-           (responder_.peer_awaits_credit() &&
-            flow.credits - context_.told.credits >= status_batch);
+           (responder_.peer_awaits_credit() && ack.credits - context_.told.credits >= status_batch);
 }
 
 // Whether conclude() may be left to the next poll, so that an event reaches its consumer sooner.
@@ -184,9 +183,9 @@ void Connection::choose_lane() noexcept {
     lane_ = is_polled() && seated(places_[0]) && seated(places_[1]) ? Lane::polled : Lane::express;
 }
 
-bool Connection::take_flow(Flow flow, EventQueue& held) noexcept {
+bool Connection::take_flow(Ack ack, EventQueue& held) noexcept {
     context_.held = &held;
-    const bool alive = survives(requester_.on_flow(flow));
+    const bool alive = survives(requester_.on_ack(ack));
     context_.held = nullptr;
     return alive;
 }
@@ -199,9 +198,9 @@ void Connection::acknowledge(EventQueue& held) noexcept {
 
 void Connection::send_status() noexcept {
     note_departure();
-    const Signal present = signal();
-    if (link_->push_status(context_.flow, present)) {
-        context_.told = context_.flow;
+    const ControlState present = control();
+    if (link_->push_status(context_.ack, present)) {
+        context_.told = context_.ack;
         told_signal_ = present;
     } else {
         blocked_ = true;
@@ -229,7 +228,7 @@ void Connection::conclude(Haste haste) noexcept {
         owed = false;
         haste = Haste::none;
     }
-    if (context_.flow.executed == context_.told.executed) bytes_at_status_ = context_.bytes_moved;
+    if (context_.ack.executed == context_.told.executed) bytes_at_status_ = context_.bytes_moved;
     if (context_.unflushed && haste != Haste::hold_all) {
         context_.unflushed = !link_->flush();
         blocked_ |= context_.unflushed;
@@ -257,7 +256,7 @@ bool Connection::on_frame(const Frame& frame, uint32_t placed, Bytes rest) noexc
 
 bool Connection::take_frame(const Frame& frame, uint32_t placed, Bytes rest) noexcept {
     const bool is_response =
-        frame.verb == Verb::read_response || frame.verb == Verb::atomic_response;
+        frame.type == FrameType::read_response || frame.type == FrameType::atomic_response;
     return survives(is_response ? requester_.on_response(frame, placed, rest)
                                 : responder_.on_request(frame, placed, rest));
 }
@@ -265,17 +264,18 @@ bool Connection::take_frame(const Frame& frame, uint32_t placed, Bytes rest) noe
 Spans Connection::destination(const Frame& frame, uint32_t offset, uint32_t length,
                               std::span<iovec> out) noexcept {
     note_arrival();
-    return frame.verb == Verb::read_response ? requester_.destination(frame, offset, length, out)
-                                             : responder_.destination(frame, offset, length, out);
+    return frame.type == FrameType::read_response
+               ? requester_.destination(frame, offset, length, out)
+               : responder_.destination(frame, offset, length, out);
 }
 
-bool Connection::on_flow(Flow flow) noexcept {
+bool Connection::on_ack(Ack ack) noexcept {
     note_arrival();
-    return (context_.held != nullptr && socket_ < 0 && requester_.note_flow(flow)) ||
-           survives(requester_.on_flow(flow));
+    return (context_.held != nullptr && socket_ < 0 && requester_.note_flow(ack)) ||
+           survives(requester_.on_ack(ack));
 }
 
-bool Connection::on_signal(Signal peer) noexcept {
+bool Connection::on_control(ControlState peer) noexcept {
     closer_.on_peer(peer.closing, peer.drained);
     return survives(responder_.on_wanted(peer.wanted));
 }

@@ -4,7 +4,7 @@
 #include <array>
 #include <optional>
 
-#include "provider/soft/keys.hpp"
+#include "provider/soft/memory/keys.hpp"
 #include "provider/soft/sanitizer.hpp"
 
 namespace dapple::soft {
@@ -25,7 +25,7 @@ private:
     friend struct Context;
 
     int count_;
-    std::array<iovec, most_segments> spans_;
+    std::array<iovec, max_segments> spans_;
 };
 
 // A region that has passed its checks for one purpose. Whoever revokes a key takes the endpoint's
@@ -84,7 +84,7 @@ struct Context {
         if (message.length > short_size) [[unlikely]]
             return false;
         note_departure();
-        const Flow present = flow;
+        const Ack present = ack;
         if (!to.push_short(message, payload, present)) [[unlikely]]
             return false;
         told = present;
@@ -101,8 +101,8 @@ struct Context {
     bool push(const Frame& message, Spans payload, uint32_t& offset) noexcept {
         note_departure();
         const uint32_t before = offset;
-        const bool whole = link->push(message, payload, offset, flow);
-        if (whole || offset != before) told = flow;
+        const bool whole = link->push(message, payload, offset, ack);
+        if (whole || offset != before) told = ack;
         unflushed = true;
         bytes_moved += offset - before;
         return whole;
@@ -119,8 +119,8 @@ struct Context {
     Link* link = nullptr;
     LinkTraits traits{};
     EventQueue* held = nullptr;  // the EVD whose consumer is doing this work
-    Flow flow{};
-    Flow told{};  // what the peer has been sent of it
+    Ack ack{};
+    Ack told{};  // what the peer has been sent of it
     bool unflushed = false;
     uint64_t bytes_moved = 0;
     std::array<KnownRegion, purposes> known{};

@@ -5,15 +5,15 @@
 // `Short` is the class of the link, so that its part is inlined too. With Link itself it is called.
 #pragma once
 
-#include "provider/core/express.hpp"
+#include "provider/core/spi/fast_path.hpp"
 #include "provider/soft/connection.hpp"
-#include "provider/soft/copy.hpp"
+#include "provider/soft/memory/copy.hpp"
 
 namespace dapple::soft {
 
-// The software transport's ExpressPath. `Short` is the one class whose traits have short_messages.
+// The software transport's FastPath. `Short` is the one class whose traits have short_messages.
 template <typename Short>
-struct Shortcuts {
+struct FastCalls {
     static Declined post_request(Channel* channel, Cookie& cookie, Opcode opcode,
                                  const DAT_LMR_TRIPLET& segment,
                                  const Operands* operands) noexcept {
@@ -56,8 +56,8 @@ template <typename Short>
 Requester::Express Requester::try_express(Short& link, Cookie& cookie, Opcode opcode,
                                           const DAT_LMR_TRIPLET& segment,
                                           const Operands* operands) noexcept {
-    const auto frame_for = [&](Verb verb) {
-        return Frame{.verb = verb,
+    const auto frame_for = [&](FrameType type) {
+        return Frame{.type = type,
                      .length = segment.segment_length,
                      .key = operands->remote_key,
                      .address = operands->remote_address,
@@ -67,22 +67,25 @@ Requester::Express Requester::try_express(Short& link, Cookie& cookie, Opcode op
     const bool solicited = cookie.has(DAT_COMPLETION_SOLICITED_WAIT_FLAG);
     switch (opcode) {
         case Opcode::send:
-            return express_message(
-                link, cookie, segment,
-                {.verb = Verb::send, .solicited = solicited, .length = segment.segment_length});
+            return express_message(link, cookie, segment,
+                                   {.type = FrameType::send,
+                                    .solicited = solicited,
+                                    .length = segment.segment_length});
         case Opcode::write_immediate: {
-            Frame frame = frame_for(Verb::write);
+            Frame frame = frame_for(FrameType::write);
             frame.solicited = solicited;
             frame.with_immediate = true;
             frame.immediate = cookie.immediate;
             return express_message(link, cookie, segment, frame);
         }
-        case Opcode::write: return express_one_sided(link, cookie, segment, frame_for(Verb::write));
-        case Opcode::read: return express_one_sided(link, cookie, segment, frame_for(Verb::read));
+        case Opcode::write:
+            return express_one_sided(link, cookie, segment, frame_for(FrameType::write));
+        case Opcode::read:
+            return express_one_sided(link, cookie, segment, frame_for(FrameType::read));
         case Opcode::fetch_add:
-            return express_one_sided(link, cookie, segment, frame_for(Verb::fetch_add));
+            return express_one_sided(link, cookie, segment, frame_for(FrameType::fetch_add));
         case Opcode::compare_swap:
-            return express_one_sided(link, cookie, segment, frame_for(Verb::compare_swap));
+            return express_one_sided(link, cookie, segment, frame_for(FrameType::compare_swap));
         default: return Express::no;
     }
 }
@@ -112,7 +115,7 @@ template <typename Short>
 Requester::Express Requester::express_one_sided(Short& link, Cookie& cookie,
                                                 const DAT_LMR_TRIPLET& segment,
                                                 const Frame& frame) noexcept {
-    const bool is_write = frame.verb == Verb::write;
+    const bool is_write = frame.type == FrameType::write;
     std::byte* const local = is_write
                                  ? context_.locate(Context::source, segment, any_access)
                                  : context_.locate(Context::result, segment, local_write_access);
@@ -188,21 +191,21 @@ bool Connection::express_input(Short& link, EventQueue& held) noexcept {
         BiasedLock& lock = context_.endpoint.lock;
         if (!lock.enter()) [[unlikely]]
             return false;
-        const auto on_flow = [&](Flow flow) {
+        const auto on_ack = [&](Ack ack) {
             note_arrival();
-            return requester_.note_flow(flow) || take_flow(flow, held);
+            return requester_.note_flow(ack) || take_flow(ack, held);
         };
         const auto on_frame = [&](const Frame& frame, Bytes payload) {
             note_arrival();
             return responder_.try_express(frame, payload, &held);
         };
         const bool taken =
-            lane_ == Lane::polled && responder_.is_calm() && link.receive_short(on_flow, on_frame);
+            lane_ == Lane::polled && responder_.is_calm() && link.receive_short(on_ack, on_frame);
         if (taken) [[likely]] {
             traffic_ += 1;
             has_output_ = true;
             idle_polls_ = 0;
-            if (context_.flow.executed - context_.told.executed >= status_batch) [[unlikely]]
+            if (context_.ack.executed - context_.told.executed >= status_batch) [[unlikely]]
                 acknowledge(held);
         }
         lock.leave();
@@ -212,7 +215,7 @@ bool Connection::express_input(Short& link, EventQueue& held) noexcept {
 
 inline bool Responder::try_express(const Frame& frame, Bytes payload, EventQueue* held) noexcept {
     const Cookie* const receive = receives_.front();
-    if (frame.verb == Verb::send) {
+    if (frame.type == FrameType::send) {
         if (frame.invalidates || receive == nullptr || receive->segment_count != 1 ||
             frame.length > receive->length) [[unlikely]] {
             return false;
@@ -226,7 +229,8 @@ inline bool Responder::try_express(const Frame& frame, Bytes payload, EventQueue
         use_receive({Opcode::receive, frame.length, 0, frame.solicited}, held);
         return true;
     }
-    if (frame.verb != Verb::write || (frame.with_immediate && receive == nullptr)) return false;
+    if (frame.type != FrameType::write || (frame.with_immediate && receive == nullptr))
+        return false;
     const KnownRegion& target = context_.known[Context::target];
     std::byte* const memory =
         target.has_key(frame.key) ? target.find(frame.address, frame.length) : nullptr;
@@ -234,7 +238,7 @@ inline bool Responder::try_express(const Frame& frame, Bytes payload, EventQueue
         return false;
     copy_final(memory, payload.data(), payload.size());
     context_.bytes_moved += frame.length;
-    ++context_.flow.executed;
+    ++context_.ack.executed;
     last_write_length_ = frame.with_immediate ? 0 : frame.length;
     if (frame.with_immediate) {
         use_receive(

@@ -14,14 +14,14 @@
 #include <memory>
 #include <span>
 
-#include "provider/core/transport.hpp"
+#include "provider/core/spi/transport.hpp"
 
 namespace dapple::soft {
 
-inline constexpr uint32_t most_segments = 32;
+inline constexpr uint32_t max_segments = 32;
 // Reads and atomics that one side may have unanswered.
-inline constexpr uint32_t most_reads = 32;
-inline constexpr uint32_t most_connection_data = 248;
+inline constexpr uint32_t max_reads = 32;
+inline constexpr uint32_t max_connection_data = 248;
 // The end of a transfer that lands last (guarantee 2). A link that cuts a message into frames
 // leaves at least this much for the last one.
 inline constexpr uint32_t tail_size = 8;
@@ -34,7 +34,7 @@ inline constexpr uint32_t every_key = 0;
 // Local memory, already checked against its keys.
 using Spans = std::span<const iovec>;
 
-enum class Verb : uint8_t {
+enum class FrameType : uint8_t {
     send,
     write,
     immediate,  // uses up a receive, and reports the length of the Write just before it
@@ -46,34 +46,34 @@ enum class Verb : uint8_t {
 };
 
 // What each side tells the other all the time. Both count from the connection's start and wrap.
-struct alignas(uint64_t) Flow {
+struct alignas(uint64_t) Ack {
     // Requests executed. A Write with an immediate counts as two, as it is two on an iWARP wire.
     uint32_t executed = 0;
     // Receives set aside for the peer.
     uint32_t credits = 0;
 
-    bool operator==(const Flow& other) const noexcept {
+    bool operator==(const Ack& other) const noexcept {
         return std::bit_cast<uint64_t>(*this) == std::bit_cast<uint64_t>(other);
     }
 };
 
-// What each side tells the other rarely. Like Flow, a later one supersedes an earlier.
-struct Signal {
+// What each side tells the other rarely. Like Ack, a later one supersedes an earlier.
+struct ControlState {
     uint32_t wanted = 0;   // the credits that it is waiting for
     bool closing = false;  // it has begun, or learnt of, a graceful disconnect
     bool drained = false;  // all its requests are complete
 
-    bool operator==(const Signal&) const = default;
+    bool operator==(const ControlState&) const = default;
 };
 
 // A whole message on its way down to a link; one fragment of a message on its way up. A message's
 // fragments are consecutive: only a status may come between them.
 struct Frame {
-    Verb verb;
+    FrameType type;
     bool last = true;             // upward: it ends its message
     bool solicited = false;       // send, immediate, write with_immediate
     bool invalidates = false;     // send: `key` is to be invalidated
-    bool with_immediate = false;  // write: stands for itself and then a Verb::immediate
+    bool with_immediate = false;  // write: stands for itself and then a FrameType::immediate
     uint32_t length = 0;          // of the payload; for a read, of what is asked for
     uint32_t key = 0;             // write, read, atomics; a response echoes reply_key
     uint32_t immediate = 0;
@@ -102,15 +102,15 @@ enum class Fault : uint8_t {
     local,     // a failure that the peer did not cause
 };
 
-struct Farewell {
+struct Termination {
     Fault fault = Fault::none;
-    Verb verb = Verb::send;  // of the frame at fault
-    Flow flow;               // the request at fault is the first one not executed
+    FrameType type = FrameType::send;  // of the frame at fault
+    Ack ack;                           // the request at fault is the first one not executed
 };
 
 struct LinkTraits {
-    // The peer takes part in Flow and Signal. If not, the link itself reports `executed`, as well
-    // as the peer allows, and ignores what it is told to send of either.
+    // The peer takes part in Ack and ControlState. If not, the link itself reports `executed`, as
+    // well as the peer allows, and ignores what it is told to send of either.
     bool flow_control = true;
     bool immediate_data = true;
     bool atomics = true;
@@ -120,7 +120,7 @@ struct LinkTraits {
     bool socket_bound = false;
     // The peer may be told what destination() answers, and be slow to let go of it.
     bool shares_destinations = false;
-    // It is of the class that provider.cpp gives to Shortcuts (express.hpp), and no other may be.
+    // It is of the class that provider.cpp gives to FastCalls (express.hpp), and no other may be.
     bool short_messages = false;
 };
 
@@ -148,21 +148,21 @@ public:
     // `rest` is the others, which include the last tail_size.
     virtual bool on_frame(const Frame& frame, uint32_t placed, Bytes rest) noexcept = 0;
     // Where `length` bytes of a fragment's payload belong, from `offset` on; `out` has room for
-    // most_segments. The answer holds until the link returns. If it is empty, the link keeps the
+    // max_segments. The answer holds until the link returns. If it is empty, the link keeps the
     // remaining bytes itself and gives them to on_frame().
     virtual Spans destination(const Frame& frame, uint32_t offset, uint32_t length,
                               std::span<iovec> out) noexcept = 0;
-    virtual bool on_flow(Flow flow) noexcept = 0;
-    virtual bool on_signal(Signal signal) noexcept = 0;
+    virtual bool on_ack(Ack ack) noexcept = 0;
+    virtual bool on_control(ControlState control) noexcept = 0;
 
     // The peer has sent nonsense. A link that can tell it more exactly may instead do so itself.
-    virtual void on_malformed() noexcept { on_ended(Ending::broken, {}); }
+    virtual void on_malformed() noexcept { on_ended(CloseReason::broken, {}); }
     // Nobody listens at the address dialled, or this kind of link cannot be set up to it.
     virtual void on_absent() noexcept = 0;
     // The peer has ended the connection for `fault`, which its next unexecuted request caused.
     virtual void on_terminated(Fault fault) noexcept = 0;
     // Any other end, reported only after all input that preceded it.
-    virtual void on_ended(Ending ending, Bytes reject_data) noexcept = 0;
+    virtual void on_ended(CloseReason reason, Bytes reject_data) noexcept = 0;
 
 protected:
     ~LinkOwner() = default;
@@ -174,22 +174,21 @@ public:
     virtual void start() noexcept = 0;
     // Tells the peer, if it can, and gives up the descriptor. May be called from inside any call
     // to the owner; only destruction follows.
-    virtual void close(const Farewell& farewell) noexcept = 0;
+    virtual void close(const Termination& termination) noexcept = 0;
 
     // -- Output
 
     // Takes as much of a message as it can, from `offset` on, in bounded time, and advances
     // `offset`. True once it has all. `payload` is the whole message's. A failure shows later, as
     // input.
-    virtual bool push(const Frame& message, Spans payload, uint32_t& offset,
-                      Flow flow) noexcept = 0;
+    virtual bool push(const Frame& message, Spans payload, uint32_t& offset, Ack ack) noexcept = 0;
     // A cheaper push() for a Send or Write in one piece, which takes all of it or nothing.
     virtual bool push_short(const Frame& /*message*/, const std::byte* /*payload*/,
-                            Flow /*flow*/) noexcept {
+                            Ack /*ack*/) noexcept {
         return false;
     }
     // False if there is no room for it now.
-    virtual bool push_status(Flow flow, Signal signal) noexcept = 0;
+    virtual bool push_status(Ack ack, ControlState control) noexcept = 0;
     // Sends what the two above have only buffered. False if some is left.
     virtual bool flush() noexcept = 0;
 
@@ -239,7 +238,7 @@ public:
 };
 
 // A connection request that has been read in full. Destroying it undecided refuses it.
-class Offer : public Interface {
+class LinkRequest : public Interface {
 public:
     virtual const Address& remote() const noexcept = 0;
     virtual Bytes private_data() const noexcept = 0;
@@ -249,7 +248,7 @@ public:
 };
 
 // Reads the request on a socket that a listener has just accepted.
-class Greeter : public Interface {
+class RequestReader : public Interface {
 public:
     enum class State : uint8_t { incomplete, stray, complete };
 
@@ -257,18 +256,18 @@ public:
     // Reads what is there, which may be nothing.
     virtual State read() = 0;
     // Once complete.
-    virtual std::unique_ptr<Offer> offer() = 0;
+    virtual std::unique_ptr<LinkRequest> offer() = 0;
 };
 
 // Where a listener is.
-struct Rendezvous {
+struct ServiceAddress {
     Address address;  // with the qualifier's port
     DAT_CONN_QUAL qualifier;
 };
 
 struct DialSpec {
     Address local;  // the IA's
-    Rendezvous remote;
+    ServiceAddress remote;
     bool same_host;
     Bytes private_data;
     uint8_t type_of_service;
@@ -278,8 +277,8 @@ struct DialSpec {
 class LinkKind : public Interface {
 public:
     // A non-blocking listening socket; empty if the place is taken.
-    virtual Descriptor listen(const Rendezvous& at) = 0;
-    virtual std::unique_ptr<Greeter> greet(Descriptor accepted, const Rendezvous& at) = 0;
+    virtual Descriptor listen(const ServiceAddress& at) = 0;
+    virtual std::unique_ptr<RequestReader> greet(Descriptor accepted, const ServiceAddress& at) = 0;
     virtual std::unique_ptr<Link> dial(LinkOwner& owner, const DialSpec& spec) = 0;
 
     // As in Transport.

@@ -1,8 +1,8 @@
 // libdaplsoft: the core and the IB extensions on the software transport.
-#include "provider/core/provider.hpp"
+#include "provider/core/spi/provider.hpp"
 
-#include "extensions/dto_calls.hpp"
-#include "provider/core/data_calls.hpp"
+#include "extensions/dto/calls.hpp"
+#include "provider/core/calls/data_calls.hpp"
 #include "provider/soft/express.hpp"
 #include "provider/soft/shm/short.hpp"
 #include "provider/soft/soft_transport.hpp"
@@ -10,7 +10,7 @@
 namespace dapple {
 namespace {
 
-using Shortcuts = soft::Shortcuts<soft::shm::ShmLink>;
+using FastCalls = soft::FastCalls<soft::shm::ShmLink>;
 
 std::unique_ptr<Transport> open_transport(TransportOwner& owner, const std::string& parameters) {
     return std::make_unique<soft::SoftTransport>(owner, parameters);
@@ -19,6 +19,6 @@ std::unique_ptr<Transport> open_transport(TransportOwner& owner, const std::stri
 }  // namespace
 
 constinit const ProviderSpec provider_spec{
-    open_transport, ib::extension, ib::DtoCalls<Shortcuts>::operate, DataCalls<Shortcuts>::install};
+    open_transport, ib::extension, ib::DtoCalls<FastCalls>::operate, DataCalls<FastCalls>::install};
 
 }  // namespace dapple

@@ -18,7 +18,7 @@ struct Seat {
 };
 
 template <typename SeatType>
-class Roster : Pinned {
+class Roster : NonCopyable {
 public:
     void join(SeatType& seat) noexcept {
         if (seat.taken) return;

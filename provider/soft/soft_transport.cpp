@@ -6,7 +6,7 @@
 #include "dat/common/status.hpp"
 #include "provider/core/sys/thread.hpp"
 #include "provider/soft/iwarp/tcp_kind.hpp"
-#include "provider/soft/memory.hpp"
+#include "provider/soft/memory/region.hpp"
 #include "provider/soft/shm/shm_kind.hpp"
 
 namespace dapple::soft {
@@ -14,7 +14,7 @@ namespace {
 
 Capabilities soft_capabilities(const std::string& device) {
     constexpr uint32_t plenty = 1 << 20;
-    // Beyond most_reads they wait their turn, as they would on a device.
+    // Beyond max_reads they wait their turn, as they would on a device.
     constexpr uint32_t reads = 128;
     return {
         .transport = "soft",
@@ -36,15 +36,15 @@ Capabilities soft_capabilities(const std::string& device) {
         .shared_queues = plenty,
         .shared_queue_depth = plenty,
         .queue_depth = plenty,
-        .segments = most_segments,
-        .read_segments = most_segments,
+        .segments = max_segments,
+        .read_segments = max_segments,
         .reads_in = reads,
         .reads_out = reads,
         .message_size = UINT32_MAX,
         .region_size = UINT64_MAX,
-        .connect_data = most_connection_data,
-        .accept_data = most_connection_data,
-        .reject_data = most_connection_data,
+        .connect_data = max_connection_data,
+        .accept_data = max_connection_data,
+        .reject_data = max_connection_data,
         .request_scratch = sizeof(RequestScratch),
         .immediate_data = true,
         .atomics = true,
@@ -138,9 +138,9 @@ std::unique_ptr<Channel> SoftTransport::connect(const ChannelSpec& spec, const C
 }
 
 std::unique_ptr<Listener> SoftTransport::listen(DAT_CONN_QUAL qualifier,
-                                                InvitationHandler handler) {
+                                                ConnectRequestHandler handler) {
     auto listener =
-        std::make_unique<SoftListener>(commons_, lobby_, rendezvous_at(address_, qualifier),
+        std::make_unique<SoftListener>(commons_, lobby_, service_address(address_, qualifier),
                                        datagrams_.answering_lookups(qualifier, std::move(handler)));
     // Dialers count on this order.
     for (LinkKind* kind : {shm_.get(), tcp_.get()}) {

@@ -1,7 +1,7 @@
 // The software transport: a NIC in software, over shared memory and TCP.
 #pragma once
 
-#include "provider/soft/listener.hpp"
+#include "provider/soft/cm/listener.hpp"
 #include "provider/soft/udp/udp_port.hpp"
 
 namespace dapple::soft {
@@ -25,7 +25,8 @@ public:
     std::unique_ptr<CompletionSource> create_source(EventQueue& queue) override;
     std::unique_ptr<SharedQueue> create_shared_queue(const SharedQueueSpec& spec) override;
     std::unique_ptr<Channel> connect(const ChannelSpec& spec, const ConnectSpec& to) override;
-    std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, InvitationHandler handler) override;
+    std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier,
+                                     ConnectRequestHandler handler) override;
     DatagramPort* datagrams() noexcept override { return &datagrams_; }
 
 private:

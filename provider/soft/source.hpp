@@ -2,7 +2,7 @@
 // are left to the progress thread, so polling costs nothing for idle connections.
 #pragma once
 
-#include "provider/core/transport.hpp"
+#include "provider/core/spi/transport.hpp"
 #include "provider/soft/roster.hpp"
 
 namespace dapple::soft {
@@ -23,7 +23,7 @@ public:
 
     explicit Source(EventQueue& queue) noexcept : queue_(queue) {}
 
-    void set_unattended(bool unattended) override { has_cno_ = unattended; }
+    void set_has_cno(bool unattended) override { has_cno_ = unattended; }
     Advice poll() noexcept override;
     // poll(), knowing the class of the links with short messages; in express.hpp.
     template <typename Short>

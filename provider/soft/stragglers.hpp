@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <list>
 
-#include "provider/soft/keys.hpp"
+#include "provider/soft/memory/keys.hpp"
 
 namespace dapple::soft {
 
-class Stragglers final : private KeyUser, Pinned {
+class Stragglers final : private KeyUser, NonCopyable {
 public:
     Stragglers(Reactor& reactor, KeyTable& keys) : sweeper_(reactor, [this] { sweep(); }) {
         keys.set_former_users(*this);

@@ -9,7 +9,7 @@ namespace dapple::soft {
 
 class Connection;
 
-class Warden : Pinned {
+class Warden : NonCopyable {
 public:
     struct Ward : Seat {
         Connection* connection = nullptr;

@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "extensions/ud_matching.hpp"
+#include "extensions/ud/matching.hpp"
 #include "provider/soft/udp/packet.hpp"
 
 namespace {
@@ -28,7 +28,7 @@ struct CheckedRoute final : ReturnRoute {
 struct CheckedInquiry final : Inquiry {
     ~CheckedInquiry() override { insist(outcomes == 1); }
     void answered(const Message&, const ReturnRoute&) noexcept override { ++outcomes; }
-    void failed(Ending) noexcept override { ++outcomes; }
+    void failed(CloseReason) noexcept override { ++outcomes; }
 
     int outcomes = 0;
 };
@@ -58,7 +58,7 @@ public:
                                    now_ + small() * 1s},
                                   now_);
             case 3: return answerer_.answer({Message::Kind::accept, {small() % 3U, small()}});
-            case 4: return asker_.on_failed(small(), Ending::refused, now_);
+            case 4: return asker_.on_failed(small(), CloseReason::refused, now_);
             case 5: answerer_.repeat_answers(); return;
             default: return advance(now_ + small() * 100ms);
         }

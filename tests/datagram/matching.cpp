@@ -1,7 +1,7 @@
 // Connection matching by itself, on a simulated network with a simulated clock.
 #include <deque>
 
-#include "extensions/ud_matching.hpp"
+#include "extensions/ud/matching.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {
@@ -23,7 +23,7 @@ struct Fate {
     int outcomes = 0;
     std::optional<Kind> decision;
     std::optional<Kind> answer;
-    std::optional<Ending> failure;
+    std::optional<CloseReason> failure;
 };
 
 class Simulation {
@@ -113,7 +113,7 @@ private:
             ++fate.outcomes;
             if (index_in(answer) == index) fate.answer = answer.kind;
         }
-        void failed(Ending ending) noexcept override {
+        void failed(CloseReason ending) noexcept override {
             ++fate.outcomes;
             fate.failure = ending;
         }
@@ -190,7 +190,7 @@ DAPPLE_TEST(each_connect_is_matched_once_through_loss_duplication_and_reordering
         world.run_until(ud::never);
         for (size_t i = 0; i < hurried.size(); ++i) {
             const Fate& fate = world.fates[i];
-            if (hurried[i] && fate.failure == Ending::timed_out) {
+            if (hurried[i] && fate.failure == CloseReason::timed_out) {
                 CHECK_AT_MOST(1, fate.requests);
                 CHECK_EQUAL(1, fate.outcomes);
             } else {
@@ -225,7 +225,7 @@ DAPPLE_TEST(a_silent_peer_gets_one_window_at_a_time_and_holds_up_no_other) {
 
     world.fates.pop_back();
     world.run_until(ud::never);
-    for (const Fate& fate : world.fates) CHECK(fate.failure == Ending::unreachable);
+    for (const Fate& fate : world.fates) CHECK(fate.failure == CloseReason::unreachable);
     world.expect_nothing_left();
 }
 

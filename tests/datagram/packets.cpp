@@ -1,7 +1,7 @@
 // The wire formats, and what the software provider makes of packets that are late or wrong.
 #include <unistd.h>
 
-#include "extensions/ud_message.hpp"
+#include "extensions/ud/message.hpp"
 #include "provider/soft/udp/packet.hpp"
 #include "tests/datagram/station.hpp"
 

@@ -38,7 +38,7 @@ Octets with_byte(Octets octets, size_t index, uint8_t value) {
 class RandomStream {
 public:
     RandomStream(std::mt19937_64& random, bool crc) : random_(random), crc_(crc) {
-        while (octets.size() < 100'000 && open.size() < soft::most_reads) add_message();
+        while (octets.size() < 100'000 && open.size() < soft::max_reads) add_message();
     }
 
     Octets octets;
@@ -142,7 +142,7 @@ DAPPLE_TEST(each_message_becomes_its_frame) {
 DAPPLE_TEST(notices_are_only_writes_to_anyone_else) {
     const Octets status =
         tagged(op::write, 0, notice_at(3), hex("00000001 00000002 00000003 00000002"));
-    CHECK_EQUAL("hello 7; flow 1 2; signal 3 0 1",
+    CHECK_EQUAL("hello 7; ack 1 2; control 3 0 1",
                 parsed({tagged(op::write, 0, notice_at(1) | 7), status}));
     CHECK_CONTAINS(parsed({status}, false), "write length=16");
     CHECK_EQUAL("write length=1 a", parsed({tagged(op::write, 0, 0, ascii("a"))}));

@@ -41,10 +41,10 @@ bool shake_hands(Role sender, Bytes& input) {
     if (!complete) return false;
     const Greeting& greeting = reader.greeting();
     insist(greeting == slow_reader.greeting() && input.size() == again.size());
-    insist(reader.private_data().size() <= soft::most_connection_data);
+    insist(reader.private_data().size() <= soft::max_connection_data);
 
     if (sender == Role::responder) {
-        insist(agree(Role::initiator, make_request(false), greeting).reads_out <= soft::most_reads);
+        insist(agree(Role::initiator, make_request(false), greeting).reads_out <= soft::max_reads);
         return !greeting.rejected && !objection_to(greeting);
     }
     // Whatever the request, our reply is one that we would accept.

@@ -31,7 +31,7 @@ void Transcript::feed_erratically(Bytes stream, const Chooser& choose) {
 
 // Does what a scattered read would.
 size_t Transcript::land(Bytes piece) {
-    std::array<iovec, soft::most_segments> room{};
+    std::array<iovec, soft::max_segments> room{};
     const soft::Spans landing = parser_.landing(room);
     size_t done = 0;
     for (const iovec& span : landing) {
@@ -61,7 +61,7 @@ bool Transcript::on_frame(const Frame& frame, uint32_t placed, Bytes rest) noexc
     payload_.resize(placed);
     payload_.insert(payload_.end(), rest.begin(), rest.end());
 
-    std::string& line = lines.emplace_back(names.at(static_cast<size_t>(frame.verb)));
+    std::string& line = lines.emplace_back(names.at(static_cast<size_t>(frame.type)));
     const auto field = [&](const char* name, uint64_t value) {
         if (value != 0) line.append(" ").append(name).append("=").append(std::to_string(value));
     };
@@ -88,12 +88,12 @@ bool Transcript::on_response(const soft::iwarp::OpenRequest& /*request*/, const 
 
 bool Transcript::on_hello(uint16_t version) noexcept { return say("hello %u", version); }
 
-bool Transcript::on_flow(soft::Flow flow) noexcept {
-    return say("flow %u %u", flow.executed, flow.credits);
+bool Transcript::on_ack(soft::Ack ack) noexcept {
+    return say("ack %u %u", ack.executed, ack.credits);
 }
 
-bool Transcript::on_signal(soft::Signal signal) noexcept {
-    return say("signal %u %d %d", signal.wanted, signal.closing, signal.drained);
+bool Transcript::on_control(soft::ControlState control) noexcept {
+    return say("control %u %d %d", control.wanted, control.closing, control.drained);
 }
 
 void Transcript::on_terminate(soft::iwarp::Cause cause) noexcept {

@@ -37,8 +37,8 @@ private:
     bool on_response(const soft::iwarp::OpenRequest& request, const Frame& frame, uint32_t placed,
                      Bytes rest) noexcept override;
     bool on_hello(uint16_t version) noexcept override;
-    bool on_flow(soft::Flow flow) noexcept override;
-    bool on_signal(soft::Signal signal) noexcept override;
+    bool on_ack(soft::Ack ack) noexcept override;
+    bool on_control(soft::ControlState control) noexcept override;
     void on_terminate(soft::iwarp::Cause cause) noexcept override;
     void on_error(soft::iwarp::Cause cause) noexcept override;
 

@@ -64,11 +64,11 @@ DAPPLE_TEST(headers_follow_the_figures) {
                 written(put_header, Header{Op::read_response, false, 256, 7, 0x10000}));
     CHECK_EQUAL(hex("0015 0144 0000beef 00000000 00000009 00000400"),
                 written(put_header, Header{Op::send_invalidate, false, 3, 0xbeef, 1024, 9}));
-    CHECK_EQUAL(3, static_cast<int>(send_op({.verb = Verb::send})));
-    CHECK_EQUAL(4, static_cast<int>(send_op({.verb = Verb::send, .invalidates = true})));
-    CHECK_EQUAL(5, static_cast<int>(send_op({.verb = Verb::send, .solicited = true})));
-    CHECK_EQUAL(
-        6, static_cast<int>(send_op({.verb = Verb::send, .solicited = true, .invalidates = true})));
+    CHECK_EQUAL(3, static_cast<int>(send_op({.type = FrameType::send})));
+    CHECK_EQUAL(4, static_cast<int>(send_op({.type = FrameType::send, .invalidates = true})));
+    CHECK_EQUAL(5, static_cast<int>(send_op({.type = FrameType::send, .solicited = true})));
+    CHECK_EQUAL(6, static_cast<int>(
+                       send_op({.type = FrameType::send, .solicited = true, .invalidates = true})));
 }
 
 DAPPLE_TEST(payloads_are_padded_with_zeros_and_summed) {
@@ -85,7 +85,7 @@ DAPPLE_TEST(payloads_are_padded_with_zeros_and_summed) {
 }
 
 DAPPLE_TEST(requests_and_responses_follow_the_figures) {
-    Frame frame{.verb = Verb::read,
+    Frame frame{.type = FrameType::read,
                 .length = 0x1000,
                 .key = 0xaabbccdd,
                 .immediate = 0x01020304,
@@ -99,12 +99,12 @@ DAPPLE_TEST(requests_and_responses_follow_the_figures) {
                 written(put_immediate, frame, 3U, true));
     frame.solicited = true;
     CHECK_EQUAL(0x49, written(put_immediate, frame, 3U, true)[3]);
-    frame.verb = Verb::fetch_add;
+    frame.type = FrameType::fetch_add;
     CHECK_EQUAL(fpdu(hex("414a 00000000 00000001 00000004 00000000"
                          "00000000 00000004 aabbccdd 1122334455667788"
                          "0000000000000005 0000000000000000 0000000000000000 ffffffffffffffff")),
                 written(put_atomic_request, frame, 4U, true));
-    frame.verb = Verb::compare_swap;
+    frame.type = FrameType::compare_swap;
     CHECK_EQUAL(fpdu(hex("414a 00000000 00000001 00000004 00000000"
                          "00000002 00000004 aabbccdd 1122334455667788"
                          "0000000000000006 ffffffffffffffff 0000000000000005 ffffffffffffffff")),
@@ -130,8 +130,9 @@ DAPPLE_TEST(a_fault_survives_its_terminate_code) {
          {Fault::invalid_key, Fault::wrong_zone, Fault::out_of_bounds, Fault::no_privilege,
           Fault::misaligned, Fault::cannot_invalidate, Fault::message_too_long, Fault::no_receive,
           Fault::bad_receive, Fault::protocol, Fault::local}) {
-        for (const Verb verb : {Verb::send, Verb::write, Verb::read, Verb::fetch_add}) {
-            CHECK_EQUAL(fault, fault_of(cause_of(fault, verb)));
+        for (const FrameType type :
+             {FrameType::send, FrameType::write, FrameType::read, FrameType::fetch_add}) {
+            CHECK_EQUAL(fault, fault_of(cause_of(fault, type)));
         }
     }
 }
@@ -139,9 +140,9 @@ DAPPLE_TEST(a_fault_survives_its_terminate_code) {
 DAPPLE_TEST(notices_are_as_the_manual_says) {
     CHECK_EQUAL(fpdu(hex("c140 00000000 ffffffff 0001 0001")), written(put_hello, true));
     CHECK_EQUAL(fpdu(hex("c140 00000000 ffffffff 0002 0000 00000007 00000009")),
-                written(put_flow, Flow{7, 9}, true));
+                written(put_ack, Ack{7, 9}, true));
     CHECK_EQUAL(fpdu(hex("c140 00000000 ffffffff 0003 0000 00000007 00000009 0000000b 00000001")),
-                written(put_status, Flow{7, 9}, Signal{.wanted = 11, .closing = true}, true));
+                written(put_status, Ack{7, 9}, ControlState{.wanted = 11, .closing = true}, true));
 }
 
 DAPPLE_TEST(request_asks_for_peer_to_peer_with_either_rtr) {

@@ -19,7 +19,7 @@ bool is_favourite(BiasedLock& lock) {
 int earn_bias(BiasedLock& lock) {
     for (int turns = 1; turns < 100'000; ++turns) {
         lock.lock();
-        lock.court();
+        lock.note_use();
         lock.unlock();
         if (is_favourite(lock)) return turns;
     }

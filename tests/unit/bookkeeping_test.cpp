@@ -4,8 +4,8 @@
 #include <unordered_set>
 #include <vector>
 
-#include "provider/soft/keys.hpp"
 #include "provider/soft/lease.hpp"
+#include "provider/soft/memory/keys.hpp"
 #include "provider/soft/roster.hpp"
 #include "tests/support/test.hpp"
 

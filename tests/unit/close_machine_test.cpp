@@ -1,6 +1,6 @@
 // Graceful disconnect (guarantee 6): two CloseMachines, driven as a Connection drives its own,
 // through every interleaving of posts, frames, signals and the end of the stream.
-#include "provider/soft/close_machine.hpp"
+#include "provider/soft/qp/close_machine.hpp"
 
 #include <array>
 #include <set>
@@ -32,7 +32,7 @@ struct Party {
 
     int outstanding() const { return waiting + in_flight; }
 
-    char signal() const {
+    char control() const {
         if (!machine.closing()) return no_signal;
         return machine.drained() ? drained_signal : closing_signal;
     }
@@ -64,7 +64,7 @@ void take_input(Party& self) {
 // As Connection::advance_close().
 void advance(Party& self, Party& peer, bool link_has_room) {
     if (self.outstanding() == 0) self.machine.on_idle();
-    if (link_has_room && self.signal() != self.told) peer.inbox += self.told = self.signal();
+    if (link_has_room && self.control() != self.told) peer.inbox += self.told = self.control();
     if (self.told != no_signal) self.machine.on_told();
     self.ended = self.machine.state() == soft::CloseMachine::State::closed;
 }

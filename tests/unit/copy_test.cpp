@@ -1,5 +1,5 @@
 // The software transport's copies move exactly the bytes asked, at every alignment.
-#include "provider/soft/copy.hpp"
+#include "provider/soft/memory/copy.hpp"
 
 #include <array>
 

@@ -29,7 +29,7 @@ struct Record {
     uint8_t flags = shm::flag::last;
 };
 
-constexpr auto send = static_cast<uint8_t>(soft::Verb::send);
+constexpr auto send = static_cast<uint8_t>(soft::FrameType::send);
 
 void expect_contained(const Record& record) {
     Adapter clients("dapl-shm");
@@ -50,7 +50,7 @@ void expect_contained(const Record& record) {
     slot.kind = record.kind;
     slot.flags = record.flags;
     slot.length = record.length;
-    slot.flow.executed = record.executed;
+    slot.ack.executed = record.executed;
     std::memcpy(slot.body.data(), &record.bulk_offset, sizeof record.bulk_offset);
     slot.sequence = 1;
 
@@ -84,7 +84,7 @@ DAPPLE_TEST(a_split_copy_that_was_never_offered) {
 }
 
 DAPPLE_TEST(a_response_to_no_request) {
-    expect_contained({.kind = static_cast<uint8_t>(soft::Verb::read_response), .length = 8});
+    expect_contained({.kind = static_cast<uint8_t>(soft::FrameType::read_response), .length = 8});
 }
 
 DAPPLE_TEST(an_acknowledgement_of_no_request) {

@@ -41,16 +41,17 @@ private:
     }
 
     bool on_frame(const Frame& frame, uint32_t placed, Bytes rest) noexcept override {
-        insist(placed == 0 && frame.verb <= Verb::atomic_response && frame.verb != Verb::immediate);
-        const bool carries = frame.verb == Verb::send || frame.verb == Verb::write ||
-                             frame.verb == Verb::read_response;
+        insist(placed == 0 && frame.type <= FrameType::atomic_response &&
+               frame.type != FrameType::immediate);
+        const bool carries = frame.type == FrameType::send || frame.type == FrameType::write ||
+                             frame.type == FrameType::read_response;
         insist(rest.size() == (carries ? frame.length : 0));
         insist(rest.empty() || lies_within(rest, current->body) ||
                lies_within(rest, segment_.bulk[0]));
         return take_record();
     }
-    bool on_signal(Signal /*signal*/) noexcept override { return take_record(); }
-    bool on_flow(Flow /*flow*/) noexcept override {
+    bool on_control(ControlState /*control*/) noexcept override { return take_record(); }
+    bool on_ack(Ack /*ack*/) noexcept override {
         insist(!is_closed);
         is_closed = refuses;
         return !is_closed;
@@ -69,9 +70,9 @@ private:
     }
     void on_absent() noexcept override { std::abort(); }
     void on_terminated(Fault /*fault*/) noexcept override { std::abort(); }
-    void on_ended(Ending /*ending*/, Bytes /*data*/) noexcept override { std::abort(); }
+    void on_ended(CloseReason /*ending*/, Bytes /*data*/) noexcept override { std::abort(); }
     void established(const Path& /*path*/, Bytes /*data*/) noexcept override { std::abort(); }
-    void closed(Ending /*ending*/, Bytes /*data*/) noexcept override { std::abort(); }
+    void closed(CloseReason /*ending*/, Bytes /*data*/) noexcept override { std::abort(); }
     bool holds_shared_receives(uint32_t /*count*/) noexcept override { std::abort(); }
 
     const shm::Segment& segment_;
@@ -104,12 +105,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
         const bool published = slot.sequence == index + 1;
         insist(link.may_have_input() == published);
         LinkOwner& handlers = owner;
-        const auto on_flow = [&](Flow flow) { return handlers.on_flow(flow); };
+        const auto on_ack = [&](Ack ack) { return handlers.on_ack(ack); };
         const auto on_frame = [&](const Frame& frame, Bytes payload) {
             insist(frame.last && payload.size() <= short_size);
             return handlers.on_frame(frame, 0, payload);
         };
-        const bool expressed = bytes[0] % 2 == 1 && link.receive_short(on_flow, on_frame);
+        const bool expressed = bytes[0] % 2 == 1 && link.receive_short(on_ack, on_frame);
         insist((expressed || link.receive()) == published);
         if (!published) break;
         insist(owner.is_closed || owner.records == index + 1);

@@ -14,18 +14,18 @@ using Bytes = std::span<const std::byte>;
 inline constexpr size_t cache_line = 64;
 
 // Base of objects that others point to: neither copied nor moved.
-class Pinned {
+class NonCopyable {
 public:
-    Pinned(const Pinned&) = delete;
-    Pinned& operator=(const Pinned&) = delete;
+    NonCopyable(const NonCopyable&) = delete;
+    NonCopyable& operator=(const NonCopyable&) = delete;
 
 protected:
-    Pinned() = default;
-    ~Pinned() = default;
+    NonCopyable() = default;
+    ~NonCopyable() = default;
 };
 
 // Base of interfaces.
-class Interface : public Pinned {
+class Interface : public NonCopyable {
 public:
     virtual ~Interface() = default;
 };

@@ -48,7 +48,7 @@ public:
     }
 
     // The holder is a consumer on the data path. Enough such turns in a row earn it the bias.
-    void court() noexcept {
+    void note_use() noexcept {
         if (held_plainly_ && ++streak_ >= price_) [[unlikely]]
             begin_bias();
     }

@@ -29,9 +29,9 @@ void close_now(int number) noexcept { syscall(SYS_close, number); }
 
 }  // namespace
 
-Descriptor::Nursery::Nursery() noexcept : lock_(table_lock) {}
+Descriptor::ForkGuard::ForkGuard() noexcept : lock_(table_lock) {}
 
-Descriptor Descriptor::Nursery::adopt(int number) noexcept {
+Descriptor Descriptor::ForkGuard::adopt(int number) noexcept {
     if (number < 0) return {};
     if (number >= most_descriptors) {
         close_now(number);
@@ -43,7 +43,7 @@ Descriptor Descriptor::Nursery::adopt(int number) noexcept {
     return Descriptor(number);
 }
 
-void Descriptor::Nursery::disown(Descriptor& descriptor) noexcept {
+void Descriptor::ForkGuard::disown(Descriptor& descriptor) noexcept {
     const int number = std::exchange(descriptor.number_, -1);
     if (number >= 0) owned[number / word_bits] &= ~bit_of(number);
 }

@@ -22,9 +22,9 @@ public:
 
     // While one of these exists no fork happens, so none falls between a descriptor's creation
     // and its adoption. Do not block or close a Descriptor under it.
-    class Nursery {
+    class ForkGuard {
     public:
-        Nursery() noexcept;
+        ForkGuard() noexcept;
         // A negative number gives an empty Descriptor and leaves errno alone.
         Descriptor adopt(int number) noexcept;
         // Empties `descriptor` without closing it, for one that another library is about to close.
@@ -37,8 +37,8 @@ public:
     // `create` returns a close-on-exec descriptor, or -1 with errno set.
     template <typename Create>
     static Descriptor open(Create&& create) noexcept {
-        Nursery nursery;
-        return nursery.adopt(create());
+        ForkGuard no_fork;
+        return no_fork.adopt(create());
     }
 
     int get() const noexcept { return number_; }

@@ -156,8 +156,8 @@ void Watch::clear() noexcept {
 
 Timer::Timer(Reactor& reactor, std::function<void()> handler)
     : reactor_(reactor), handler_(std::move(handler)) {
-    Reactor::Schedule nursery;
-    idle_node_ = nursery.extract(nursery.emplace(Clock::time_point(), this));
+    Reactor::Schedule no_fork;
+    idle_node_ = no_fork.extract(no_fork.emplace(Clock::time_point(), this));
 }
 
 void Timer::start(Clock::duration delay) noexcept {

@@ -23,7 +23,7 @@ namespace dapple {
 class Timer;
 class Watch;
 
-class Reactor : Pinned {
+class Reactor : NonCopyable {
 public:
     Reactor();
     ~Reactor();
@@ -72,7 +72,7 @@ private:
 };
 
 // Level-triggered interest in one descriptor. Its owner serialises set() and clear().
-class Watch : Pinned {
+class Watch : NonCopyable {
 public:
     using Handler = std::function<void(uint32_t epoll_events)>;
 
@@ -95,7 +95,7 @@ private:
 };
 
 // Fires once per start(). With no delay, it hands work to the reactor's thread.
-class Timer : Pinned {
+class Timer : NonCopyable {
 public:
     Timer(Reactor& reactor, std::function<void()> handler);
     ~Timer() { cancel(); }

@@ -14,7 +14,7 @@
 namespace dapple {
 namespace {
 
-class SignalsBlocked : Pinned {
+class SignalsBlocked : NonCopyable {
 public:
     SignalsBlocked() noexcept {
         sigset_t all;

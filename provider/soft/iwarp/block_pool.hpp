@@ -11,7 +11,7 @@
 namespace dapple::soft::iwarp {
 
 // Thread-safe. It outlives its loans.
-class BlockPool : Pinned {
+class BlockPool : NonCopyable {
 public:
     static constexpr size_t block_size = 68 * 1024;
 

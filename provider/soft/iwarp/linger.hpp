@@ -11,7 +11,7 @@
 namespace dapple::soft::iwarp {
 
 // Created and destroyed under the control lock.
-class Linger : Pinned {
+class Linger : NonCopyable {
 public:
     Linger(Reactor& reactor, Clock::duration limit);
     ~Linger();

@@ -90,7 +90,7 @@ const char* GreetingReader::read_header() noexcept {
     if (greeting_.revision != 1 && greeting_.revision != 2) return "its MPA revision is not 1 or 2";
     if (greeting_.markers && !greeting_.rejected) return "it asks for MPA markers";
     if (length < overhead) return "its enhanced MPA frame lacks IRD and ORD";
-    if (length - overhead > most_connection_data) return "its private data exceeds 248 bytes";
+    if (length - overhead > max_connection_data) return "its private data exceeds 248 bytes";
     wanted_ += length;
     return nullptr;
 }
@@ -119,8 +119,8 @@ Greeting make_request(bool want_crc) noexcept {
             .peer_to_peer = true,
             .write_rtr = true,
             .read_rtr = true,
-            .ird = most_reads,
-            .ord = most_reads};
+            .ird = max_reads,
+            .ord = max_reads};
 }
 
 Greeting make_reply(const Greeting& request, bool want_crc) noexcept {
@@ -133,15 +133,15 @@ Greeting make_reply(const Greeting& request, bool want_crc) noexcept {
     // With no RTR in common, the initiator is told what we would take, and may give up.
     reply.read_rtr = request.read_rtr && !request.write_rtr;
     reply.write_rtr = request.peer_to_peer && !reply.read_rtr;
-    if (request.ord != Greeting::unknown_depth) reply.ird = most_reads;
+    if (request.ord != Greeting::unknown_depth) reply.ird = max_reads;
     if (request.ird != Greeting::unknown_depth) {
-        reply.ord = std::min<uint16_t>(request.ird, most_reads);
+        reply.ord = std::min<uint16_t>(request.ird, max_reads);
     }
     return reply;
 }
 
 std::optional<Cause> objection_to(const Greeting& reply) noexcept {
-    if (reply.ord != Greeting::unknown_depth && reply.ord > most_reads) {
+    if (reply.ord != Greeting::unknown_depth && reply.ord > max_reads) {
         return Cause::insufficient_ird;
     }
     if (reply.peer_to_peer && !reply.write_rtr && !reply.read_rtr) return Cause::no_matching_rtr;
@@ -155,12 +155,11 @@ Terms agree(Role own, const Greeting& request, const Greeting& reply) noexcept {
     // siw, if it is busy sending, answers an empty Read with the buffer of its last message. It is
     // known by not asking for peer-to-peer mode, and by echoing flags.
     const bool may_be_siw = !request.peer_to_peer || reply.echoes;
-    return {
-        .crc = request.crc || reply.crc,
-        .dapple = request.dapple && reply.dapple && rtr == Rtr::write,
-        .rtr = rtr,
-        .reads_out = static_cast<uint8_t>(stated ? std::min<uint16_t>(peer_ird, most_reads) : 1),
-        .can_probe = stated && peer_ird != 0 && !may_be_siw};
+    return {.crc = request.crc || reply.crc,
+            .dapple = request.dapple && reply.dapple && rtr == Rtr::write,
+            .rtr = rtr,
+            .reads_out = static_cast<uint8_t>(stated ? std::min<uint16_t>(peer_ird, max_reads) : 1),
+            .can_probe = stated && peer_ird != 0 && !may_be_siw};
 }
 
 }  // namespace dapple::soft::iwarp

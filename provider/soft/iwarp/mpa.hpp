@@ -36,7 +36,7 @@ struct Greeting {
 inline constexpr uint32_t greeting_header_size = 20;
 inline constexpr uint32_t enhancement_size = 4;
 inline constexpr uint32_t longest_greeting =
-    greeting_header_size + enhancement_size + most_connection_data;
+    greeting_header_size + enhancement_size + max_connection_data;
 
 std::byte* put_greeting(std::byte* out, const Greeting& greeting, Bytes private_data) noexcept;
 

@@ -17,7 +17,7 @@ struct OpenRequest {
 
     Kind kind = Kind::read;
     uint32_t length = 0;
-    uint32_t preceding = 0;  // requests pushed before it, counted as in Flow
+    uint32_t preceding = 0;  // requests pushed before it, counted as in Ack
 };
 
 class OpenRequests {
@@ -25,20 +25,20 @@ public:
     uint32_t size() const noexcept { return next_msn_ - oldest_msn_; }
     bool empty() const noexcept { return size() == 0; }
 
-    // Needs size() < most_reads. Returns its message sequence number.
+    // Needs size() < max_reads. Returns its message sequence number.
     uint32_t add(const OpenRequest& request) noexcept {
-        ring_[next_msn_ % most_reads] = request;
+        ring_[next_msn_ % max_reads] = request;
         return next_msn_++;
     }
 
-    const OpenRequest& oldest() const noexcept { return ring_[oldest_msn_ % most_reads]; }
+    const OpenRequest& oldest() const noexcept { return ring_[oldest_msn_ % max_reads]; }
     uint32_t oldest_msn() const noexcept { return oldest_msn_; }
     void remove_oldest() noexcept { ++oldest_msn_; }
 
 private:
-    static_assert((most_reads & (most_reads - 1)) == 0, "the ring must wrap with the numbers");
+    static_assert((max_reads & (max_reads - 1)) == 0, "the ring must wrap with the numbers");
 
-    std::array<OpenRequest, most_reads> ring_{};
+    std::array<OpenRequest, max_reads> ring_{};
     uint32_t oldest_msn_ = 1;
     uint32_t next_msn_ = 1;
 };

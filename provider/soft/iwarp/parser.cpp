@@ -59,7 +59,7 @@ bool Parser::take_body(Bytes& input) noexcept {
     if (kept_ == 0 && input.size() >= wanted()) return finish(take(input, wanted()).data());
 
     if (placing_ && placeable() != 0) {
-        std::array<iovec, most_segments> room;
+        std::array<iovec, max_segments> room;
         const auto length = static_cast<uint32_t>(std::min<size_t>(placeable(), input.size()));
         for (const iovec& span : ask_destination(length, room)) {
             const Bytes part = take(input, span.iov_len);

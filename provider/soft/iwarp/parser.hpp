@@ -21,8 +21,8 @@ public:
     virtual bool on_response(const OpenRequest& request, const Frame& frame, uint32_t placed,
                              Bytes rest) noexcept = 0;
     virtual bool on_hello(uint16_t version) noexcept = 0;
-    virtual bool on_flow(Flow flow) noexcept = 0;
-    virtual bool on_signal(Signal signal) noexcept = 0;
+    virtual bool on_ack(Ack ack) noexcept = 0;
+    virtual bool on_control(ControlState control) noexcept = 0;
 
     virtual void on_terminate(Cause cause) noexcept = 0;
     // The stream is bad or, with Cause::local_catastrophe, memory has run out.
@@ -32,7 +32,7 @@ protected:
     ~ParserSink() = default;
 };
 
-class Parser : Pinned {
+class Parser : NonCopyable {
 public:
     Parser(ParserSink& sink, OpenRequests& open, BlockPool& pool) noexcept
         : sink_(sink), open_(open), pool_(pool) {}
@@ -44,7 +44,7 @@ public:
     bool feed(Bytes input) noexcept;
 
     // Where the stream's next bytes may be put without going through feed(): part of a long
-    // payload, never its tail. Empty if there is no such place. `out` has room for most_segments.
+    // payload, never its tail. Empty if there is no such place. `out` has room for max_segments.
     Spans landing(std::span<iovec> out) noexcept;
     // The first `count` bytes of what landing() just gave have been filled.
     void landed(Spans landing, size_t count) noexcept;

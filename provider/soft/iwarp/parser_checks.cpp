@@ -71,7 +71,7 @@ bool Parser::check_tagged() noexcept {
             return stop(Cause::sink_out_of_bounds);
         }
     }
-    frame_ = {.verb = header_.op == Op::write ? Verb::write : Verb::read_response,
+    frame_ = {.type = header_.op == Op::write ? FrameType::write : FrameType::read_response,
               .last = header_.last,
               .length = header_.payload,
               .key = header_.stag,
@@ -99,7 +99,7 @@ bool Parser::check_untagged(uint32_t queue) noexcept {
     if (is_send(op)) {
         if (message_.open && header_.stag != message_.stag) return stop(Cause::unspecified);
         if (header_.offset + header_.payload > UINT32_MAX) return stop(Cause::message_too_long);
-        frame_ = {.verb = Verb::send,
+        frame_ = {.type = FrameType::send,
                   .last = header_.last,
                   .solicited = op >= Op::send_solicited,
                   .invalidates = invalidates(op),
@@ -125,7 +125,7 @@ bool Parser::check_untagged(uint32_t queue) noexcept {
 bool Parser::check_notice() noexcept {
     const Notice notice = notice_of(header_);
     const bool known = (notice == Notice::hello && header_.payload == 0) ||
-                       (notice == Notice::flow && header_.payload == flow_size) ||
+                       (notice == Notice::ack && header_.payload == ack_size) ||
                        (notice == Notice::status && header_.payload == status_size);
     return (known && header_.last) || stop(Cause::unspecified);
 }
@@ -139,14 +139,14 @@ bool Parser::deliver(Bytes rest) noexcept {
         case Op::atomic_request: return deliver_atomic_request(fields);
         case Op::read_response: return deliver_response(rest);
         case Op::atomic_response:
-            frame_ = {.verb = Verb::atomic_response,
+            frame_ = {.type = FrameType::atomic_response,
                       .key = fields.get<uint32_t>(),
                       .operand = fields.get<uint64_t>()};
             if (frame_.key != open_.oldest_msn()) return stop(Cause::unspecified);
             return deliver_response({});
         case Op::immediate:
         case Op::immediate_solicited:
-            frame_ = {.verb = Verb::immediate,
+            frame_ = {.type = FrameType::immediate,
                       .solicited = header_.op == Op::immediate_solicited,
                       .immediate = fields.get<uint32_t>()};
             return sink_.on_frame(frame_, 0, {});
@@ -160,14 +160,14 @@ bool Parser::deliver(Bytes rest) noexcept {
 bool Parser::deliver_notice(FieldReader fields) noexcept {
     const Notice notice = notice_of(header_);
     if (notice == Notice::hello) return sink_.on_hello(static_cast<uint16_t>(header_.offset));
-    if (!sink_.on_flow({.executed = fields.get<uint32_t>(), .credits = fields.get<uint32_t>()}))
+    if (!sink_.on_ack({.executed = fields.get<uint32_t>(), .credits = fields.get<uint32_t>()}))
         return false;
-    if (notice == Notice::flow) return true;
+    if (notice == Notice::ack) return true;
     const uint32_t wanted = fields.get<uint32_t>();
     const uint32_t flags = fields.get<uint32_t>();
-    return sink_.on_signal({.wanted = wanted,
-                            .closing = (flags & status_closing) != 0,
-                            .drained = (flags & status_drained) != 0});
+    return sink_.on_control({.wanted = wanted,
+                             .closing = (flags & status_closing) != 0,
+                             .drained = (flags & status_drained) != 0});
 }
 
 bool Parser::deliver_read_request(Bytes payload) noexcept {
@@ -175,7 +175,7 @@ bool Parser::deliver_read_request(Bytes payload) noexcept {
     echo_size_ = longest_echo;
 
     FieldReader fields(payload);
-    frame_ = {.verb = Verb::read};
+    frame_ = {.type = FrameType::read};
     frame_.reply_key = fields.get<uint32_t>();
     frame_.reply_address = fields.get<uint64_t>();
     frame_.length = fields.get<uint32_t>();
@@ -186,7 +186,7 @@ bool Parser::deliver_read_request(Bytes payload) noexcept {
 
 bool Parser::deliver_atomic_request(FieldReader fields) noexcept {
     const uint32_t code = fields.get<uint32_t>() & atomic_code_mask;
-    frame_ = {.verb = code == atomic_fetch_add ? Verb::fetch_add : Verb::compare_swap};
+    frame_ = {.type = code == atomic_fetch_add ? FrameType::fetch_add : FrameType::compare_swap};
     frame_.reply_key = fields.get<uint32_t>();
     frame_.key = fields.get<uint32_t>();
     frame_.address = fields.get<uint64_t>();

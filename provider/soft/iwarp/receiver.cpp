@@ -29,10 +29,10 @@ bool record(Intake& intake, ssize_t result) noexcept {
 
 Intake take_input(int socket, Parser& parser) noexcept {
     alignas(cache_line) std::array<std::byte, read_ahead_size> buffer;
-    std::array<iovec, most_segments + 1> spans;
+    std::array<iovec, max_segments + 1> spans;
     Intake intake;
     for (size_t total = 0; total < intake_budget;) {
-        const Spans landing = parser.landing(std::span(spans).first(most_segments));
+        const Spans landing = parser.landing(std::span(spans).first(max_segments));
         size_t direct = 0;
         size_t ahead = buffer.size();
         ssize_t result = 0;

@@ -101,11 +101,11 @@ void TcpLink::continue_connecting() noexcept {
     const Address local = Address::local_of(descriptor());
     const bool itself = error == 0 && local.port() == remote_.port() && local.same_host(remote_);
     if (error == ECONNREFUSED || itself) return owner_.on_absent();
-    if (error == ECONNRESET || error == EPIPE) return end(Ending::refused);
+    if (error == ECONNRESET || error == EPIPE) return end(CloseReason::refused);
     if (error != 0) {
         log::trace(log::Topic::connection, "cannot connect to %s: %s", Printed(remote_).text(),
                    Printed(error).text());
-        return end(Ending::unreachable);
+        return end(CloseReason::unreachable);
     }
     commons_.liveness.prepare(descriptor());
     state_ = State::awaiting_reply;
@@ -121,16 +121,16 @@ void TcpLink::read_reply() noexcept {
             owner_.endpoint().counters.add(TrafficCounter::malformed_frames);
             log::warning("cannot connect to %s: %s", Printed(remote_).text(), reader.objection());
         }
-        return end(Ending::refused);
+        return end(CloseReason::refused);
     }
     const Greeting& reply = reader.greeting();
-    if (reply.rejected) return owner_.on_ended(Ending::peer_rejected, reader.private_data());
+    if (reply.rejected) return owner_.on_ended(CloseReason::peer_rejected, reader.private_data());
 
     set_terms(reply);
     grievance_ = objection_to(reply);
     if (grievance_) {
         log::warning("cannot connect to %s: %s", Printed(remote_).text(), describe(*grievance_));
-        return end(Ending::refused);
+        return end(CloseReason::refused);
     }
     if (terms_.dapple) {
         // A hello is an empty Write, so it is the RTR as well.
@@ -174,14 +174,15 @@ bool TcpLink::on_hello(uint16_t version) noexcept {
 
 // An RTR is the link's own business, and no request of the peer's consumer.
 bool TcpLink::on_first_frame(const Frame& frame) noexcept {
-    const Verb agreed = terms_.rtr == Rtr::read ? Verb::read : Verb::write;
-    if (role_ != Role::responder || frame.verb != agreed || frame.length != 0 || !frame.last) {
+    const FrameType agreed = terms_.rtr == Rtr::read ? FrameType::read : FrameType::write;
+    if (role_ != Role::responder || frame.type != agreed || frame.length != 0 || !frame.last) {
         on_error(Cause::no_matching_rtr);
         return false;
     }
-    if (frame.verb == Verb::read) {
-        const Frame response{
-            .verb = Verb::read_response, .key = frame.reply_key, .address = frame.reply_address};
+    if (frame.type == FrameType::read) {
+        const Frame response{.type = FrameType::read_response,
+                             .key = frame.reply_key,
+                             .address = frame.reply_address};
         uint32_t offset = 0;
         transmitter_.push(response, {}, offset, {});
     }
@@ -215,7 +216,7 @@ void TcpLink::on_handshake_timer() noexcept {
     if (state_ == State::awaiting_input) {
         establish(false);
     } else {
-        end(Ending::accept_failed);
+        end(CloseReason::accept_failed);
     }
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 // Destroyed undecided, it closes without a reply, which is how the initiator tells a refusal from
 // the consumer's rejection.
-class TcpOffer final : public Offer {
+class TcpOffer final : public LinkRequest {
 public:
     TcpOffer(TcpCommons& commons, Descriptor socket, const Address& remote,
              const GreetingReader& request) noexcept
@@ -41,7 +41,7 @@ private:
     GreetingReader request_;
 };
 
-class TcpGreeter final : public Greeter {
+class TcpGreeter final : public RequestReader {
 public:
     TcpGreeter(TcpCommons& commons, Descriptor socket) noexcept
         : commons_(commons), socket_(std::move(socket)), remote_(Address::peer_of(socket_.get())) {}
@@ -61,7 +61,7 @@ public:
         return State::stray;
     }
 
-    std::unique_ptr<Offer> offer() override {
+    std::unique_ptr<LinkRequest> offer() override {
         return std::make_unique<TcpOffer>(commons_, std::move(socket_), remote_, request_);
     }
 
@@ -76,9 +76,10 @@ class TcpKind final : public LinkKind {
 public:
     explicit TcpKind(Reactor& reactor) : commons_(reactor) {}
 
-    Descriptor listen(const Rendezvous& at) override { return tcp::listen(at.address); }
+    Descriptor listen(const ServiceAddress& at) override { return tcp::listen(at.address); }
 
-    std::unique_ptr<Greeter> greet(Descriptor accepted, const Rendezvous& /*at*/) override {
+    std::unique_ptr<RequestReader> greet(Descriptor accepted,
+                                         const ServiceAddress& /*at*/) override {
         return std::make_unique<TcpGreeter>(commons_, std::move(accepted));
     }
 

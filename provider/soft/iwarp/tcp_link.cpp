@@ -11,14 +11,14 @@ namespace dapple::soft::iwarp {
 
 // ---- Output
 
-bool TcpLink::push(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept {
-    const bool whole = transmitter_.push(message, payload, offset, flow);
+bool TcpLink::push(const Frame& message, Spans payload, uint32_t& offset, Ack ack) noexcept {
+    const bool whole = transmitter_.push(message, payload, offset, ack);
     watch_output();
     return whole;
 }
 
-bool TcpLink::push_status(Flow flow, Signal signal) noexcept {
-    const bool taken = transmitter_.push_status(flow, signal);
+bool TcpLink::push_status(Ack ack, ControlState control) noexcept {
+    const bool taken = transmitter_.push_status(ack, control);
     watch_output();
     return taken;
 }
@@ -29,18 +29,19 @@ bool TcpLink::flush() noexcept {
     return all;
 }
 
-void TcpLink::close(const Farewell& farewell) noexcept {
+void TcpLink::close(const Termination& termination) noexcept {
     const State was = std::exchange(state_, State::closed);
     if (was == State::closed) return;
     timer_.cancel();
     if (peer_gone_ || (was != State::established && !grievance_)) return outbox_.close();
 
     std::optional<Cause> cause = grievance_;
-    if (!cause && farewell.fault != Fault::none) cause = cause_of(farewell.fault, farewell.verb);
+    if (!cause && termination.fault != Fault::none)
+        cause = cause_of(termination.fault, termination.type);
     // The owner may be refusing a frame that it had put aside, rather than the one being parsed.
     const bool quote = cause != Cause::local_catastrophe &&
-                       (grievance_ || (current_ != nullptr && current_->verb == farewell.verb));
-    transmitter_.push_last_words(farewell.flow, cause, quote ? parser_.echo() : Bytes());
+                       (grievance_ || (current_ != nullptr && current_->type == termination.type));
+    transmitter_.push_last_words(termination.ack, cause, quote ? parser_.echo() : Bytes());
     commons_.linger.close(outbox_, same_host_);
 }
 
@@ -87,10 +88,10 @@ bool TcpLink::on_response(const OpenRequest& request, const Frame& frame, uint32
     return on_frame(frame, placed, rest) && (!frame.last || report_executed(request.preceding + 1));
 }
 
-bool TcpLink::on_flow(Flow flow) noexcept { return expect_established() && owner_.on_flow(flow); }
+bool TcpLink::on_ack(Ack ack) noexcept { return expect_established() && owner_.on_ack(ack); }
 
-bool TcpLink::on_signal(Signal signal) noexcept {
-    return expect_established() && owner_.on_signal(signal);
+bool TcpLink::on_control(ControlState control) noexcept {
+    return expect_established() && owner_.on_control(control);
 }
 
 bool TcpLink::expect_established() noexcept {
@@ -109,7 +110,7 @@ bool TcpLink::report_executed(uint32_t count) noexcept {
     if (state_ != State::established) return false;
     if (count == executed_) return true;
     executed_ = count;
-    return owner_.on_flow({.executed = count});
+    return owner_.on_ack({.executed = count});
 }
 
 // ---- Sleeping
@@ -157,7 +158,7 @@ void TcpLink::on_terminate(Cause cause) noexcept {
     peer_gone_ = true;
     log::trace(log::Topic::connection, "%s sent Terminate 0x%04x: %s", Printed(remote_).text(),
                static_cast<unsigned>(cause), describe(cause));
-    if (state_ != State::established) return end(Ending::broken);
+    if (state_ != State::established) return end(CloseReason::broken);
     // From a Dapple, this code can only be about alignment; siw sends it for too many reads.
     const bool vague = !dapple_ && cause == Cause::stream_catastrophe;
     owner_.on_terminated(vague ? Fault::protocol : fault_of(cause));
@@ -171,28 +172,28 @@ void TcpLink::on_error(Cause cause) noexcept {
     log::warning("ending the connection with %s for a frame that it sent: %s",
                  Printed(remote_).text(), describe(cause));
     grievance_ = cause;
-    end(Ending::broken);
+    end(CloseReason::broken);
 }
 
 void TcpLink::on_stream_end(int error) noexcept {
     // A socket gives its error once, and a send may have had it.
     if (error == 0) error = outbox_.error();
-    if (error == 0 || error == ECONNRESET || error == EPIPE) return end(Ending::disconnected);
+    if (error == 0 || error == ECONNRESET || error == EPIPE) return end(CloseReason::disconnected);
     if (state_ == State::closed) return;
     log::warning("lost the connection with %s: %s", Printed(remote_).text(), Printed(error).text());
     if (error == ENOMEM || error == ENOBUFS) grievance_ = Cause::local_catastrophe;
     // Nothing would reach a silent peer.
     peer_gone_ = !grievance_;
     const bool dialling = role_ == Role::initiator && state_ != State::established;
-    end(dialling && peer_gone_ ? Ending::unreachable : Ending::broken);
+    end(dialling && peer_gone_ ? CloseReason::unreachable : CloseReason::broken);
 }
 
-void TcpLink::end(Ending ending) noexcept {
+void TcpLink::end(CloseReason reason) noexcept {
     if (state_ == State::closed) return;
-    if (state_ != State::established && ending != Ending::unreachable) {
-        ending = role_ == Role::initiator ? Ending::refused : Ending::accept_failed;
+    if (state_ != State::established && reason != CloseReason::unreachable) {
+        reason = role_ == Role::initiator ? CloseReason::refused : CloseReason::accept_failed;
     }
-    owner_.on_ended(ending, {});
+    owner_.on_ended(reason, {});
 }
 
 }  // namespace dapple::soft::iwarp

@@ -37,10 +37,10 @@ public:
             const Greeting& request, Bytes private_data);
 
     void start() noexcept override;
-    void close(const Farewell& farewell) noexcept override;
+    void close(const Termination& termination) noexcept override;
 
-    bool push(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept override;
-    bool push_status(Flow flow, Signal signal) noexcept override;
+    bool push(const Frame& message, Spans payload, uint32_t& offset, Ack ack) noexcept override;
+    bool push_status(Ack ack, ControlState control) noexcept override;
     bool flush() noexcept override;
 
     bool may_have_input() const noexcept override { return true; }
@@ -89,8 +89,8 @@ private:
     bool on_response(const OpenRequest& request, const Frame& frame, uint32_t placed,
                      Bytes rest) noexcept override;
     bool on_hello(uint16_t version) noexcept override;
-    bool on_flow(Flow flow) noexcept override;
-    bool on_signal(Signal signal) noexcept override;
+    bool on_ack(Ack ack) noexcept override;
+    bool on_control(ControlState control) noexcept override;
     void on_terminate(Cause cause) noexcept override;
     void on_error(Cause cause) noexcept override;
 
@@ -100,7 +100,7 @@ private:
     void watch_output() noexcept;
     void on_timer() noexcept;
     void on_stream_end(int error) noexcept;
-    void end(Ending ending) noexcept;
+    void end(CloseReason reason) noexcept;
 
     TcpCommons& commons_;
     LinkOwner& owner_;

@@ -44,8 +44,8 @@ const char* describe(Cause cause) noexcept {
 }
 
 // DDP checks the buffers that it places into; RDMAP checks those of reads and atomics.
-Cause cause_of(Fault fault, Verb verb) noexcept {
-    const bool sink = verb == Verb::write || verb == Verb::read_response;
+Cause cause_of(Fault fault, FrameType type) noexcept {
+    const bool sink = type == FrameType::write || type == FrameType::read_response;
     switch (fault) {
         case Fault::invalid_key:
             return sink ? Cause::sink_stag_invalid : Cause::source_stag_invalid;

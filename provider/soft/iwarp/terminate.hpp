@@ -41,7 +41,7 @@ enum class Cause : uint16_t {
 
 const char* describe(Cause cause) noexcept;
 
-Cause cause_of(Fault fault, Verb verb) noexcept;
+Cause cause_of(Fault fault, FrameType type) noexcept;
 Fault fault_of(Cause cause) noexcept;
 
 inline constexpr uint32_t terminate_control_size = 4;

@@ -75,7 +75,7 @@ struct Transmitter::Batch {
         pending = end;
     }
 
-    std::array<iovec, 2 + 2 * most_fpdus + most_segments> spans;
+    std::array<iovec, 2 + 2 * most_fpdus + max_segments> spans;
     std::array<Mark, most_fpdus> marks;
     std::array<std::byte, most_fpdus*(untagged_header_size + longest_trailer) + longest_sequel>
         framing;
@@ -114,22 +114,22 @@ void Transmitter::push_rtr(Rtr rtr) noexcept {
     }
 }
 
-bool Transmitter::push(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept {
+bool Transmitter::push(const Frame& message, Spans payload, uint32_t& offset, Ack ack) noexcept {
     refused_read_ = false;
-    if (!push_flow(flow)) return false;
-    switch (message.verb) {
-        case Verb::read:
-        case Verb::fetch_add:
-        case Verb::compare_swap: return push_request(message);
-        case Verb::immediate:
-        case Verb::atomic_response: return push_fixed(message);
-        case Verb::send:
-        case Verb::write:
-        case Verb::read_response: break;
+    if (!push_ack(ack)) return false;
+    switch (message.type) {
+        case FrameType::read:
+        case FrameType::fetch_add:
+        case FrameType::compare_swap: return push_request(message);
+        case FrameType::immediate:
+        case FrameType::atomic_response: return push_fixed(message);
+        case FrameType::send:
+        case FrameType::write:
+        case FrameType::read_response: break;
     }
     // The source of a read may change at any time, so only a copy can be summed.
     const bool small = message.length - offset <= longest_copy;
-    const bool whole = small || (crc_ && message.verb == Verb::read_response)
+    const bool whole = small || (crc_ && message.type == FrameType::read_response)
                            ? copy_fragments(message, payload, offset)
                            : gather_fragments(message, payload, offset);
     mid_message_ = !whole && offset != 0;
@@ -140,22 +140,22 @@ bool Transmitter::push(const Frame& message, Spans payload, uint32_t& offset, Fl
     return true;
 }
 
-bool Transmitter::push_flow(Flow flow) noexcept {
-    if (!dapple_ || flow == flow_) return true;
+bool Transmitter::push_ack(Ack ack) noexcept {
+    if (!dapple_ || ack == ack_) return true;
     std::byte* const out = outbox_.claim(longest_notice);
     if (out == nullptr) return false;
-    outbox_.commit(put_flow(out, flow, crc_));
-    flow_ = flow;
+    outbox_.commit(put_ack(out, ack, crc_));
+    ack_ = ack;
     return true;
 }
 
-bool Transmitter::push_status(Flow flow, Signal signal) noexcept {
-    if (!dapple_ || signal == signal_) return push_flow(flow);
+bool Transmitter::push_status(Ack ack, ControlState control) noexcept {
+    if (!dapple_ || control == control_) return push_ack(ack);
     std::byte* const out = outbox_.claim(longest_notice);
     if (out == nullptr) return false;
-    outbox_.commit(put_status(out, flow, signal, crc_));
-    flow_ = flow;
-    signal_ = signal;
+    outbox_.commit(put_status(out, ack, control, crc_));
+    ack_ = ack;
+    control_ = control;
     return true;
 }
 
@@ -163,7 +163,7 @@ bool Transmitter::push_request(const Frame& request) noexcept {
     refused_read_ = open_.size() >= reads_out_;
     std::byte* const out = refused_read_ ? nullptr : outbox_.claim(longest_fixed_fpdu);
     if (out == nullptr) return false;
-    if (request.verb == Verb::read) {
+    if (request.type == FrameType::read) {
         const uint32_t msn = open_.add({OpenRequest::Kind::read, request.length, pushed_});
         outbox_.commit(put_read_request(out, request, msn, crc_));
     } else {
@@ -177,7 +177,7 @@ bool Transmitter::push_request(const Frame& request) noexcept {
 bool Transmitter::push_fixed(const Frame& message) noexcept {
     std::byte* const out = outbox_.claim(longest_fixed_fpdu);
     if (out == nullptr) return false;
-    outbox_.commit(message.verb == Verb::immediate
+    outbox_.commit(message.type == FrameType::immediate
                        ? put_immediate(out, message, send_msn_, crc_)
                        : put_atomic_response(out, message, atomic_response_msn_++, crc_));
     count(message);
@@ -247,11 +247,11 @@ Header Transmitter::header_at(const Frame& message, uint32_t offset) const noexc
     const uint32_t left = message.length - offset;
     const bool last = left <= longest_payload_;
     const uint32_t payload = last ? left : std::min(longest_payload_, left - tail_size);
-    if (message.verb == Verb::send) {
+    if (message.type == FrameType::send) {
         return {send_op(message), last,     payload, message.invalidates ? message.key : 0,
                 offset,           send_msn_};
     }
-    if (message.verb == Verb::read_response) {
+    if (message.type == FrameType::read_response) {
         return {Op::read_response, last, payload, message.key, message.address + offset};
     }
     // Key 0 is refused whatever the address, which must not make it look like a notice.
@@ -265,8 +265,9 @@ std::byte* Transmitter::put_sequel(std::byte* out, const Frame& message) const n
 }
 
 void Transmitter::count(const Frame& message) noexcept {
-    if (message.verb == Verb::read_response || message.verb == Verb::atomic_response) return;
-    if (message.verb != Verb::write || message.with_immediate) ++send_msn_;
+    if (message.type == FrameType::read_response || message.type == FrameType::atomic_response)
+        return;
+    if (message.type != FrameType::write || message.with_immediate) ++send_msn_;
     pushed_ += message.with_immediate ? 2 : 1;
 }
 
@@ -279,7 +280,8 @@ void Transmitter::push_probe() noexcept {
     std::byte* const out = outbox_.claim(longest_fixed_fpdu);
     if (out == nullptr) return;
     const uint32_t msn = open_.add({OpenRequest::Kind::probe, 0, pushed_});
-    outbox_.commit(put_read_request(out, {.verb = Verb::read, .key = placeholder_stag}, msn, crc_));
+    outbox_.commit(
+        put_read_request(out, {.type = FrameType::read, .key = placeholder_stag}, msn, crc_));
     covered_ = pushed_;
     probing_ = true;
 }
@@ -301,10 +303,10 @@ std::optional<uint32_t> Transmitter::presumed_executed() const noexcept {
     return static_cast<int32_t>(written_ - before_read) < 0 ? written_ : before_read;
 }
 
-void Transmitter::push_last_words(Flow flow, std::optional<Cause> cause, Bytes echo) noexcept {
+void Transmitter::push_last_words(Ack ack, std::optional<Cause> cause, Bytes echo) noexcept {
     std::byte* out = outbox_.claim_reserve(longest_notice + longest_terminate);
     if (out == nullptr) return;
-    if (dapple_ && flow != flow_) out = put_flow(out, flow, crc_);
+    if (dapple_ && ack != ack_) out = put_ack(out, ack, crc_);
     if (cause) out = put_terminate(out, *cause, echo, crc_);
     outbox_.commit(out);
 }

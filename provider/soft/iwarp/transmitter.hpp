@@ -9,7 +9,7 @@
 
 namespace dapple::soft::iwarp {
 
-class Transmitter : Pinned {
+class Transmitter : NonCopyable {
 public:
     Transmitter(Outbox& outbox, OpenRequests& open) noexcept : outbox_(outbox), open_(open) {}
 
@@ -21,10 +21,10 @@ public:
     void push_rtr(Rtr rtr) noexcept;
 
     // As in Link.
-    bool push(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept;
-    bool push_status(Flow flow, Signal signal) noexcept;
+    bool push(const Frame& message, Spans payload, uint32_t& offset, Ack ack) noexcept;
+    bool push_status(Ack ack, ControlState control) noexcept;
     bool flush() noexcept;
-    void push_last_words(Flow flow, std::optional<Cause> cause, Bytes echo) noexcept;
+    void push_last_words(Ack ack, std::optional<Cause> cause, Bytes echo) noexcept;
 
     // The last push() was refused until the peer answers a request, not for lack of room.
     bool awaits_answer() const noexcept { return refused_read_ && open_.size() >= reads_out_; }
@@ -35,7 +35,7 @@ public:
 private:
     struct Batch;
 
-    bool push_flow(Flow flow) noexcept;
+    bool push_ack(Ack ack) noexcept;
     bool push_request(const Frame& request) noexcept;
     bool push_fixed(const Frame& message) noexcept;
     bool copy_fragments(const Frame& message, Spans payload, uint32_t& offset) noexcept;
@@ -56,13 +56,13 @@ private:
 
     uint32_t send_msn_ = 1;
     uint32_t atomic_response_msn_ = 1;
-    Flow flow_;  // the last sent
-    Signal signal_;
+    Ack ack_;  // the last sent
+    ControlState control_;
     bool mid_message_ = false;
     bool refused_read_ = false;
 
     // A foreign peer acknowledges nothing, but it answers a Read only after executing all before
-    // it. These count requests as Flow does.
+    // it. These count requests as Ack does.
     bool probing_ = false;
     uint32_t pushed_ = 0;
     uint32_t covered_ = 0;  // by a read or a probe

@@ -88,7 +88,7 @@ std::byte* put_immediate(std::byte* out, const Frame& frame, uint32_t msn, bool 
 
 std::byte* put_atomic_request(std::byte* out, const Frame& atomic, uint32_t msn,
                               bool crc) noexcept {
-    const bool adds = atomic.verb == Verb::fetch_add;
+    const bool adds = atomic.type == FrameType::fetch_add;
     FieldWriter fields = begin_untagged(out, Op::atomic_request, atomic_request_size, msn);
     fields.put<uint32_t>(adds ? atomic_fetch_add : atomic_compare_swap).put<uint32_t>(msn);
     fields.put<uint32_t>(atomic.key).put<uint64_t>(atomic.address);
@@ -117,16 +117,16 @@ std::byte* put_hello(std::byte* out, bool crc) noexcept {
     return seal(out, begin_notice(out, Notice::hello, 0, notice_version).end(), crc);
 }
 
-std::byte* put_flow(std::byte* out, Flow flow, bool crc) noexcept {
-    FieldWriter fields = begin_notice(out, Notice::flow, flow_size);
-    return seal(out, fields.put<uint32_t>(flow.executed).put<uint32_t>(flow.credits).end(), crc);
+std::byte* put_ack(std::byte* out, Ack ack, bool crc) noexcept {
+    FieldWriter fields = begin_notice(out, Notice::ack, ack_size);
+    return seal(out, fields.put<uint32_t>(ack.executed).put<uint32_t>(ack.credits).end(), crc);
 }
 
-std::byte* put_status(std::byte* out, Flow flow, Signal signal, bool crc) noexcept {
+std::byte* put_status(std::byte* out, Ack ack, ControlState control, bool crc) noexcept {
     FieldWriter fields = begin_notice(out, Notice::status, status_size);
-    fields.put<uint32_t>(flow.executed).put<uint32_t>(flow.credits).put<uint32_t>(signal.wanted);
-    fields.put<uint32_t>((signal.closing ? status_closing : 0) |
-                         (signal.drained ? status_drained : 0));
+    fields.put<uint32_t>(ack.executed).put<uint32_t>(ack.credits).put<uint32_t>(control.wanted);
+    fields.put<uint32_t>((control.closing ? status_closing : 0) |
+                         (control.drained ? status_drained : 0));
     return seal(out, fields.end(), crc);
 }
 

@@ -84,10 +84,10 @@ inline constexpr uint32_t placeholder_stag = 1;
 
 // A notice is a Write to STag 0, which is never a key. Its tagged offset is notice_mark, then 16
 // bits of Notice, then 16 bits that in a hello hold the sender's version.
-enum class Notice : uint16_t { hello = 1, flow = 2, status = 3 };
+enum class Notice : uint16_t { hello = 1, ack = 2, status = 3 };
 inline constexpr uint32_t notice_mark = 0xffff'ffff;
 inline constexpr uint16_t notice_version = 1;
-inline constexpr uint32_t flow_size = 8;
+inline constexpr uint32_t ack_size = 8;
 inline constexpr uint32_t status_size = 16;
 inline constexpr uint32_t status_closing = 0x1;
 inline constexpr uint32_t status_drained = 0x2;
@@ -131,8 +131,8 @@ std::byte* put_atomic_request(std::byte* out, const Frame& atomic, uint32_t msn,
 std::byte* put_atomic_response(std::byte* out, const Frame& response, uint32_t msn,
                                bool crc) noexcept;
 std::byte* put_hello(std::byte* out, bool crc) noexcept;
-std::byte* put_flow(std::byte* out, Flow flow, bool crc) noexcept;
-std::byte* put_status(std::byte* out, Flow flow, Signal signal, bool crc) noexcept;
+std::byte* put_ack(std::byte* out, Ack ack, bool crc) noexcept;
+std::byte* put_status(std::byte* out, Ack ack, ControlState control, bool crc) noexcept;
 
 inline constexpr uint32_t longest_fixed_fpdu = fpdu_size(Op::atomic_request, atomic_request_size);
 

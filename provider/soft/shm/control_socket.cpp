@@ -25,7 +25,7 @@ struct alignas(cmsghdr) FileSpace {
 // An abstract name, which vanishes with its socket.
 class Name {
 public:
-    explicit Name(const Rendezvous& at) noexcept {
+    explicit Name(const ServiceAddress& at) noexcept {
         address_.sun_family = AF_UNIX;
         const int length = std::snprintf(&address_.sun_path[1], sizeof address_.sun_path - 1,
                                          "dapple/%u/%s/%" PRIu64, geteuid(),
@@ -92,7 +92,7 @@ Received receive_message(int socket) noexcept {
     header.msg_control = &space;
     header.msg_controllen = sizeof space;
 
-    Descriptor::Nursery nursery;
+    Descriptor::ForkGuard no_fork;
     const auto receive = [&] {
         return syscall(SYS_recvmsg, socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     };
@@ -110,7 +110,7 @@ Received receive_message(int socket) noexcept {
         std::array<int, most_files> files = {-1, -1};
         std::memcpy(files.data(), CMSG_DATA(rights),
                     std::min<size_t>(rights->cmsg_len - CMSG_LEN(0), sizeof files));
-        for (size_t i = 0; i < most_files; ++i) received.files[i] = nursery.adopt(files[i]);
+        for (size_t i = 0; i < most_files; ++i) received.files[i] = no_fork.adopt(files[i]);
     }
     return received;
 }
@@ -122,12 +122,12 @@ Descriptor open_control_socket() {
                    "create a Unix socket");
 }
 
-bool bind_to(int socket, const Rendezvous& at) noexcept {
+bool bind_to(int socket, const ServiceAddress& at) noexcept {
     const Name name(at);
     return bind(socket, name.get(), name.size()) == 0;
 }
 
-bool connect_to(int socket, const Rendezvous& at) noexcept {
+bool connect_to(int socket, const ServiceAddress& at) noexcept {
     const Name name(at);
     return connect(socket, name.get(), name.size()) == 0;
 }

@@ -22,7 +22,7 @@ struct Greeting {
     Identity identity;
     sockaddr_in6 address;  // the sender's IA's, of either family
     uint32_t pointer_size;
-    std::array<std::byte, most_connection_data> data;
+    std::array<std::byte, max_connection_data> data;
 
     static Greeting make(Message type, const Identity& identity, const Address& address,
                          Bytes data) noexcept;
@@ -70,8 +70,8 @@ bool send_message(int socket, const T& message, std::array<int, 2> files = {-1, 
 
 Descriptor open_control_socket();
 // False, with errno set, on failure.
-bool bind_to(int socket, const Rendezvous& at) noexcept;
-bool connect_to(int socket, const Rendezvous& at) noexcept;
+bool bind_to(int socket, const ServiceAddress& at) noexcept;
+bool connect_to(int socket, const ServiceAddress& at) noexcept;
 // The process at the other end, if it is this user's: abstract names have no permissions.
 std::optional<pid_t> trusted_process(int socket) noexcept;
 

@@ -12,7 +12,7 @@
 #include <string_view>
 
 #include "dat/common/log.hpp"
-#include "provider/soft/memory_file.hpp"
+#include "provider/soft/memory/memory_file.hpp"
 
 namespace dapple::soft::shm {
 namespace {

@@ -34,7 +34,7 @@ struct Identity {
 };
 
 // This IA's own sign of life.
-class Pulse : Pinned {
+class Pulse : NonCopyable {
 public:
     Pulse();
 
@@ -56,7 +56,7 @@ private:
 };
 
 // Another IA on this host. Shared by all the links to it.
-class Peer : Pinned {
+class Peer : NonCopyable {
 public:
     // `process` is its ID as the kernel reports it to us.
     Peer(const Identity& identity, pid_t process, int pulse_file) noexcept;

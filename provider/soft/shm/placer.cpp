@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "provider/soft/copy.hpp"
-#include "provider/soft/keys.hpp"
-#include "provider/soft/memory_file.hpp"
+#include "provider/soft/memory/copy.hpp"
+#include "provider/soft/memory/keys.hpp"
+#include "provider/soft/memory/memory_file.hpp"
 
 namespace dapple::soft::shm {
 namespace {
@@ -25,7 +25,7 @@ void move_mapped(const Frame& request, Spans local, uint32_t offset, uint32_t si
     if (is_atomic(request)) {
         const uint64_t old = apply_atomic(request, remote);
         scatter(local, 0, std::as_bytes(std::span(&old, 1)), true);
-    } else if (request.verb == Verb::read) {
+    } else if (request.type == FrameType::read) {
         scatter(local, offset, {remote + offset, size}, last);
     } else {
         const uint32_t tail = last ? std::min(size, tail_size) : 0;
@@ -136,7 +136,7 @@ Link::Placed Placer::place(const Frame& request, Spans local, uint32_t& offset,
 
 bool Placer::copy(const Frame& request, Spans local, uint32_t offset, uint32_t size, int index,
                   uint64_t address, Peer& peer) noexcept {
-    const bool is_write = request.verb == Verb::write;
+    const bool is_write = request.type == FrameType::write;
     if (is_write && !kernel_can_end(address + request.length, request.length)) return false;
     const uint32_t tail = offset + size == request.length ? std::min(size, tail_size) : 0;
     const uint32_t body = size - tail;
@@ -144,7 +144,7 @@ bool Placer::copy(const Frame& request, Spans local, uint32_t offset, uint32_t s
     // The tail passes through here, to be one piece whatever the local segments are.
     std::array<std::byte, tail_size> end;
     if (is_write) gather(end.data(), local, offset + body, tail);
-    std::array<iovec, most_segments + 1> here;
+    std::array<iovec, max_segments + 1> here;
     size_t here_count = slice(local, offset, body, here).size();
     here[here_count] = {end.data(), tail};
 

@@ -8,14 +8,14 @@
 
 #include <memory>
 
-#include "provider/soft/keys.hpp"
+#include "provider/soft/memory/keys.hpp"
 #include "provider/soft/shm/control_socket.hpp"
 #include "provider/soft/shm/segment.hpp"
 
 namespace dapple::soft::shm {
 
 constexpr bool is_atomic(const Frame& request) {
-    return request.verb == Verb::fetch_add || request.verb == Verb::compare_swap;
+    return request.type == FrameType::fetch_add || request.type == FrameType::compare_swap;
 }
 
 constexpr uint32_t size_of(const Frame& request) {
@@ -24,8 +24,8 @@ constexpr uint32_t size_of(const Frame& request) {
 
 constexpr uint32_t privilege_for(const Frame& request) {
     if (is_atomic(request)) return atomic_access;
-    return request.verb == Verb::read ? DAT_MEM_PRIV_REMOTE_READ_FLAG
-                                      : DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
+    return request.type == FrameType::read ? DAT_MEM_PRIV_REMOTE_READ_FLAG
+                                           : DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
 }
 
 // The initiator's half.

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "provider/soft/context.hpp"
-#include "provider/soft/copy.hpp"
+#include "provider/soft/memory/copy.hpp"
 #include "provider/soft/shm/segment.hpp"
 
 namespace dapple::soft::shm {

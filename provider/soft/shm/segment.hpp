@@ -26,7 +26,7 @@ inline constexpr uint32_t grant_count = 16;
 // Processors fetch lines in pairs, so what the two ends write is kept this far apart.
 inline constexpr size_t separation = 2 * cache_line;
 
-// A Verb, or this.
+// A FrameType, or this.
 inline constexpr uint8_t status_kind = 0x80;
 
 namespace flag {
@@ -46,7 +46,7 @@ struct alignas(cache_line) Slot {
     // The slot's number in the stream, from 1. Stored last; a reader watches nothing else.
     std::atomic<uint32_t> sequence;
     uint32_t consumed;  // slots that its writer has read of the opposite ring
-    Flow flow;
+    Ack ack;
     uint32_t length;  // for a status, the credits wanted
     uint8_t kind;
     uint8_t flags;

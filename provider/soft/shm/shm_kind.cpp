@@ -7,7 +7,7 @@
 
 #include "dat/common/settings.hpp"
 #include "dat/common/status.hpp"
-#include "provider/soft/memory_file.hpp"
+#include "provider/soft/memory/memory_file.hpp"
 #include "provider/soft/shm/short.hpp"
 
 namespace dapple::soft::shm {
@@ -21,8 +21,8 @@ Mapping map_segment(int file) noexcept {
 
 class ShmKind final : public LinkKind {
 public:
-    Descriptor listen(const Rendezvous& at) override;
-    std::unique_ptr<Greeter> greet(Descriptor accepted, const Rendezvous& at) override;
+    Descriptor listen(const ServiceAddress& at) override;
+    std::unique_ptr<RequestReader> greet(Descriptor accepted, const ServiceAddress& at) override;
     std::unique_ptr<Link> dial(LinkOwner& owner, const DialSpec& spec) override;
     void thread_started() noexcept override { pulse_.begin(); }
     void thread_stopping() noexcept override { pulse_.end(); }
@@ -67,16 +67,16 @@ public:
         const auto answer = received.as<Greeting>();
         if (!answer || !answer->is_compatible()) return owner().on_absent();
         if (answer->type == Message::reject) {
-            return owner().on_ended(Ending::peer_rejected, answer->private_data());
+            return owner().on_ended(CloseReason::peer_rejected, answer->private_data());
         }
-        if (answer->type != Message::accept) return owner().on_ended(Ending::refused, {});
+        if (answer->type != Message::accept) return owner().on_ended(CloseReason::refused, {});
 
         std::shared_ptr<Peer> peer;
         guarded("dat_ep_connect",
                 [&] { peer = kind_.meet(answer->identity, process_, received.files[0].get()); });
         // Before the event, on which the consumer may use its last descriptor.
         received.files = {};
-        if (!peer) return owner().on_ended(Ending::broken, {});
+        if (!peer) return owner().on_ended(CloseReason::broken, {});
         open(std::move(peer), kind_.policy(), {local_, remote_.address, link_name},
              answer->private_data());
     }
@@ -86,7 +86,7 @@ private:
     Descriptor file_;
     Greeting request_;
     Address local_;
-    Rendezvous remote_;
+    ServiceAddress remote_;
     pid_t process_ = 0;
 };
 
@@ -113,7 +113,7 @@ public:
         // The kernel limits how many files one user has in transit; the pulse is the one to spare.
         if (!send_message(descriptor(), answer_, {kind_.pulse().file(), -1}) &&
             !send_message(descriptor(), answer_)) {
-            return owner().on_ended(Ending::accept_failed, {});
+            return owner().on_ended(CloseReason::accept_failed, {});
         }
         open(std::move(caller_), kind_.policy(), path_, {});
     }
@@ -125,7 +125,7 @@ private:
     Greeting answer_;
 };
 
-class ShmOffer final : public Offer {
+class ShmOffer final : public LinkRequest {
 public:
     ShmOffer(ShmKind& kind, Caller&& caller) noexcept : kind_(kind), caller_(std::move(caller)) {}
     ~ShmOffer() override { turn_away(Message::refuse, {}); }
@@ -149,9 +149,9 @@ private:
     Caller caller_;
 };
 
-class ShmGreeter final : public Greeter {
+class ShmGreeter final : public RequestReader {
 public:
-    ShmGreeter(ShmKind& kind, Descriptor socket, const Rendezvous& at) noexcept : kind_(kind) {
+    ShmGreeter(ShmKind& kind, Descriptor socket, const ServiceAddress& at) noexcept : kind_(kind) {
         caller_.socket = std::move(socket);
         caller_.path = {.local = at.address, .remote = {}, .link = link_name};
     }
@@ -181,7 +181,7 @@ public:
         return State::complete;
     }
 
-    std::unique_ptr<Offer> offer() override {
+    std::unique_ptr<LinkRequest> offer() override {
         return std::make_unique<ShmOffer>(kind_, std::move(caller_));
     }
 
@@ -190,14 +190,14 @@ private:
     Caller caller_;
 };
 
-Descriptor ShmKind::listen(const Rendezvous& at) {
+Descriptor ShmKind::listen(const ServiceAddress& at) {
     Descriptor socket = open_control_socket();
     if (bind_to(socket.get(), at) && ::listen(socket.get(), INT32_MAX) == 0) return socket;
     if (errno != EADDRINUSE) fail_errno("listen on a Unix socket");
     return {};
 }
 
-std::unique_ptr<Greeter> ShmKind::greet(Descriptor accepted, const Rendezvous& at) {
+std::unique_ptr<RequestReader> ShmKind::greet(Descriptor accepted, const ServiceAddress& at) {
     return std::make_unique<ShmGreeter>(*this, std::move(accepted), at);
 }
 

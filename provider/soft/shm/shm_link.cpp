@@ -7,8 +7,8 @@
 namespace dapple::soft::shm {
 namespace {
 
-constexpr bool has_payload(Verb verb) {
-    return verb == Verb::send || verb == Verb::write || verb == Verb::read_response;
+constexpr bool has_payload(FrameType type) {
+    return type == FrameType::send || type == FrameType::write || type == FrameType::read_response;
 }
 
 // Both cores copy at once if a message goes in several pieces, as behind a backlog they do anyway,
@@ -44,11 +44,11 @@ void ShmLink::open(std::shared_ptr<Peer> peer, const CopyPolicy& policy, const P
                           private_data);
 }
 
-void ShmLink::close(const Farewell& farewell) noexcept {
+void ShmLink::close(const Termination& termination) noexcept {
     revoke(every_key);
-    own_.farewell_fault = static_cast<uint32_t>(farewell.fault);
-    own_.farewell_executed = farewell.flow.executed;
-    own_.farewell_credits = farewell.flow.credits;
+    own_.farewell_fault = static_cast<uint32_t>(termination.fault);
+    own_.farewell_executed = termination.ack.executed;
+    own_.farewell_credits = termination.ack.credits;
     own_.farewell_said = 1;
     socket_.reset();
 }
@@ -62,10 +62,10 @@ void ShmLink::wake(uint32_t reason) noexcept {
     owner_.endpoint().counters.add(TrafficCounter::wakeups_sent);
 }
 
-bool ShmLink::push(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept {
-    const bool carries = has_payload(message.verb);
+bool ShmLink::push(const Frame& message, Spans payload, uint32_t& offset, Ack ack) noexcept {
+    const bool carries = has_payload(message.type);
     if (carries && message.length > inline_capacity)
-        return push_bulk(message, payload, offset, flow);
+        return push_bulk(message, payload, offset, ack);
     if (!writer_.has_room(room_wanted_ = 0)) [[unlikely]]
         return false;
     Slot& slot = writer_.slot();
@@ -76,14 +76,14 @@ bool ShmLink::push(const Frame& message, Spans payload, uint32_t& offset, Flow f
         std::memcpy(slot.body.data(), operands.data(), sizeof operands);
     }
     const uint8_t pace = writer_.is_streaming() ? flag::streaming : 0;
-    publish(slot, message, 0, message.length, flags_of(message, true) | pace, flow);
+    publish(slot, message, 0, message.length, flags_of(message, true) | pace, ack);
     return true;
 }
 
-bool ShmLink::push_bulk(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept {
+bool ShmLink::push_bulk(const Frame& message, Spans payload, uint32_t& offset, Ack ack) noexcept {
     const bool backlog = writer_.has_backlog();
     for (const uint32_t start = offset; offset - start < bulk_size;) {
-        if (push_split(message, payload, offset, flow)) {
+        if (push_split(message, payload, offset, ack)) {
             if (offset == message.length) return true;
             continue;
         }
@@ -94,7 +94,7 @@ bool ShmLink::push_bulk(const Frame& message, Spans payload, uint32_t& offset, F
         const bool last = offset + size == message.length;
         Slot& slot = writer_.slot();
         std::memcpy(slot.body.data(), &place, sizeof place);
-        publish(slot, message, offset, size, flags_of(message, last), flow);
+        publish(slot, message, offset, size, flags_of(message, last), ack);
         splitter_.note_ring_traffic(size);
         offset += size;
         if (last) return true;
@@ -107,14 +107,13 @@ bool ShmLink::may_split() noexcept {
 }
 
 // Takes one piece, or nothing.
-bool ShmLink::push_split(const Frame& message, Spans payload, uint32_t& offset,
-                         Flow flow) noexcept {
+bool ShmLink::push_split(const Frame& message, Spans payload, uint32_t& offset, Ack ack) noexcept {
     const uint32_t remaining = message.length - offset;
     if (remaining < Splitter::shortest) return false;
     const bool polling =
         (peers_.attention.load(std::memory_order_relaxed) & attention::polling) != 0;
     if (!polling || !splitter_.is_worth_trying() || !may_split()) return false;
-    std::array<iovec, most_segments> spans;
+    std::array<iovec, max_segments> spans;
     const iovec& first = slice(payload, offset, remaining, spans).front();
     auto size = static_cast<uint32_t>(std::min<size_t>(first.iov_len, Splitter::longest));
     const bool last = size == remaining;
@@ -129,20 +128,20 @@ bool ShmLink::push_split(const Frame& message, Spans payload, uint32_t& offset,
     splitter_.offer(record);
     Slot& slot = writer_.slot();
     std::memcpy(slot.body.data(), &notice, sizeof notice);
-    publish(slot, message, offset, size, flags_of(message, last) | flag::split, flow);
+    publish(slot, message, offset, size, flags_of(message, last) | flag::split, ack);
     if (!splitter_.send(record, source, *peer_)) return false;
     owner_.endpoint().counters.add(TrafficCounter::split_copies);
     offset += size;
     return true;
 }
 
-bool ShmLink::push_status(Flow flow, Signal signal) noexcept {
+bool ShmLink::push_status(Ack ack, ControlState control) noexcept {
     if (!writer_.has_room(0)) return false;
     const uint8_t flags =
-        (signal.closing ? flag::closing : 0) | (signal.drained ? flag::drained : 0);
+        (control.closing ? flag::closing : 0) | (control.drained ? flag::drained : 0);
     Slot& slot = writer_.slot();
-    slot.length = signal.wanted;
-    publish(slot, status_kind, flags, flow);
+    slot.length = control.wanted;
+    publish(slot, status_kind, flags, ack);
     return true;
 }
 
@@ -183,7 +182,7 @@ bool ShmLink::receive() noexcept {
                                                     uint32_t& payload_size) noexcept {
     const uint8_t kind = read_once(slot.kind);
     const uint8_t flags = read_once(slot.flags);
-    Frame frame{.verb = static_cast<Verb>(kind),
+    Frame frame{.type = static_cast<FrameType>(kind),
                 .last = (flags & flag::last) != 0,
                 .solicited = (flags & flag::solicited) != 0,
                 .invalidates = (flags & flag::invalidates) != 0,
@@ -195,11 +194,11 @@ bool ShmLink::receive() noexcept {
     if ((flags & flag::streaming) != 0) reader_.keep_distance();
 
     writer_.note_consumed(read_once(slot.consumed));
-    const Flow flow = read_once(slot.flow);
-    if (flow != peer_flow_ && !owner_.on_flow(peer_flow_ = flow)) [[unlikely]]
+    const Ack ack = read_once(slot.ack);
+    if (ack != peer_ack_ && !owner_.on_ack(peer_ack_ = ack)) [[unlikely]]
         return false;
 
-    if (has_payload(frame.verb)) [[likely]] {
+    if (has_payload(frame.type)) [[likely]] {
         payload_size = frame.length;
         if ((flags & flag::split) != 0) return deliver_split(slot, frame);
         const std::byte* const payload = reader_.payload(slot, frame.length);
@@ -208,10 +207,11 @@ bool ShmLink::receive() noexcept {
         return owner_.on_frame(frame, 0, {payload, frame.length});
     }
     if (kind == status_kind) {
-        return owner_.on_signal(
+        return owner_.on_control(
             {frame.length, (flags & flag::closing) != 0, (flags & flag::drained) != 0});
     }
-    if (frame.verb > Verb::atomic_response || frame.verb == Verb::immediate) return reject_record();
+    if (frame.type > FrameType::atomic_response || frame.type == FrameType::immediate)
+        return reject_record();
     std::memcpy(&frame.operand, slot.body.data(), sizeof frame.operand);
     std::memcpy(&frame.swap, slot.body.data() + sizeof frame.operand, sizeof frame.swap);
     return owner_.on_frame(frame, 0, {});
@@ -226,7 +226,7 @@ bool ShmLink::deliver_split(const Slot& slot, const Frame& frame) noexcept {
     }
     if (!splitter_.is_on_offer(record)) return true;
     const uint32_t size = frame.length - tail_size;
-    std::array<iovec, most_segments> spans;
+    std::array<iovec, max_segments> spans;
     const Spans room = may_split() ? owner_.destination(frame, 0, size, spans) : Spans();
     if (room.empty()) {
         splitter_.decline(record);
@@ -245,11 +245,11 @@ bool ShmLink::reject_record() noexcept {
 
 // The ring is empty, and the peer has closed its socket or died.
 void ShmLink::report_end() noexcept {
-    if (peers_.farewell_said == 0) return owner_.on_ended(Ending::disconnected, {});
-    if (!owner_.on_flow({peers_.farewell_executed, peers_.farewell_credits})) return;
+    if (peers_.farewell_said == 0) return owner_.on_ended(CloseReason::disconnected, {});
+    if (!owner_.on_ack({peers_.farewell_executed, peers_.farewell_credits})) return;
     const uint32_t fault = peers_.farewell_fault;
     if (fault == static_cast<uint32_t>(Fault::none))
-        return owner_.on_ended(Ending::disconnected, {});
+        return owner_.on_ended(CloseReason::disconnected, {});
     owner_.on_terminated(static_cast<Fault>(std::min(fault, static_cast<uint32_t>(Fault::local))));
 }
 

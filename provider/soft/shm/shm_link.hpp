@@ -20,11 +20,11 @@ struct CopyPolicy {
 // The open link. Its subclasses make the handshake.
 class ShmLink : public Link {
 public:
-    void close(const Farewell& farewell) noexcept override;
+    void close(const Termination& termination) noexcept override;
 
-    bool push(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept override;
-    bool push_short(const Frame& message, const std::byte* payload, Flow flow) noexcept final;
-    bool push_status(Flow flow, Signal signal) noexcept override;
+    bool push(const Frame& message, Spans payload, uint32_t& offset, Ack ack) noexcept override;
+    bool push_short(const Frame& message, const std::byte* payload, Ack ack) noexcept final;
+    bool push_status(Ack ack, ControlState control) noexcept override;
     bool flush() noexcept override;
 
     bool may_have_input() const noexcept final {
@@ -32,10 +32,10 @@ public:
         return reader_.peek() != nullptr;
     }
     bool receive() noexcept override;
-    // A cheaper receive(), of Sends and Writes in one piece: one, or a stream's batch. on_flow()
-    // answers as in LinkOwner. on_frame() may decline: the record then stays, with its flow taken.
+    // A cheaper receive(), of Sends and Writes in one piece: one, or a stream's batch. on_ack()
+    // answers as in LinkOwner. on_frame() may decline: the record then stays, with its ack taken.
     template <typename OnFlow, typename OnFrame>
-    bool receive_short(OnFlow&& on_flow, OnFrame&& on_frame) noexcept;
+    bool receive_short(OnFlow&& on_ack, OnFrame&& on_frame) noexcept;
 
     int descriptor() const noexcept override { return socket_.get(); }
     uint32_t events(bool blocked) const noexcept override;
@@ -64,19 +64,19 @@ protected:
 private:
     Segment& segment() const noexcept { return *reinterpret_cast<Segment*>(mapping_.data()); }
 
-    void publish(Slot& slot, uint8_t kind, uint8_t flags, Flow flow) noexcept;
+    void publish(Slot& slot, uint8_t kind, uint8_t flags, Ack ack) noexcept;
     void publish(Slot& slot, const Frame& message, uint32_t offset, uint32_t length, uint8_t flags,
-                 Flow flow) noexcept;
+                 Ack ack) noexcept;
     void consume(uint32_t payload_size) noexcept;
-    bool push_bulk(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept;
+    bool push_bulk(const Frame& message, Spans payload, uint32_t& offset, Ack ack) noexcept;
     bool may_split() noexcept;
-    bool push_split(const Frame& message, Spans payload, uint32_t& offset, Flow flow) noexcept;
+    bool push_split(const Frame& message, Spans payload, uint32_t& offset, Ack ack) noexcept;
     void wake_if_asked(uint32_t reason, std::memory_order order) noexcept;
     [[gnu::cold]] void wake(uint32_t reason) noexcept;
     bool deliver(const Slot& slot, uint32_t& payload_size) noexcept;
     [[gnu::noinline]] bool deliver_split(const Slot& slot, const Frame& frame) noexcept;
     template <typename OnFlow, typename OnFrame>
-    bool deliver_short(const Slot& slot, OnFlow& on_flow, OnFrame& on_frame) noexcept;
+    bool deliver_short(const Slot& slot, OnFlow& on_ack, OnFrame& on_frame) noexcept;
     [[gnu::cold]] bool reject_record() noexcept;
     void drain_socket(int most_messages) noexcept;
     [[gnu::cold]] void report_end() noexcept;
@@ -86,7 +86,7 @@ private:
     Side& own_;
     Side& peers_;
     RingReader reader_;
-    Flow peer_flow_;
+    Ack peer_ack_;
     uint32_t room_wanted_ = 0;
     uint32_t last_batch_ = 0;
     bool spoke_ = false;  // since the last receive()

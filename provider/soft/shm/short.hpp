@@ -18,30 +18,29 @@ inline void ShmLink::wake_if_asked(uint32_t reason, std::memory_order order) noe
 
 // Ends the record in the writer's slot. Its stores should come close together, as a reader that
 // is waiting takes the line away between them.
-inline void ShmLink::publish(Slot& slot, uint8_t kind, uint8_t flags, Flow flow) noexcept {
+inline void ShmLink::publish(Slot& slot, uint8_t kind, uint8_t flags, Ack ack) noexcept {
     slot.consumed = reader_.consumed();
-    slot.flow = flow;
+    slot.ack = ack;
     slot.kind = kind;
     slot.flags = flags;
     writer_.publish(slot);
 }
 
 inline void ShmLink::publish(Slot& slot, const Frame& message, uint32_t offset, uint32_t length,
-                             uint8_t flags, Flow flow) noexcept {
+                             uint8_t flags, Ack ack) noexcept {
     slot.length = length;
-    if (message.verb != Verb::send || message.invalidates) {
+    if (message.type != FrameType::send || message.invalidates) {
         slot.key = message.key;
         slot.immediate = message.immediate;
         slot.address = message.address + offset;
     }
-    publish(slot, static_cast<uint8_t>(message.verb), flags, flow);
+    publish(slot, static_cast<uint8_t>(message.type), flags, ack);
     spoke_ = true;
     // Without a fence this may miss a peer that is just falling asleep; flush() does not.
     wake_if_asked(attention::wake_for_input, std::memory_order_relaxed);
 }
 
-inline bool ShmLink::push_short(const Frame& message, const std::byte* payload,
-                                Flow flow) noexcept {
+inline bool ShmLink::push_short(const Frame& message, const std::byte* payload, Ack ack) noexcept {
     const uint32_t length = message.length;
     if (!writer_.has_room(length > inline_capacity ? length : 0)) [[unlikely]]
         return false;
@@ -54,7 +53,7 @@ inline bool ShmLink::push_short(const Frame& message, const std::byte* payload,
         copy_bytes(writer_.bulk() + offset, payload, length);
         std::memcpy(slot.body.data(), &offset, sizeof offset);
     }
-    publish(slot, message, 0, length, flags, flow);
+    publish(slot, message, 0, length, flags, ack);
     return true;
 }
 
@@ -72,23 +71,23 @@ inline void ShmLink::consume(uint32_t payload_size) noexcept {
 }
 
 template <typename OnFlow, typename OnFrame>
-bool ShmLink::receive_short(OnFlow&& on_flow, OnFrame&& on_frame) noexcept {
+bool ShmLink::receive_short(OnFlow&& on_ack, OnFrame&& on_frame) noexcept {
     bool any = false;
     do {
         const Slot* const slot = reader_.peek();
-        if (slot == nullptr || !deliver_short(*slot, on_flow, on_frame)) break;
+        if (slot == nullptr || !deliver_short(*slot, on_ack, on_frame)) break;
         any = true;
     } while (reader_.is_in_batch());
     return any;
 }
 
 template <typename OnFlow, typename OnFrame>
-bool ShmLink::deliver_short(const Slot& slot, OnFlow& on_flow, OnFrame& on_frame) noexcept {
+bool ShmLink::deliver_short(const Slot& slot, OnFlow& on_ack, OnFrame& on_frame) noexcept {
     const uint8_t flags = read_once(slot.flags);
     if ((flags & flag::streaming) != 0) reader_.keep_distance();
     writer_.note_consumed(read_once(slot.consumed));
-    const Flow flow = read_once(slot.flow);
-    if (flow != peer_flow_ && !on_flow(peer_flow_ = flow)) [[unlikely]]
+    const Ack ack = read_once(slot.ack);
+    if (ack != peer_ack_ && !on_ack(peer_ack_ = ack)) [[unlikely]]
         return false;
 
     const uint32_t length = read_once(slot.length);
@@ -98,14 +97,14 @@ bool ShmLink::deliver_short(const Slot& slot, OnFlow& on_flow, OnFrame& on_frame
     const std::byte* const payload = reader_.payload(slot, length);
     if (payload == nullptr) [[unlikely]]
         return false;
-    const auto verb = static_cast<Verb>(read_once(slot.kind));
+    const auto type = static_cast<FrameType>(read_once(slot.kind));
     const bool solicited = (flags & flag::solicited) != 0;
     const bool taken =
-        verb == Verb::send
-            ? on_frame({.verb = Verb::send, .solicited = solicited, .length = length},
+        type == FrameType::send
+            ? on_frame({.type = FrameType::send, .solicited = solicited, .length = length},
                        {payload, length})
-            : verb == Verb::write &&
-                  on_frame({.verb = Verb::write,
+            : type == FrameType::write &&
+                  on_frame({.type = FrameType::write,
                             .solicited = solicited,
                             .with_immediate = (flags & flag::with_immediate) != 0,
                             .length = length,
@@ -128,16 +127,16 @@ inline bool Placer::place_short(const Frame& request, std::byte* local, const Pe
     }
     std::byte* const remote = recent_.memory + offset;
     // The line that the target watches can be on its way during the rest. This touches nothing.
-    if (request.verb == Verb::write) prefetch_for_write(remote + request.length - 1);
+    if (request.type == FrameType::write) prefetch_for_write(remote + request.length - 1);
     if ((recent_.privileges & privilege_for(request)) == 0 || !peer.is_surely_alive()) return false;
     if (is_atomic(request) && reinterpret_cast<uintptr_t>(remote) % sizeof(uint64_t) != 0)
         return false;
 
     own_.access = request.key | mapped_access;
     const bool granted = *recent_.granted_key == request.key;
-    if (granted && request.verb == Verb::write) {
+    if (granted && request.type == FrameType::write) {
         copy_direct_final(remote, local, request.length);
-    } else if (granted && request.verb == Verb::read) {
+    } else if (granted && request.type == FrameType::read) {
         copy_direct_final(local, remote, request.length);
     } else if (granted) {
         const uint64_t old = apply_atomic(request, remote);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "provider/soft/copy.hpp"
+#include "provider/soft/memory/copy.hpp"
 
 namespace dapple::soft::shm {
 namespace {
@@ -142,7 +142,7 @@ bool Splitter::receive(uint32_t record, uint64_t source, Spans room, uint32_t si
 
     Meeting meeting(peers_.split, record);
     if (!meeting.advance(Stage::offered, Stage::taken)) return false;
-    std::array<iovec, most_segments> spans;
+    std::array<iovec, max_segments> spans;
     const uint32_t ours = size - theirs;
     const bool done =
         copy(meeting, Direction::fetch, slice(room, 0, ours, spans), source, ours, peer) &&
@@ -159,7 +159,7 @@ bool Splitter::copy(const Meeting& meeting, Direction direction, Spans local, ui
                     uint32_t size, Peer& peer) noexcept {
     const bool places = direction == Direction::place;
     constexpr size_t mark_size = sizeof own_.access;
-    std::array<iovec, most_segments + 1> here;
+    std::array<iovec, max_segments + 1> here;
     *std::ranges::copy(local, here.begin()).out = {places ? &own_.zero : &own_.access, mark_size};
     const uint64_t mark_there = places ? own_access_at_ : peers_zero_at_;
 

@@ -42,7 +42,7 @@ public:
             directory_.under_way_.merge(mark);
             channel_->start();
         });
-        if (outcome != DAT_SUCCESS) note(Ending::broken);
+        if (outcome != DAT_SUCCESS) note(CloseReason::broken);
     }
 
     void send(Incarnation from, Bytes message) const noexcept {
@@ -51,16 +51,16 @@ public:
 
 private:
     // Only a listener that is not ours accepts.
-    void established(const Path&, Bytes) noexcept override { note(Ending::refused); }
+    void established(const Path&, Bytes) noexcept override { note(CloseReason::refused); }
     bool holds_shared_receives(uint32_t) noexcept override { return true; }
-    void closed(Ending ending, Bytes reject_data) noexcept override {
-        if (ending == Ending::peer_rejected) listing_ = Listing::decode(reject_data);
-        note(ending == Ending::unreachable ? ending : Ending::refused);
+    void closed(CloseReason reason, Bytes reject_data) noexcept override {
+        if (reason == CloseReason::peer_rejected) listing_ = Listing::decode(reject_data);
+        note(reason == CloseReason::unreachable ? reason : CloseReason::refused);
     }
     // The transport holds `lock`, so acting on it must wait.
-    void note(Ending ending) noexcept {
+    void note(CloseReason reason) noexcept {
         if (std::exchange(noted_, true)) return;
-        failure_ = ending;
+        failure_ = reason;
         timer_.start();
     }
 
@@ -73,7 +73,7 @@ private:
     void hang_up() noexcept {
         noted_ = true;
         if (!channel_) return;
-        channel_->abort(Ending::disconnected);
+        channel_->abort(CloseReason::disconnected);
         channel_.reset();
         directory_.under_way_.erase(target_);
         directory_.start_.start();
@@ -87,7 +87,7 @@ private:
             if (found) {
                 owner_.on_ready(token);
             } else {
-                owner_.on_failed(token, listing_ ? Ending::broken : failure_);
+                owner_.on_failed(token, listing_ ? CloseReason::broken : failure_);
             }
         }
     }
@@ -108,7 +108,7 @@ private:
     Zone zone_;
     std::unique_ptr<Channel> channel_;
     bool noted_ = false;
-    Ending failure_ = Ending::unreachable;
+    CloseReason failure_ = CloseReason::unreachable;
     std::optional<Listing> listing_;
     Peer peer_;
     bool queued_ = true;

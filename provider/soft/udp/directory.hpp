@@ -11,7 +11,7 @@
 
 namespace dapple::soft::udp {
 
-class Directory : Pinned {
+class Directory : NonCopyable {
 public:
     // Gives the socket for an address.
     using SocketChooser = std::function<const Socket&(const Address&)>;

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "provider/core/datagram.hpp"
+#include "provider/core/spi/datagram.hpp"
 
 namespace dapple::soft::udp {
 

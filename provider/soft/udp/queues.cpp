@@ -1,6 +1,6 @@
 #include "provider/soft/udp/queues.hpp"
 
-#include "provider/soft/copy.hpp"
+#include "provider/soft/memory/copy.hpp"
 
 namespace dapple::soft::udp {
 
@@ -29,7 +29,7 @@ DAT_RETURN Queues::post_receive(Cookie& cookie, Segments segments) noexcept {
 DAT_RETURN Queues::post_send(Cookie& cookie, Segments segments, const Destination& to) noexcept {
     const auto& destination = static_cast<const UdpDestination&>(to);
     const Peer& peer = destination.peer;
-    std::array<iovec, 1 + most_segments> pieces;
+    std::array<iovec, 1 + max_segments> pieces;
     const int count = keys_.resolve(segments, zone_, any_access, *this, &pieces[1]);
     if (count < 0) {
         owner_.requests.fail(cookie, DAT_DTO_ERR_LOCAL_PROTECTION, nullptr);
@@ -52,13 +52,13 @@ void Queues::deliver(Bytes payload) noexcept {
     Cookie& receive = receives_.pop();
     const DAT_DTO_COMPLETION_STATUS status = place(receive, payload);
     if (status != DAT_DTO_SUCCESS) return owner_.receives.fail(receive, status, nullptr);
-    const Arrival arrival{Opcode::receive_datagram, static_cast<uint32_t>(payload.size())};
+    const ReceiveResult arrival{Opcode::receive_datagram, static_cast<uint32_t>(payload.size())};
     owner_.receives.complete(receive, arrival, none_held_);
 }
 
 DAT_DTO_COMPLETION_STATUS Queues::place(const Cookie& receive, Bytes payload) noexcept {
     if (receive.length < routing_header_size + payload.size()) return DAT_DTO_ERR_LOCAL_LENGTH;
-    std::array<iovec, most_segments> spans;
+    std::array<iovec, max_segments> spans;
     const int count =
         keys_.resolve(receive.kept(), zone_, DAT_MEM_PRIV_LOCAL_WRITE_FLAG, *this, spans.data());
     if (count < 0) return DAT_DTO_ERR_LOCAL_PROTECTION;
@@ -69,12 +69,12 @@ DAT_DTO_COMPLETION_STATUS Queues::place(const Cookie& receive, Bytes payload) no
     return DAT_DTO_SUCCESS;
 }
 
-void Queues::abort(Ending ending) noexcept {
+void Queues::abort(CloseReason reason) noexcept {
     if (std::exchange(aborted_, true)) return;
     all_.erase(mailbox_.number);
     const std::lock_guard guard(owner_.lock);
     while (!receives_.empty()) owner_.receives.fail(receives_.pop(), DAT_DTO_ERR_FLUSHED, nullptr);
-    owner_.closed(ending, {});
+    owner_.closed(reason, {});
 }
 
 bool Queues::release_key(uint32_t /*key*/) noexcept {

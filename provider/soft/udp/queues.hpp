@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "provider/soft/keys.hpp"
+#include "provider/soft/memory/keys.hpp"
 #include "provider/soft/udp/socket.hpp"
 
 namespace dapple::soft::udp {
@@ -28,7 +28,7 @@ public:
     DAT_RETURN post_receive(Cookie& cookie, Segments segments) noexcept override;
     DAT_RETURN post_send(Cookie& cookie, Segments segments,
                          const Destination& to) noexcept override;
-    void abort(Ending ending) noexcept override;
+    void abort(CloseReason reason) noexcept override;
 
     // Under the control lock alone.
     void deliver(Bytes payload) noexcept;

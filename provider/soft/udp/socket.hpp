@@ -18,7 +18,7 @@ struct Peer {
     Incarnation incarnation = 0;
 };
 
-class Socket : Pinned {
+class Socket : NonCopyable {
 public:
     using Handler = std::function<void(Bytes packet, const Socket& socket, const Address& sender)>;
 

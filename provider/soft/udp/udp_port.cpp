@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 
 constexpr auto round_trip = 20ms;
 // Room for resolution's header, and as much private data as a connection has.
-constexpr uint32_t message_size = 36 + most_connection_data;
+constexpr uint32_t message_size = 36 + max_connection_data;
 
 class WayBack final : public ReturnRoute {
 public:
@@ -49,16 +49,18 @@ std::unique_ptr<DatagramQueues> UdpPort::create_queues(const ChannelSpec& spec) 
                                     Mailbox{last_number_, random_value<uint32_t>()});
 }
 
-InvitationHandler UdpPort::answering_lookups(DAT_CONN_QUAL qualifier, InvitationHandler handler) {
-    return [this, qualifier, handler = std::move(handler)](std::unique_ptr<Invitation> invitation) {
-        if (!std::ranges::equal(invitation->private_data(), lookup_request())) {
-            return handler(std::move(invitation));
-        }
-        const Listing listing{incarnation_, qualifier, home().port(),
-                              transport_.address().same_host(Address::loopback(AF_INET))};
-        Listing::Buffer buffer;
-        invitation->reject(listing.encode(buffer));
-    };
+ConnectRequestHandler UdpPort::answering_lookups(DAT_CONN_QUAL qualifier,
+                                                 ConnectRequestHandler handler) {
+    return
+        [this, qualifier, handler = std::move(handler)](std::unique_ptr<ConnectRequest> request) {
+            if (!std::ranges::equal(request->private_data(), lookup_request())) {
+                return handler(std::move(request));
+            }
+            const Listing listing{incarnation_, qualifier, home().port(),
+                                  transport_.address().same_host(Address::loopback(AF_INET))};
+            Listing::Buffer buffer;
+            request->reject(listing.encode(buffer));
+        };
 }
 
 void UdpPort::linger() noexcept {

@@ -20,7 +20,7 @@ public:
     }
 
     // A listener's handler that answers lookups, and leaves the rest to `handler`.
-    InvitationHandler answering_lookups(DAT_CONN_QUAL qualifier, InvitationHandler handler);
+    ConnectRequestHandler answering_lookups(DAT_CONN_QUAL qualifier, ConnectRequestHandler handler);
     // Before the IA goes: gives its last answers a little time to arrive.
     void linger() noexcept;
 

@@ -1,0 +1,10 @@
+// The extension path from completion to event.
+#pragma once
+
+#include "provider/core/spi/cookie.hpp"
+
+namespace dapple::ib {
+
+void describe_completion(const Cookie& cookie, DAT_EVENT& event) noexcept;
+
+}  // namespace dapple::ib

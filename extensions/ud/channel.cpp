@@ -1,0 +1,129 @@
+#include "extensions/ud/channel.hpp"
+
+#include <cstring>
+
+namespace dapple::ib::ud {
+namespace {
+
+Token new_token() noexcept {
+    static std::atomic<Token> last{0};
+    return ++last;
+}
+
+DAT_IB_EXTENSION_EVENT_DATA data_about(DAT_IB_EXT_TYPE type, const Address& remote) noexcept {
+    DAT_IB_EXTENSION_EVENT_DATA data = extension_data(type);
+    // It is an IA's address, which has no port.
+    std::memcpy(&data.remote_ah.ia_addr, remote.with_port(0).get(), remote.size());
+    return data;
+}
+
+}  // namespace
+
+DAT_IB_EXTENSION_EVENT_DATA extension_data(DAT_IB_EXT_TYPE type) noexcept {
+    DAT_IB_EXTENSION_EVENT_DATA data;
+    std::memset(&data, 0, sizeof data);
+    data.type = type;
+    return data;
+}
+
+void set_extension_data(DAT_EVENT& event, DAT_IB_EVENT_NUMBER number,
+                        const DAT_IB_EXTENSION_EVENT_DATA& data) noexcept {
+    event.event_number = static_cast<DAT_EVENT_NUMBER>(number);
+    std::memcpy(event.event_extension_data, &data, sizeof data);
+}
+
+DatagramChannel::DatagramChannel(Endpoint& endpoint, DatagramPort& port, AbortHandler on_abort)
+    : endpoint_(endpoint),
+      mtu_(port.traits().mtu),
+      on_abort_(std::move(on_abort)),
+      sends_(endpoint.requests.finished()),
+      queues_(port.create_queues(endpoint.prepare_attempt())) {}
+
+void DatagramChannel::count(TrafficCounter counter) noexcept {
+    const std::lock_guard guard(endpoint_.lock);
+    endpoint_.counters.add(counter);
+}
+
+DAT_RETURN DatagramChannel::post_request(Cookie& cookie, Segments segments,
+                                         const Operands* operands) noexcept {
+    if (cookie.opcode != Opcode::send_datagram) return invalid_handle<Endpoint>();
+    if (cookie.length > mtu_) return error(DAT_LENGTH_ERROR);
+    const auto found = destinations_.find(static_cast<Token>(operands->remote_address));
+    if (found == destinations_.end()) return bad_argument(4);
+    const DAT_RETURN outcome = queues_->post_send(cookie, segments, *found->second);
+    if (outcome == DAT_SUCCESS) ++sends_;
+    return outcome;
+}
+
+void DatagramChannel::abort(CloseReason reason) noexcept {
+    on_abort_(*this);
+    queues_->abort(reason);
+}
+
+Token DatagramChannel::keep_context(DAT_EVENT& event, Bytes private_data) {
+    const Token token = new_token();
+    std::vector<std::byte>& kept =
+        contexts_.try_emplace(token, private_data.begin(), private_data.end()).first->second;
+    event.event_data.connect_event_data = {endpoint_.handle(), static_cast<DAT_COUNT>(kept.size()),
+                                           kept.empty() ? nullptr : kept.data()};
+    return token;
+}
+
+void DatagramChannel::describe_established(DAT_EVENT& event, DAT_IB_EXT_TYPE side,
+                                           const ReturnRoute& route, Mailbox peer,
+                                           Bytes private_data) {
+    free_retired();
+    std::unique_ptr<Destination> destination = route.destination(endpoint_.pz()->zone(), peer);
+    const Token context = keep_context(event, private_data);
+    const Token address = new_token();
+    try {
+        const std::lock_guard guard(endpoint_.lock);
+        destinations_[address] = std::move(destination);
+        endpoint_.counters.add(TrafficCounter::addresses_resolved);
+        endpoint_.counters.add(side == DAT_IB_UD_REMOTE_AH ? TrafficCounter::established_active
+                                                           : TrafficCounter::established_passive);
+    } catch (...) {
+        free_context(context);
+        throw;
+    }
+    DAT_IB_EXTENSION_EVENT_DATA data = data_about(side, route.remote());
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    data.remote_ah.ah = reinterpret_cast<ibv_ah*>(address);
+    data.remote_ah.qpn = peer.number;
+    data.context.as_index = context;
+    set_extension_data(event, DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED, data);
+}
+
+void DatagramChannel::describe_rejected(DAT_EVENT& event, const Address& remote,
+                                        Bytes private_data) {
+    DAT_IB_EXTENSION_EVENT_DATA data = data_about(DAT_IB_UD_CONNECT_REJECT, remote);
+    data.context.as_index = keep_context(event, private_data);
+    set_extension_data(event, DAT_IB_UD_CONNECTION_REJECT_EVENT, data);
+}
+
+void DatagramChannel::describe_error(DAT_EVENT& event, const Address& remote) const noexcept {
+    event.event_data.connect_event_data = {endpoint_.handle(), 0, nullptr};
+    DAT_IB_EXTENSION_EVENT_DATA data = data_about(DAT_IB_UD_CONNECT_ERROR, remote);
+    data.status = DAT_IB_OP_ERR;
+    set_extension_data(event, DAT_IB_UD_CONNECTION_ERROR_EVENT, data);
+}
+
+bool DatagramChannel::free_address(Token token) {
+    const auto found = destinations_.find(token);
+    if (found == destinations_.end()) return false;
+    Retired& retired = retired_.emplace_back();
+    {
+        const std::lock_guard guard(endpoint_.lock);
+        retired = {sends_, std::move(found->second)};
+        destinations_.erase(found);
+    }
+    free_retired();
+    return true;
+}
+
+void DatagramChannel::free_retired() noexcept {
+    const uint64_t finished = endpoint_.requests.finished();
+    while (!retired_.empty() && retired_.front().sends <= finished) retired_.pop_front();
+}
+
+}  // namespace dapple::ib::ud

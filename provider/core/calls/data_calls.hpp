@@ -1,0 +1,70 @@
+// The commonest calls of the data path, which each provider compiles around its transport's
+// shortcuts.
+#pragma once
+
+#include "provider/core/endpoint_post.hpp"
+#include "provider/core/evd_take.hpp"
+
+namespace dapple {
+
+template <FastPath Express>
+struct DataCalls {
+    static void install(DAT_PROVIDER& table) noexcept {
+        table.ep_post_send_func = post_send;
+        table.ep_post_recv_func = post_recv;
+        table.ep_post_rdma_read_func = post_rdma<Opcode::read>;
+        table.ep_post_rdma_write_func = post_rdma<Opcode::write>;
+        table.evd_dequeue_func = dequeue;
+    }
+
+private:
+    // Hides that it is an offset from its handle, or g++ would save both across the post.
+    static Endpoint* alone(Endpoint* endpoint) noexcept {
+        asm("" : "+r"(endpoint));
+        return endpoint;
+    }
+
+    [[gnu::flatten]] static DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count,
+                                                 DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE context,
+                                                 DAT_COMPLETION_FLAGS flags) {
+        auto* const endpoint = called_as<Endpoint>(handle);
+        if (endpoint == nullptr) [[unlikely]]
+            return invalid_handle<Endpoint>();
+        return alone(endpoint)->post<Express>({Opcode::send, {count, segments}, context, flags});
+    }
+
+    [[gnu::flatten]] static DAT_RETURN post_recv(DAT_EP_HANDLE handle, DAT_COUNT count,
+                                                 DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE context,
+                                                 DAT_COMPLETION_FLAGS flags) {
+        auto* const endpoint = called_as<Endpoint>(handle);
+        if (endpoint == nullptr) [[unlikely]]
+            return invalid_handle<Endpoint>();
+        return alone(endpoint)->post_receive<Express>({count, segments}, context, flags);
+    }
+
+    template <Opcode opcode>
+    [[gnu::flatten]] static DAT_RETURN post_rdma(DAT_EP_HANDLE handle, DAT_COUNT count,
+                                                 DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE context,
+                                                 const DAT_RMR_TRIPLET* remote,
+                                                 DAT_COMPLETION_FLAGS flags) {
+        auto* const endpoint = called_as<Endpoint>(handle);
+        if (endpoint == nullptr) [[unlikely]]
+            return invalid_handle<Endpoint>();
+        Operands operands;
+        if (!aim(operands, count, remote)) [[unlikely]]
+            return bad_argument(5);
+        return alone(endpoint)->post<Express>(
+            {opcode, {count, segments}, context, flags, &operands});
+    }
+
+    [[gnu::flatten]] static DAT_RETURN dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
+        Evd* const evd = called_as<Evd>(handle);
+        if (evd == nullptr) [[unlikely]]
+            return invalid_handle<Evd>();
+        if (event == nullptr) [[unlikely]]
+            return bad_argument(2);
+        return evd->dequeue<Express>(*event);
+    }
+};
+
+}  // namespace dapple

@@ -1,0 +1,69 @@
+// The shell around each DAT call on the control path, and the calls of each kind of object.
+#pragma once
+
+#include <pthread.h>
+
+#include <mutex>
+
+#include "dat/common/log.hpp"
+#include "provider/core/ia.hpp"
+
+namespace dapple {
+
+// A thread cancelled halfway through a control call would leave it half done.
+class Uncancellable : NonCopyable {
+public:
+    Uncancellable() noexcept { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous_); }
+    ~Uncancellable() { pthread_setcancelstate(previous_, nullptr); }
+
+private:
+    int previous_ = PTHREAD_CANCEL_ENABLE;
+};
+
+using ControlLock = std::unique_lock<Reactor>;
+
+// Runs body(object) with no lock, and turns a Failure into its code.
+template <typename T, typename Body>
+DAT_RETURN unlocked_call(const char* call, DAT_HANDLE handle, Body&& body) {
+    log::trace(log::Topic::api, "%s(%p)", call, handle);
+    T* const object = is_pointer(handle) ? called_as<T>(handle) : nullptr;
+    if (object == nullptr) return invalid_handle<T>();
+    const Uncancellable uncancellable;
+    return guarded(call, [&] { return body(*object); });
+}
+
+// The same under the control lock.
+template <typename T, typename Body>
+DAT_RETURN control_call(const char* call, DAT_HANDLE handle, Body&& body) {
+    return unlocked_call<T>(call, handle, [&](T& object) {
+        const ControlLock control(object.ia().reactor);
+        return body(object);
+    });
+}
+
+// A query fills in everything whatever its mask, since programs pass the wrong constants.
+template <typename T, typename Parameters>
+DAT_RETURN query_call(const char* call, DAT_HANDLE handle, Parameters* out) {
+    return control_call<T>(call, handle, [&](T& object) {
+        require(out != nullptr, bad_argument(3));
+        *out = object.parameters();
+    });
+}
+
+// Checks the size and pointer that are arguments `position` and `position + 1`.
+Bytes private_data_argument(DAT_COUNT size, const void* data, uint32_t limit, int position);
+
+void install_ia_calls(DAT_PROVIDER& table) noexcept;
+void install_pz_calls(DAT_PROVIDER& table) noexcept;
+void install_lmr_calls(DAT_PROVIDER& table) noexcept;
+void install_rmr_calls(DAT_PROVIDER& table) noexcept;
+void install_evd_calls(DAT_PROVIDER& table) noexcept;
+void install_cno_calls(DAT_PROVIDER& table) noexcept;
+void install_srq_calls(DAT_PROVIDER& table) noexcept;
+void install_ep_calls(DAT_PROVIDER& table) noexcept;
+void install_connection_calls(DAT_PROVIDER& table) noexcept;
+void install_post_calls(DAT_PROVIDER& table) noexcept;
+void install_service_point_calls(DAT_PROVIDER& table) noexcept;
+void install_cr_calls(DAT_PROVIDER& table) noexcept;
+
+}  // namespace dapple

@@ -1,0 +1,22 @@
+#include "provider/core/spi/event_queue.hpp"
+
+#include "provider/core/spi/transport.hpp"
+
+namespace dapple {
+
+EventQueue::EventQueue() = default;
+EventQueue::~EventQueue() = default;
+
+void EventQueue::set_source(std::unique_ptr<CompletionSource> source) noexcept {
+    source_ = std::move(source);
+}
+
+void EventQueue::absorb_arrivals() noexcept {
+    Fifo<EventNode> in_order;
+    for (EventNode* node = inbox_.exchange(nullptr); node != nullptr;) {
+        in_order.push_front(*std::exchange(node, node->next));
+    }
+    while (!in_order.empty()) admit(in_order.pop());
+}
+
+}  // namespace dapple

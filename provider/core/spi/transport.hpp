@@ -1,0 +1,346 @@
+// The seam below the core. A transport moves bytes, reports what happened and states its
+// capabilities as data; every DAT rule stays above.
+//
+// Locks, outermost first: the IA's control lock (the Reactor), an EventQueue's, an endpoint's, a
+// shared receive queue's, then leaves. No thread holds two of one rank.
+//
+// Unless a method says otherwise, it is called under the control lock alone, and may throw Failure
+// as long as it then leaves nothing changed. Objects are destroyed under the control lock, after
+// those that depend on them.
+#pragma once
+
+#include <poll.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "provider/core/spi/work_queue.hpp"
+#include "provider/core/sys/address.hpp"
+#include "provider/core/sys/mapping.hpp"
+#include "provider/core/sys/reactor.hpp"
+
+namespace dapple {
+
+// The most private data that any transport carries.
+inline constexpr size_t max_private_data = 256;
+
+struct Capabilities {
+    std::string transport;  // "soft" or "verbs"
+    std::string device;
+    std::string vendor;
+    uint32_t hardware_version = 0;
+    uint64_t firmware_version = 0;  // major in the upper half
+    // Further provider attributes, as name and value.
+    std::vector<std::pair<std::string, std::string>> attributes;
+
+    uint32_t endpoints = 0;
+    uint32_t dispatchers = 0;
+    uint32_t dispatcher_length = 0;
+    uint32_t zones = 0;
+    uint32_t regions = 0;
+    uint32_t windows = 0;
+    uint32_t shared_queues = 0;
+    uint32_t shared_queue_depth = 0;
+    uint32_t queue_depth = 0;
+    uint32_t segments = 0;  // at most 255
+    uint32_t read_segments = 0;
+    uint32_t reads_in = 0;
+    uint32_t reads_out = 0;
+    uint32_t message_size = 0;
+    uint64_t region_size = 0;
+
+    // Bytes of private data, each at most max_private_data.
+    uint32_t connect_data = 0;
+    uint32_t accept_data = 0;
+    uint32_t reject_data = 0;
+
+    // Bytes of Cookie::scratch() for each request and receive.
+    size_t request_scratch = 0;
+    size_t receive_scratch = 0;
+
+    bool immediate_data = false;
+    bool atomics = false;
+    bool datagrams = false;
+    bool zero_based = false;
+    bool zone_windows = false;
+    bool endpoint_windows = false;
+    bool send_invalidate = false;
+    bool type_of_service = false;
+    bool low_watermark = false;
+    bool high_watermark = false;  // it knows how many shared receives an endpoint holds
+    bool read_needs_remote_write = false;
+};
+
+// ---- Memory
+
+class Zone : public Interface {};
+
+struct RegionSpec {
+    std::byte* start;
+    uint64_t length;
+    DAT_MEM_PRIV_FLAGS privileges;
+    bool zero_based;
+};
+
+class Region : public Interface {
+public:
+    virtual DAT_LMR_CONTEXT local_key() const noexcept = 0;
+    virtual DAT_RMR_CONTEXT remote_key() const noexcept = 0;
+    // Once this returns, nothing touches the memory (guarantee 8). Only destruction follows.
+    virtual void revoke() = 0;
+};
+
+struct Binding {
+    Region* region;    // null to unbind
+    uint64_t address;  // as the region's own key addresses it
+    uint32_t length;
+    DAT_MEM_PRIV_FLAGS privileges;
+    bool zero_based;
+};
+
+class Channel;
+
+enum class WindowScope : uint8_t { zone, endpoint };
+
+class Window : public Interface {
+public:
+    // Called with no endpoint's lock, just before the same thread posts Opcode::bind for this
+    // window on `channel`.
+    virtual void prepare(const Binding& binding, Channel& channel) = 0;
+    // After that post: the new key.
+    virtual DAT_RMR_CONTEXT key() const noexcept = 0;
+    // False once it is unbound or invalidated, or its bind has failed.
+    virtual bool bound() const noexcept = 0;
+};
+
+// ---- Completions
+
+// What feeds one EVD. Its methods other than the first run under the EventQueue's lock, without
+// the control lock.
+class CompletionSource : public Interface {
+public:
+    // While set, completions must reach the EventQueue although nobody polls or waits on it.
+    virtual void set_has_cno(bool unattended) = 0;
+
+    enum class Advice : uint8_t { carry_on, yield };
+    // Appends what has completed. Never blocks or allocates. Advises a yield when polling is
+    // keeping the processor from whoever could answer.
+    virtual Advice poll() noexcept = 0;
+
+    // A waiter is about to sleep. Adds the descriptors whose readiness should wake it, and returns
+    // how many; anything else wakes it by EventQueue::push() or append_batch(). The core polls once
+    // more before it sleeps.
+    virtual size_t prepare_sleep(std::span<pollfd> descriptors) noexcept = 0;
+    // Follows every prepare_sleep(), with the descriptors' revents.
+    virtual void finish_sleep(std::span<const pollfd> descriptors) noexcept = 0;
+
+    static constexpr size_t max_sleep_descriptors = 64;
+};
+
+// ---- Shared receive queues
+
+class SharedQueueOwner {
+public:
+    // Under any lock: the queue has fallen below the mark given to arm_low_watermark().
+    virtual void low_watermark_reached() noexcept = 0;
+
+    SpinLock lock;
+
+protected:
+    ~SharedQueueOwner() = default;
+};
+
+struct SharedQueueSpec {
+    SharedQueueOwner& owner;
+    Zone& zone;
+    uint32_t depth;
+    uint32_t segments;
+};
+
+// Its cookies complete on the `receives` of the endpoint that used them. Those left at its
+// destruction are dropped.
+class SharedQueue : public Interface {
+public:
+    // Entered with the owner's lock and no other. Releases that lock, since what follows a post
+    // may need an endpoint's. After a failure, the lock is still held.
+    virtual DAT_RETURN post_and_unlock(Cookie& cookie, Segments segments) noexcept = 0;
+    virtual void resize(uint32_t depth) = 0;
+    // One report, which is at once if the queue is below the mark already. Zero disarms.
+    virtual void arm_low_watermark(uint32_t mark) = 0;
+    // Receives that no endpoint has taken, or DAT_VALUE_UNKNOWN.
+    virtual DAT_COUNT available() noexcept = 0;
+};
+
+// ---- Connections
+
+// How a connection or an attempt ended.
+enum class CloseReason : uint8_t {
+    disconnected,
+    broken,
+    peer_rejected,
+    refused,  // by anything but the remote consumer
+    unreachable,
+    timed_out,
+    accept_failed,
+};
+
+struct Path {
+    Address local;  // both with their ports
+    Address remote;
+    const char* link = "";  // a static string: "shm", "tcp" or "verbs"
+};
+
+// An endpoint, as its channel sees it.
+class ChannelOwner {
+public:
+    // The methods are called under `lock`.
+    virtual void established(const Path& path, Bytes private_data) noexcept = 0;
+    // Exactly once after Channel::start(), when every cookie that the channel was given has been
+    // completed. The core posts nothing to it afterwards.
+    virtual void closed(CloseReason reason, Bytes reject_data) noexcept = 0;
+    // The endpoint now holds `count` receives of its shared queue. False means that it has passed
+    // its hard watermark, and the connection must break.
+    virtual bool holds_shared_receives(uint32_t count) noexcept = 0;
+
+    BiasedLock lock;
+    WorkQueue requests;
+    WorkQueue receives;
+    Counters<TrafficCounter> counters;
+
+protected:
+    ~ChannelOwner() = default;
+};
+
+struct ChannelSpec {
+    ChannelOwner& owner;
+    Zone& zone;
+    SharedQueue* shared_queue;  // or null
+    uint32_t request_depth;
+    uint32_t request_segments;
+    uint32_t receive_depth;
+    uint32_t receive_segments;
+    uint32_t reads_in;
+    uint32_t reads_out;
+};
+
+struct ConnectSpec {
+    Address remote;  // its port is ignored
+    DAT_CONN_QUAL qualifier;
+    Bytes private_data;
+    uint8_t type_of_service;
+};
+
+// What a request needs besides its cookie and segments.
+struct Operands {
+    uint64_t remote_address = 0;
+    DAT_RMR_CONTEXT remote_key = 0;
+    uint64_t operand = 0;  // to add, or to compare with
+    uint64_t swap = 0;
+    Window* window = nullptr;
+};
+
+// One connection attempt and the connection that follows. An endpoint has a channel only from
+// connect or accept until reset or free.
+class Channel : public Interface {
+public:
+    // The two posts run under the endpoint's lock alone. They never block or allocate, and after
+    // a failure the cookie is the core's again. Receives may come before start(), requests only
+    // after established(). `operands` is null for the two kinds of Send.
+    virtual DAT_RETURN post_receive(Cookie& cookie, Segments segments) noexcept = 0;
+    virtual DAT_RETURN post_request(Cookie& cookie, Segments segments,
+                                    const Operands* operands) noexcept = 0;
+
+    // Connects or accepts. From here on, failures are reported by closed().
+    virtual void start() noexcept = 0;
+    // Finishes every request posted so far and then disconnects (guarantee 6). No request follows.
+    virtual void close_gracefully() noexcept = 0;
+    // Ends it now. Calls closed() with `reason` before it returns, unless that has been called.
+    // Always precedes the destruction of a channel that was started.
+    virtual void abort(CloseReason reason) noexcept = 0;
+
+    // These two run under the endpoint's lock alone. The first changes while data moves, even if
+    // nothing completes.
+    virtual uint64_t progress() const noexcept { return 0; }
+    // Receives of the shared queue that this channel holds.
+    virtual uint32_t shared_receives_held() const noexcept { return 0; }
+};
+
+// A request to connect. Destroying it undecided refuses it.
+class ConnectRequest : public Interface {
+public:
+    virtual DAT_SERVICE_TYPE service_type() const noexcept { return DAT_SERVICE_TYPE_RC; }
+    virtual const Address& remote() const noexcept = 0;  // with its port
+    virtual Bytes private_data() const noexcept = 0;
+    // After either, only destruction follows. After a Failure, it is still undecided.
+    virtual std::unique_ptr<Channel> accept(const ChannelSpec& spec, Bytes private_data) = 0;
+    virtual void reject(Bytes private_data) = 0;
+};
+
+// Destroying it frees the qualifier, and leaves its invitations and connections alone.
+class Listener : public Interface {};
+
+// Called under the control lock alone.
+using ConnectRequestHandler = std::function<void(std::unique_ptr<ConnectRequest>)>;
+
+// ---- The transport
+
+class DatagramPort;
+
+// An IA, as its transport sees it.
+class TransportOwner {
+public:
+    // Posts to the async EVD, under any lock. A null `subject` is the IA.
+    virtual void report(DAT_EVENT_NUMBER event, DAT_HANDLE subject, DAT_COUNT reason) noexcept = 0;
+
+    Reactor reactor;
+    Counters<TrafficCounter> traffic;  // under the control lock
+
+protected:
+    ~TransportOwner() = default;
+};
+
+class Transport : public Interface {
+public:
+    virtual const Capabilities& capabilities() const noexcept = 0;
+    virtual const Address& address() const noexcept = 0;
+
+    // The first and last things that the reactor's thread does, with no lock. The thread starts
+    // after the transport's construction and ends before its destruction.
+    virtual void thread_started() noexcept {}
+    virtual void thread_stopping() noexcept {}
+    // The process is exiting with this IA open: tell peers what they are owed.
+    virtual void process_exiting() noexcept {}
+
+    // A counter that the device keeps for the IA's port, by its name in sysfs, if it has it.
+    virtual std::optional<uint64_t> device_counter(std::string_view /*name*/) const {
+        return std::nullopt;
+    }
+
+    virtual std::unique_ptr<Zone> create_zone() = 0;
+    // Without the control lock, as it may take long.
+    virtual std::unique_ptr<Region> create_region(Zone& zone, const RegionSpec& spec) = 0;
+    virtual std::unique_ptr<Window> create_window(Zone& zone, WindowScope scope) = 0;
+    // Page-aligned, zeroed memory of the kind that this transport moves best.
+    virtual std::shared_ptr<std::byte> allocate(size_t size);
+
+    virtual std::unique_ptr<CompletionSource> create_source(EventQueue& queue) = 0;
+    virtual std::unique_ptr<SharedQueue> create_shared_queue(const SharedQueueSpec& spec) = 0;
+
+    // Nothing leaves this host before Channel::start().
+    virtual std::unique_ptr<Channel> connect(const ChannelSpec& spec, const ConnectSpec& to) = 0;
+    // Null if the qualifier is in use.
+    virtual std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier,
+                                             ConnectRequestHandler handler) = 0;
+
+    // Null unless Capabilities::datagrams.
+    virtual DatagramPort* datagrams() noexcept { return nullptr; }
+};
+
+// Opens a transport for a dat.conf line's IA parameters, under the control lock. A Failure's reason
+// is shown to the user.
+using TransportFactory = std::unique_ptr<Transport> (*)(TransportOwner& owner,
+                                                        const std::string& parameters);
+
+}  // namespace dapple

@@ -1,0 +1,53 @@
+// How a waiting consumer sleeps: in ppoll, so that one call covers a wake-up from another thread,
+// the transport's descriptors, the deadline and signals.
+#pragma once
+
+#include <dat2/udat.h>
+#include <poll.h>
+
+#include <list>
+#include <mutex>
+
+#include "provider/core/sys/basics.hpp"
+#include "provider/core/sys/descriptor.hpp"
+
+namespace dapple {
+
+Clock::time_point deadline_after(DAT_TIMEOUT microseconds) noexcept;
+
+// Eventfds that are lent for one sleep, so that an IA needs as many as it has sleepers at once.
+// They stay open until the IA closes, which makes a late wake-up harmless.
+class WakePool : NonCopyable {
+public:
+    WakePool();
+
+private:
+    friend class Sleeper;
+
+    std::mutex lock_;  // a leaf
+    std::list<Descriptor> idle_;
+};
+
+class Sleeper : NonCopyable {
+public:
+    enum class Outcome : uint8_t { woken, expired, interrupted };
+
+    explicit Sleeper(WakePool& pool) noexcept;
+    ~Sleeper();
+
+    // What to give to wake(). It is -1 if no descriptor was to be had; sleeps are then short.
+    int address() const noexcept { return borrowed_.empty() ? -1 : borrowed_.front().get(); }
+    static void wake(int address) noexcept;
+
+    // descriptors[0] is for the sleeper's own use. A cancellation point.
+    Outcome sleep(std::span<pollfd> descriptors, Clock::time_point deadline) const;
+
+private:
+    WakePool& pool_;
+    std::list<Descriptor> borrowed_;
+};
+
+Descriptor open_eventfd() noexcept;
+void clear_eventfd(int descriptor) noexcept;
+
+}  // namespace dapple

@@ -1,0 +1,113 @@
+#include "provider/soft/memory/memory_map.hpp"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cinttypes>
+#include <cstdlib>
+#include <optional>
+#include <string>
+
+#include "dat/common/status.hpp"
+#include "provider/core/sys/descriptor.hpp"
+#include "provider/core/sys/mapping.hpp"
+
+namespace dapple::soft {
+namespace {
+
+struct Area {
+    uint64_t start = UINT64_MAX;
+    uint64_t end = UINT64_MAX;
+    bool readable = false;
+    bool writable = false;
+};
+
+// Linux 6.11's PROCMAP_QUERY, for builds against older headers.
+struct AreaQuery {
+    uint64_t size;
+    uint64_t query_flags;
+    uint64_t address;
+    uint64_t start;
+    uint64_t end;
+    uint64_t flags;
+    std::array<uint64_t, 7> unused;
+};
+constexpr unsigned long area_query = _IOWR('f', 17, AreaQuery);
+
+// Finds the areas of /proc/self/maps, for ascending addresses.
+class Areas {
+public:
+    explicit Areas(int file) : file_(file) {}
+
+    // The area that holds `address`, or one that lies beyond it.
+    Area at(uint64_t address) {
+        AreaQuery query{};
+        query.size = sizeof query;
+        query.address = address;
+        if (ioctl(file_, area_query, &query) == 0) {
+            return {query.start, query.end, (query.flags & 1) != 0, (query.flags & 2) != 0};
+        }
+        if (errno == ENOENT) return {};
+        Area area = next_line();
+        while (area.end <= address) area = next_line();
+        return area;
+    }
+
+private:
+    // "55d0c8a00000-55d0c8a21000 rw-p ..."
+    Area next_line() {
+        size_t newline = 0;
+        while ((newline = text_.find('\n')) == std::string::npos) {
+            std::array<char, 4096> chunk{};
+            const ssize_t got = read(file_, chunk.data(), chunk.size());
+            if (got <= 0) return {};
+            text_.append(chunk.data(), static_cast<size_t>(got));
+        }
+        Area area;
+        char* next = text_.data();
+        area.start = std::strtoull(next, &next, 16);
+        area.end = std::strtoull(next + 1, &next, 16);
+        area.readable = next[1] == 'r';
+        area.writable = next[2] == 'w';
+        text_.erase(0, newline + 1);
+        return area;
+    }
+
+    int file_;
+    std::string text_;
+};
+
+[[noreturn]] void refuse(uint64_t address, const char* problem) {
+    fail(bad_argument(3), "the memory at 0x%" PRIx64 " is %s", address, problem);
+}
+
+}  // namespace
+
+void require_mapped(const std::byte* start, uint64_t length, bool writable) {
+    const uint64_t first = reinterpret_cast<uintptr_t>(start);
+    const Descriptor maps =
+        Descriptor::open([] { return open("/proc/self/maps", O_RDONLY | O_CLOEXEC); });
+    if (!maps) {
+        // Without /proc, or a descriptor to spare, only presence can be checked.
+        const size_t slack = first % page_size();
+        if (msync(const_cast<std::byte*>(start) - slack, length + slack, MS_ASYNC) != 0) {
+            refuse(first, "not all mapped");
+        }
+        return;
+    }
+    Areas areas(maps.get());
+    for (uint64_t address = first; address < first + length;) {
+        const Area area = areas.at(address);
+        if (area.start > address) refuse(address, "not mapped");
+        if (!area.readable) refuse(address, "not readable");
+        if (writable && !area.writable)
+            refuse(address, "read-only, but write privileges were asked");
+        address = area.end;
+    }
+}
+
+}  // namespace dapple::soft
