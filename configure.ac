@@ -40,6 +40,9 @@ AM_CONDITIONAL([HAVE_VERBS], [test "$have_verbs" = yes])
 PKG_CHECK_MODULES([ISAL], [libisal], [],
     [AC_MSG_ERROR([ISA-L was not found: install libisal-dev])])
 
+PKG_CHECK_MODULES([JSON], [nlohmann_json], [],
+    [AC_MSG_ERROR([nlohmann-json was not found: install nlohmann-json3-dev])])
+
 PKG_CHECK_MODULES([CPPUNIT], [cppunit], [have_cppunit=yes], [have_cppunit=no])
 AM_CONDITIONAL([HAVE_CPPUNIT], [test "$have_cppunit" = yes])
 

@@ -2,7 +2,8 @@
 # CONFIGURE_FLAGS adds arguments for configure. Source common.sh first.
 # shellcheck shell=bash disable=SC2034,SC2154
 
-build_packages=(g++ make autoconf automake libtool pkgconf libisal-dev libibverbs-dev librdmacm-dev)
+build_packages=(g++ make autoconf automake libtool pkgconf libisal-dev libibverbs-dev librdmacm-dev
+    nlohmann-json3-dev)
 sanitizer_packages=(clang libclang-rt-dev llvm)
 
 # Sets `tree`, `compilers`, the flags for the product and for its tests, and `unoptimised`.
