@@ -1,20 +1,24 @@
 # The build trees under build/: `default` (g++, -O2), and clang's `asan` and `tsan`.
-# CONFIGURE_FLAGS adds arguments for configure. Source common.sh first.
+# CONFIGURE_FLAGS gives the arguments for configure (--enable-werror). Source common.sh first.
 # shellcheck shell=bash disable=SC2034,SC2154
 
-build_packages=(g++ make autoconf automake libtool pkgconf libisal-dev libibverbs-dev librdmacm-dev
-    nlohmann-json3-dev)
+build_packages=(g++ make ccache autoconf automake libtool pkgconf libisal-dev libibverbs-dev
+    librdmacm-dev nlohmann-json3-dev)
 sanitizer_packages=(clang libclang-rt-dev llvm)
 
-# Sets `tree`, `compilers`, the flags for the product and for its tests, and `unoptimised`.
+# Every checkout shares ccache's results, since neither its path nor the build tree's is hashed. In
+# return, an object's debug information may name the checkout that first compiled it.
+export CCACHE_BASEDIR=$top CCACHE_NOHASHDIR=1
+
+# Sets `tree`, `cc`, `cxx`, the flags for the product and for its tests, and `unoptimised`.
 select_tree() {
     tree=$top/build/$1
-    compilers=(CC=clang CXX=clang++) unoptimised=()
-    local quick="-g1 -fno-omit-frame-pointer -fPIC"
+    cc=clang cxx=clang++ unoptimised=()
+    local quick="-g1 -fno-omit-frame-pointer"
     case $1 in
         default)
-            compilers=(CC=gcc CXX=g++)
-            product_flags="-O2 -g1 -fPIC" # or libtool's compiles could not use the prelude
+            cc=gcc cxx=g++
+            product_flags="-O2 -g1"
             test_flags="-O1 $quick"
             ;;
         asan)
@@ -49,8 +53,8 @@ generate_configure() {
 configure_tree() {
     select_tree "$1"
     local arguments stamp
-    read -ra arguments <<<"${CONFIGURE_FLAGS-}"
-    arguments+=("${compilers[@]}" CFLAGS="$product_flags" CXXFLAGS="$product_flags")
+    read -ra arguments <<<"${CONFIGURE_FLAGS---enable-werror}"
+    arguments+=(CC="ccache $cc" CXX="ccache $cxx" CFLAGS="$product_flags" CXXFLAGS="$product_flags")
     generate_configure || return
     stamp="$top ${arguments[*]} $(pkg-config --list-all | grep -Eo '^(cppunit|librdmacm) ' | sort)"
     [[ -f $tree/arguments && $(<"$tree/arguments") == "$stamp" ]] && return
@@ -62,34 +66,21 @@ configure_tree() {
 
 make_in_tree() { quietly make -s -k -C "$tree" -j"$(nproc)" "$@"; }
 
-# make_with_prelude FLAGS TARGET...: most of a small file's compile time goes on the standard
-# headers, so they are compiled once for each set of flags.
-make_with_prelude() {
-    local flags=$1 header
-    shift
-    header=$tree/prelude-$(cksum <<<"$flags" | cut -d' ' -f1).hpp
-    if [[ ! $header.gch -nt $top/scripts/lib/prelude.hpp ]]; then
-        cp "$top/scripts/lib/prelude.hpp" "$header"
-        # shellcheck disable=SC2086 # a list of flags
-        "${compilers[1]#CXX=}" -std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidden \
-            $flags -x c++-header "$header" -o "$header.gch" || return
-    fi
-    # A C program needs the sanitizers' C++ runtime too, for the libraries that it loads.
-    make_in_tree CCLD="${compilers[1]#CXX=}" CXXFLAGS="$flags -include$header" "$@"
-}
+# make_with_flags FLAGS TARGET...: a C program is linked as C++, because the libraries that it loads
+# need the sanitizers' C++ runtime.
+make_with_flags() { make_in_tree CCLD="$cxx" CXXFLAGS="$1" "${@:2}"; }
 
-# build_product [NAME]: the libraries, tools and examples. The prelude could hide a missing
-# #include, which the plain builds of scripts/check-install would show.
-build_product() { configure_tree "${1:-default}" && make_with_prelude "$product_flags" all; }
+# build_product [NAME]: builds the libraries, tools and examples.
+build_product() { configure_tree "${1:-default}" && make_with_flags "$product_flags" all; }
 
 # build_tests [NAME]: the product and its test programs.
 build_tests() {
     build_product "$@" || return
     if ((${#unoptimised[@]} > 0)); then
-        make_with_prelude "$test_flags" tests/libsupport.la &&
-            make_with_prelude "$test_flags -O0" "${unoptimised[@]}" || return
+        make_with_flags "$test_flags" tests/libsupport.la &&
+            make_with_flags "$test_flags -O0" "${unoptimised[@]}" || return
     fi
-    make_with_prelude "$test_flags" check-programs
+    make_with_flags "$test_flags" check-programs
 }
 
 # make_variable NAME: its value in the selected tree's Makefile.

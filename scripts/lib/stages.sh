@@ -75,7 +75,7 @@ stage_fuzz() {
     local source
     run_step "build for fuzzing" build_product asan || return
     for source in $(sources_named '*_fuzzer.cpp'); do
-        run_step "build ${source#tests/}" make_with_prelude "$product_flags" "${source%.cpp}" ||
+        run_step "build ${source#tests/}" make_with_flags "$product_flags" "${source%.cpp}" ||
             continue
         make_room "$(nproc)"
         program_seconds=$((${FUZZ_SECONDS:-10} + 600)) \
