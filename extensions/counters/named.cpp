@@ -77,9 +77,9 @@ void append(Readings& out, std::span<const Label> labels, const Counters<Id>& co
     for (size_t i = 0; i < labels.size(); ++i) append(out, labels[i], counters[static_cast<Id>(i)]);
 }
 
-void append(Readings& out, const WorkTally& work) {
+void append(Readings& out, const WorkTotals& work) {
     for (const WorkLabels& labels : work_labels) {
-        const WorkTally::Sum& sum = work.completed[static_cast<size_t>(labels.opcode)];
+        const WorkTotals::Sum& sum = work.completed[static_cast<size_t>(labels.opcode)];
         append(out, labels.operations, sum.operations);
         append(out, labels.bytes, sum.bytes);
     }
@@ -92,14 +92,14 @@ void append(Readings& out, const WorkTally& work) {
 }
 
 void append(Readings& out, const Endpoint& endpoint) {
-    WorkTally work;
+    WorkTotals work;
     endpoint.add_work_to(work);
     append(out, work);
     append(out, traffic_labels, endpoint.counters);
 }
 
 void append(Readings& out, const Ia& ia) {
-    WorkTally work = ia.retired_work;
+    WorkTotals work = ia.retired_work;
     Counters<TrafficCounter> traffic;
     traffic.add(ia.traffic);
     for (const auto& object : ia.objects(Endpoint::handle_type)) {

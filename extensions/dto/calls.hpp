@@ -1,5 +1,5 @@
 // The posts for immediate data and atomics, which each provider compiles around its transport's
-// shortcuts.
+// fast path.
 #pragma once
 
 #include <dat2/dat_ib_extensions.h>
@@ -9,7 +9,7 @@
 
 namespace dapple::ib {
 
-template <FastPath Express>
+template <FastPath Fast>
 struct DtoCalls {
     static DAT_RETURN operate(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_list arguments) {
         switch (operation) {
@@ -40,10 +40,10 @@ private:
         if (endpoint == nullptr) return invalid_handle<Endpoint>();
         if (!endpoint->ia().capabilities().atomics) return error(DAT_MODEL_NOT_SUPPORTED);
         if (result == nullptr) return bad_argument(position);
-        if (!aim(operands, 1, target)) return bad_argument(position + 2);
+        if (!set_remote(operands, 1, target)) return bad_argument(position + 2);
         if (result->segment_length < sizeof(uint64_t)) return error(DAT_LENGTH_ERROR);
         const DAT_LMR_TRIPLET word{result->virtual_address, sizeof(uint64_t), result->lmr_context};
-        return endpoint->post<Express>({opcode, {1, &word}, context, flags, &operands});
+        return endpoint->post<Fast>({opcode, {1, &word}, context, flags, &operands});
     }
 
     [[gnu::flatten, gnu::noinline]] static DAT_RETURN post_write_immediate(DAT_HANDLE handle,
@@ -59,8 +59,8 @@ private:
         if (endpoint == nullptr) return invalid_handle<Endpoint>();
         if (!endpoint->ia().capabilities().immediate_data) return error(DAT_MODEL_NOT_SUPPORTED);
         Operands operands;
-        if (!aim(operands, count, target)) return bad_argument(5);
-        return endpoint->post<Express>(
+        if (!set_remote(operands, count, target)) return bad_argument(5);
+        return endpoint->post<Fast>(
             {Opcode::write_immediate, {count, segments}, context, flags, &operands, immediate});
     }
 };

@@ -5,7 +5,8 @@
 
 namespace dapple {
 
-// Listed from its construction to its destruction, both under the CNO's lock.
+// A thread in wait(). The constructor adds it to waiters_ and the destructor removes it, both under
+// the CNO's lock.
 struct Cno::Waiter : dapple::NonCopyable {
     Waiter(Cno& owner, std::unique_lock<std::mutex>& held) noexcept
         : cno(owner), guard(held), sleeper(owner.ia().wake_pool()), next(owner.waiters_) {
@@ -34,15 +35,15 @@ DAT_RETURN Cno::wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
     const Clock::time_point deadline = deadline_after(timeout);
     std::unique_lock guard(lock_);
     const Waiter waiter(*this, guard);
-    const uint64_t desertions = desertions_;
-    for (auto how = Sleeper::Outcome::woken; !shut_down_ && desertions == desertions_;) {
-        if (!members(Standing::triggered).empty()) {
-            Evd& first = *members(Standing::triggered).front();
-            move(first, Standing::reported);
+    const uint64_t times_emptied = times_emptied_;
+    for (auto how = Sleeper::Outcome::woken; !shut_down_ && times_emptied == times_emptied_;) {
+        if (!members(TriggerState::triggered).empty()) {
+            Evd& first = *members(TriggerState::triggered).front();
+            move(first, TriggerState::reported);
             evd = first.handle();
             break;
         }
-        // Not TIMEOUT_EXPIRED: the standard and uDAPL 2.1.10 agree on this code.
+        // The standard and uDAPL 2.1.10 both return QUEUE_EMPTY here, not TIMEOUT_EXPIRED.
         if (how == Sleeper::Outcome::expired) return bare(DAT_QUEUE_EMPTY);
         if (how == Sleeper::Outcome::interrupted) return error(DAT_INTERRUPTED_CALL);
         guard.unlock();
@@ -53,55 +54,55 @@ DAT_RETURN Cno::wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
     return DAT_SUCCESS;
 }
 
-void Cno::move(Evd& evd, Standing standing) noexcept {
+void Cno::move(Evd& evd, TriggerState state) noexcept {
     Member& member = attached_.find(&evd)->second;
-    const Standing before = std::exchange(member.standing, standing);
-    if (before == standing) return;
-    members(standing).splice(members(standing).end(), members(before), member.position);
-    if (standing == Standing::triggered) {
+    const TriggerState before = std::exchange(member.state, state);
+    if (before == state) return;
+    members(state).splice(members(state).end(), members(before), member.position);
+    if (state == TriggerState::triggered) {
         wake_waiters();
         Sleeper::wake(signal_.get());
         if (agent_.proxy_agent_func != nullptr) agent_due_.notify_one();
-    } else if (before == Standing::triggered && members(before).empty() && signal_) {
+    } else if (before == TriggerState::triggered && members(before).empty() && signal_) {
         clear_eventfd(signal_.get());
     }
 }
 
 void Cno::wake_waiters() noexcept {
     for (const Waiter* waiter = waiters_; waiter != nullptr; waiter = waiter->next) {
-        Sleeper::wake(waiter->sleeper.address());
+        Sleeper::wake(waiter->sleeper.wake_fd());
     }
 }
 
 void Cno::trigger(Evd& evd) noexcept {
     const std::lock_guard guard(lock_);
     // A consumer may have taken the event already. One that is taking it calls update() later.
-    if (evd.has_arrivals() || evd.size() != 0) move(evd, Standing::triggered);
+    if (evd.has_pushed() || evd.size() != 0) move(evd, TriggerState::triggered);
 }
 
 void Cno::update(Evd& evd, bool may_trigger, bool has_events) noexcept {
     const std::lock_guard guard(lock_);
-    // An event pushed after this look at the inbox triggers after we release the lock.
-    const bool due = may_trigger && (has_events || evd.has_arrivals());
-    move(evd, due ? Standing::triggered : Standing::quiet);
-    while (!members(Standing::reported).empty()) {
-        move(*members(Standing::reported).front(), Standing::triggered);
+    // An event that is pushed after this check calls trigger() once the lock is released.
+    const bool due = may_trigger && (has_events || evd.has_pushed());
+    move(evd, due ? TriggerState::triggered : TriggerState::quiet);
+    while (!members(TriggerState::reported).empty()) {
+        move(*members(TriggerState::reported).front(), TriggerState::triggered);
     }
 }
 
 void Cno::attach(Evd& evd) {
     Members node{&evd};
     const std::lock_guard guard(lock_);
-    attached_.emplace(&evd, Member{node.begin(), Standing::quiet});
-    members(Standing::quiet).splice(members(Standing::quiet).end(), node);
+    attached_.emplace(&evd, Member{node.begin(), TriggerState::quiet});
+    members(TriggerState::quiet).splice(members(TriggerState::quiet).end(), node);
 }
 
 void Cno::detach(Evd& evd) noexcept {
     const std::lock_guard guard(lock_);
-    move(evd, Standing::quiet);
-    members(Standing::quiet).erase(attached_.extract(&evd).mapped().position);
+    move(evd, TriggerState::quiet);
+    members(TriggerState::quiet).erase(attached_.extract(&evd).mapped().position);
     if (attached_.empty()) {
-        ++desertions_;
+        ++times_emptied_;
         wake_waiters();
     }
 }
@@ -124,15 +125,15 @@ void Cno::run_agents() noexcept {
     std::unique_lock guard(lock_);
     for (;;) {
         agent_due_.wait(guard, [this] {
-            return shut_down_ ||
-                   (agent_.proxy_agent_func != nullptr && !members(Standing::triggered).empty());
+            return shut_down_ || (agent_.proxy_agent_func != nullptr &&
+                                  !members(TriggerState::triggered).empty());
         });
         const DAT_OS_WAIT_PROXY_AGENT agent = std::exchange(agent_, {});
         if (agent.proxy_agent_func == nullptr) return;
         DAT_EVD_HANDLE triggering = nullptr;
         if (!shut_down_) {
-            Evd& evd = *members(Standing::triggered).front();
-            if (waiters_ == nullptr) move(evd, Standing::reported);
+            Evd& evd = *members(TriggerState::triggered).front();
+            if (waiters_ == nullptr) move(evd, TriggerState::reported);
             triggering = evd.handle();
         }
         guard.unlock();

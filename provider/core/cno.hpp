@@ -1,7 +1,7 @@
 // A consumer notification object: one place to wait for several EVDs.
 //
-// An arrival triggers it, and a wait consumes the trigger. Programs commonly drain only one EVD
-// per trigger, so any dequeue also renews the triggers of EVDs that still hold events.
+// A new event triggers the CNO, and a wait consumes the trigger. Programs commonly drain only one
+// EVD per trigger, so any dequeue also renews the triggers of EVDs that still hold events.
 #pragma once
 
 #include <condition_variable>
@@ -19,7 +19,7 @@ public:
     static constexpr auto handle_type = DAT_HANDLE_TYPE_CNO;
     static constexpr auto handle_subtype = DAT_INVALID_HANDLE_CNO;
 
-    // `signal`, if not empty, is an eventfd to keep readable while a trigger stands.
+    // `signal`, if not empty, is an eventfd to keep readable while a trigger is pending.
     Cno(Ia& owner, DAT_OS_WAIT_PROXY_AGENT agent, Descriptor signal);
 
     // -- With no lock
@@ -29,7 +29,7 @@ public:
     // -- Under one of the EVD's locks
 
     void trigger(Evd& evd) noexcept;
-    // The EVD's consumer has been at it.
+    // Recomputes the triggers after a dequeue or wait on `evd`, or a change of its state.
     void update(Evd& evd, bool may_trigger, bool has_events) noexcept;
 
     // -- Under the control lock
@@ -38,33 +38,35 @@ public:
     void detach(Evd& evd) noexcept;
     void set_agent(DAT_OS_WAIT_PROXY_AGENT agent);
     bool idle() noexcept;
-    // Fails in the agent's own thread, which can neither join itself nor outlive the library.
+    // Fails if called on the proxy agent's thread, which can neither join itself nor outlive the
+    // library.
     void refuse_own_agent() const;
     // Returns when the waiters have left. An agent that is still set is a waiter too, and is called
-    // with no EVD. The caller joins its thread, without the control lock.
+    // with no EVD. The caller joins the agent's thread, without the control lock.
     [[nodiscard]] std::thread shut_down() noexcept;
     DAT_CNO_PARAM parameters() noexcept;
 
 private:
     using Members = std::list<Evd*>;
-    enum class Standing : uint8_t { quiet, triggered, reported };
+    // `reported` means that a wait has returned the EVD, which may still hold events.
+    enum class TriggerState : uint8_t { quiet, triggered, reported };
     struct Member {
         Members::iterator position;
-        Standing standing;
+        TriggerState state;
     };
     struct Waiter;
 
     // These need lock_.
-    Members& members(Standing standing) noexcept { return lists_[static_cast<size_t>(standing)]; }
-    void move(Evd& evd, Standing standing) noexcept;
+    Members& members(TriggerState state) noexcept { return lists_[static_cast<size_t>(state)]; }
+    void move(Evd& evd, TriggerState state) noexcept;
     void wake_waiters() noexcept;
     void run_agents() noexcept;
 
-    std::mutex lock_;  // a leaf
+    std::mutex lock_;  // a leaf lock
     std::unordered_map<const Evd*, Member> attached_;
     std::array<Members, 3> lists_;
     Waiter* waiters_ = nullptr;
-    uint64_t desertions_ = 0;  // times that its last EVD has gone
+    uint64_t times_emptied_ = 0;  // how often the last attached EVD was detached
     bool shut_down_ = false;
 
     Descriptor signal_;

@@ -33,7 +33,7 @@ DAT_CR_PARAM Cr::parameters() noexcept {
         .remote_ia_address_ptr = remote_.get(),
         .remote_port_qual = remote_.port(),
         .private_data_size = static_cast<DAT_COUNT>(private_data_size_),
-        // Never null: programs hand it to dat_cr_accept with a size of their own.
+        // The pointer is never null: programs pass it to dat_cr_accept with a size of their own.
         .private_data = private_data_.data(),
         .local_ep_handle = endpoint_ != nullptr ? endpoint_->handle() : nullptr,
     };

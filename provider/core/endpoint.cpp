@@ -33,8 +33,8 @@ uint32_t EndpointConfig::request_segments() const noexcept {
 }
 
 DAT_EP_ATTR default_endpoint_attributes(const Capabilities& can) noexcept {
-    const auto at_most = [](uint32_t wish, uint32_t limit) {
-        return static_cast<DAT_COUNT>(std::min(wish, limit));
+    const auto at_most = [](uint32_t preferred, uint32_t limit) {
+        return static_cast<DAT_COUNT>(std::min(preferred, limit));
     };
     DAT_EP_ATTR out{};
     out.service_type = DAT_SERVICE_TYPE_RC;
@@ -61,7 +61,7 @@ Endpoint::~Endpoint() {
     channel_.reset();
     {
         const std::lock_guard guard(lock);
-        flush_parked();
+        flush_early_receives();
     }
     if (config_.srq) config_.srq->account(receives.finished());
     ia().traffic.add(counters);
@@ -70,7 +70,7 @@ Endpoint::~Endpoint() {
     ia().retire(receive_cookies_);
 }
 
-// Also gives the endpoint its whole depth again, whatever events are still queued.
+// Fresh pools also give the endpoint its whole depth again, however many events are still queued.
 void Endpoint::reconfigure(const EndpointConfig& config) {
     const Service* const service = ia().service();
     require(!config.connectionless() || (service != nullptr && !config.srq &&
@@ -85,7 +85,7 @@ void Endpoint::reconfigure(const EndpointConfig& config) {
         config.receive_depth(), config.receive_segments(), can.receive_scratch, false});
     {
         const std::lock_guard guard(lock);
-        move_parked(receive_cookies.front());
+        move_early_receives(receive_cookies.front());
         config_ = config;
         std::swap(request_cookies_, request_cookies);
         std::swap(receive_cookies_, receive_cookies);
@@ -93,8 +93,8 @@ void Endpoint::reconfigure(const EndpointConfig& config) {
         receive_pool_ = &receive_cookies_.front();
 
         const DAT_EP_ATTR& wanted = config.attributes;
-        quiet_requests_ = wanted.request_completion_flags & DAT_COMPLETION_UNSIGNALLED_FLAG;
-        quiet_receives_ = wanted.recv_completion_flags & DAT_COMPLETION_UNSIGNALLED_FLAG;
+        unsignalled_requests_ = wanted.request_completion_flags & DAT_COMPLETION_UNSIGNALLED_FLAG;
+        unsignalled_receives_ = wanted.recv_completion_flags & DAT_COMPLETION_UNSIGNALLED_FLAG;
         requests.configure(handle(), config.request_evd.get(), false);
         receives.configure(
             handle(), config.receive_evd.get(),
@@ -106,27 +106,27 @@ void Endpoint::reconfigure(const EndpointConfig& config) {
     ia().retire(receive_cookies);
 }
 
-// Fails, with nothing moved, if they do not fit.
-void Endpoint::move_parked(CookiePool& pool) {
+// Moves the early receives to `pool`. Fails, with nothing moved, if they do not fit.
+void Endpoint::move_early_receives(CookiePool& pool) {
     uint32_t count = 0;
-    for (const EventNode* node = parked_receives_.front(); node != nullptr; node = node->next) {
+    for (const EventNode* node = early_receives_.front(); node != nullptr; node = node->next) {
         const auto& cookie = static_cast<const Cookie&>(*node);
         require(++count <= pool.depth() && cookie.segment_count <= pool.segments(),
                 error(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_EVD_RECV));
     }
-    for (Fifo<Cookie> parked = std::exchange(parked_receives_, {}); !parked.empty();) {
-        Cookie& old = parked.pop();
+    for (Fifo<Cookie> early = std::exchange(early_receives_, {}); !early.empty();) {
+        Cookie& old = early.pop();
         Cookie& moved = *pool.take();
         moved.prepare(old.opcode, old.flags, old.notifies, old.length, old.context);
         moved.keep(old.kept());
-        parked_receives_.push(moved);
+        early_receives_.push(moved);
         old.pool->put_back(old);
     }
 }
 
-void Endpoint::flush_parked() noexcept {
-    while (!parked_receives_.empty()) {
-        receives.fail(parked_receives_.pop(), DAT_DTO_ERR_FLUSHED, nullptr);
+void Endpoint::flush_early_receives() noexcept {
+    while (!early_receives_.empty()) {
+        receives.fail(early_receives_.pop(), DAT_DTO_ERR_FLUSHED, nullptr);
     }
 }
 
@@ -150,11 +150,11 @@ Endpoint::Status Endpoint::status() noexcept {
     return {state_, receives_held(), requests_posted_ - requests.finished()};
 }
 
-void Endpoint::add_work_to(WorkTally& tally) const noexcept {
-    requests.add_to(tally);
-    receives.add_to(tally);
-    tally.receives_posted.operations += receives_posted_.operations;
-    tally.receives_posted.bytes += receives_posted_.bytes;
+void Endpoint::add_work_to(WorkTotals& sum) const noexcept {
+    requests.add_to(sum);
+    receives.add_to(sum);
+    sum.receives_posted.operations += receives_posted_.operations;
+    sum.receives_posted.bytes += receives_posted_.bytes;
 }
 
 bool Endpoint::holds_shared_receives(uint32_t count) noexcept { return within_watermarks(count); }

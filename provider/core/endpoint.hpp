@@ -23,7 +23,7 @@ struct EndpointConfig {
     Use<Srq> srq;
     DAT_EP_ATTR attributes{};
 
-    // Whether it is of the extension's Service.
+    // Whether the endpoint has the extension's service type (UD) rather than RC.
     bool connectionless() const noexcept { return attributes.service_type != DAT_SERVICE_TYPE_RC; }
     uint32_t receive_depth() const noexcept;
     uint32_t request_depth() const noexcept;
@@ -54,9 +54,9 @@ public:
     // -- With no lock. These are in endpoint_post.hpp.
 
     DAT_RETURN post(const WorkRequest& request) noexcept;
-    template <FastPath Express>
+    template <FastPath Fast>
     DAT_RETURN post(const WorkRequest& request) noexcept;
-    template <FastPath Express>
+    template <FastPath Fast>
     DAT_RETURN post_receive(SegmentList segments, DAT_DTO_COOKIE context,
                             DAT_COMPLETION_FLAGS flags) noexcept;
 
@@ -66,7 +66,7 @@ public:
         uint64_t requests_outstanding;
     };
     Status status() noexcept;
-    void add_work_to(WorkTally& tally) const noexcept;
+    void add_work_to(WorkTotals& sum) const noexcept;
 
     // -- Under the control lock
 
@@ -78,53 +78,57 @@ public:
     DAT_EP_PARAM parameters() noexcept;
     void reconfigure(const EndpointConfig& config);
     void set_watermarks(DAT_COUNT soft, DAT_COUNT hard);
-    // False if it was flushed at once.
+    // Returns false if the bind was flushed at once.
     bool post_bind(DAT_RMR_HANDLE rmr, Window& window, const Binding& binding,
                    DAT_RMR_COOKIE context, DAT_COMPLETION_FLAGS flags);
 
-    // Between the states that have no channel: a service point reserves and releases.
+    // Moves between the states that have no channel. Service points use this to reserve and release
+    // the endpoint.
     void set_idle_state(DAT_EP_STATE state) noexcept;
     void connect(const ConnectSpec& to, DAT_TIMEOUT timeout);
     void accept(ConnectRequest& request, DAT_CONN_QUAL qualifier, Bytes private_data);
     void disconnect(DAT_CLOSE_FLAGS flags);
     void reset();
-    // Where this endpoint connected to. Fails unless it did, and still is connected.
-    ConnectSpec destination();
+    // Returns the address and qualifier that this endpoint connected to. Fails unless it was the
+    // active side and is still connected.
+    ConnectSpec connect_target();
 
-    // For a Service: what a channel is made from, and the one that the endpoint then keeps.
+    // A Service calls prepare_attempt() to get the parameters for a channel, and open() to give the
+    // endpoint that channel.
     ChannelSpec prepare_attempt();
     void open(std::unique_ptr<Channel> channel) noexcept {
         begin_attempt(std::move(channel), DAT_EP_STATE_CONNECTED);
     }
     Channel* channel() const noexcept { return channel_.get(); }
-    // Whether it may connect, or accept a request that brings no endpoint of its own.
+    // Whether the endpoint may connect, or accept a request that brings no endpoint of its own.
     bool available() const noexcept {
         return state_ == DAT_EP_STATE_UNCONNECTED ||
                (state_ == DAT_EP_STATE_CONNECTED && config_.connectionless());
     }
 
 private:
-    using Pool = std::list<CookiePool>;  // of one, so that the IA can take it over
+    using Pool = std::list<CookiePool>;  // holds one pool, which Ia::retire() can splice away
 
     void established(const Path& path, Bytes private_data) noexcept override;
     void closed(CloseReason reason, Bytes reject_data) noexcept override;
     bool holds_shared_receives(uint32_t count) noexcept override;
 
-    // A WorkRequest's fields, in registers: a structure would be built on the express way too.
-    struct Manner {
+    // These pairs pass a WorkRequest's fields in registers. If the slow path took the structure,
+    // the compiler would build it on the fast path too.
+    struct CountAndFlags {
         DAT_COUNT count;
         DAT_COMPLETION_FLAGS flags;
     };
-    struct Kind {
+    struct OpcodeAndImmediate {
         Opcode opcode;
         uint32_t immediate;
     };
-    [[gnu::noinline]] DAT_RETURN post_any(Manner manner, const DAT_LMR_TRIPLET* first,
-                                          DAT_DTO_COOKIE context, Kind kind,
-                                          const Operands* operands) noexcept;
-    [[gnu::noinline]] DAT_RETURN post_any_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* first,
-                                                  DAT_DTO_COOKIE context,
-                                                  DAT_COMPLETION_FLAGS flags) noexcept;
+    [[gnu::noinline]] DAT_RETURN post_slow(CountAndFlags list, const DAT_LMR_TRIPLET* first,
+                                           DAT_DTO_COOKIE context, OpcodeAndImmediate operation,
+                                           const Operands* operands) noexcept;
+    [[gnu::noinline]] DAT_RETURN post_receive_slow(DAT_COUNT count, const DAT_LMR_TRIPLET* first,
+                                                   DAT_DTO_COOKIE context,
+                                                   DAT_COMPLETION_FLAGS flags) noexcept;
     void begin_attempt(std::unique_ptr<Channel> channel, DAT_EP_STATE state) noexcept;
     void on_deadline() noexcept;
     void abort(CloseReason reason) noexcept;
@@ -136,27 +140,27 @@ private:
                          DAT_COMPLETION_FLAGS flags) noexcept;
     DAT_RETURN dispatch(Cookie& cookie, Segments segments, const Operands* operands) noexcept;
     DAT_RETURN dispatch_receive(Cookie& cookie, Segments segments) noexcept;
-    // These end an express post that the transport has no shortcut for.
+    // These finish a post that the transport's fast path declined, and release `lock`.
     DAT_RETURN dispatch_and_leave(Cookie& cookie, const DAT_LMR_TRIPLET& segment,
                                   const Operands* operands) noexcept;
     DAT_RETURN dispatch_receive_and_leave(Cookie& cookie, const DAT_LMR_TRIPLET& segment) noexcept;
-    void move_parked(CookiePool& pool);
-    void flush_parked() noexcept;
-    void announce(DAT_EVENT_NUMBER number, Bytes private_data) noexcept;
+    void move_early_receives(CookiePool& pool);
+    void flush_early_receives() noexcept;
+    void post_connection_event(DAT_EVENT_NUMBER number, Bytes private_data) noexcept;
     uint32_t receives_held() const noexcept;
     uint64_t progress() const noexcept;
     bool within_watermarks(uint32_t held) noexcept;
 
     Channel* request_channel_ = nullptr;  // while connected
-    // Zero while the express way is closed.
+    // The longest posts that may take the fast path. They are zero while it is disabled.
     uint32_t longest_fast_request_ = 0;
     uint32_t longest_fast_receive_ = 0;
     CookiePool* request_pool_ = nullptr;
     CookiePool* receive_pool_ = nullptr;
     uint32_t longest_request_;
     // DAT_COMPLETION_UNSIGNALLED_FLAG where the attributes allow it, else 0.
-    uint8_t quiet_requests_ = 0;
-    uint8_t quiet_receives_ = 0;
+    uint8_t unsignalled_requests_ = 0;
+    uint8_t unsignalled_receives_ = 0;
     Relaxed<DAT_EP_STATE> state_{DAT_EP_STATE_UNCONNECTED};
     uint64_t requests_posted_ = 0;
     WorkQueue::Totals receives_posted_;
@@ -164,11 +168,11 @@ private:
     EndpointConfig config_;
     Pool request_cookies_;
     Pool receive_cookies_;
-    Fifo<Cookie> parked_receives_;
+    Fifo<Cookie> early_receives_;  // posted before the endpoint has a channel
     DAT_COUNT soft_watermark_ = DAT_WATERMARK_INFINITE;
     DAT_COUNT hard_watermark_ = DAT_WATERMARK_INFINITE;
 
-    // Allocated before an attempt begins, so that its events cannot be lost.
+    // The connection events are allocated before an attempt begins, so that they cannot be lost.
     std::array<std::unique_ptr<ControlEvent>, 2> control_events_;
     Timer deadline_;
     uint64_t progress_at_deadline_ = 0;

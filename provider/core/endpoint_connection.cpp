@@ -57,9 +57,9 @@ void Endpoint::set_state(DAT_EP_STATE state) noexcept {
     request_channel_ = state == DAT_EP_STATE_CONNECTED ? channel_.get() : nullptr;
     const bool counted =
         soft_watermark_ != DAT_WATERMARK_INFINITE || hard_watermark_ != DAT_WATERMARK_INFINITE;
-    const bool express = request_channel_ != nullptr && !config_.connectionless();
-    longest_fast_request_ = express ? longest_request_ : 0;
-    longest_fast_receive_ = express && !counted ? UINT32_MAX : 0;
+    const bool fast = request_channel_ != nullptr && !config_.connectionless();
+    longest_fast_request_ = fast ? longest_request_ : 0;
+    longest_fast_receive_ = fast && !counted ? UINT32_MAX : 0;
 }
 
 void Endpoint::set_idle_state(DAT_EP_STATE state) noexcept {
@@ -94,10 +94,10 @@ void Endpoint::begin_attempt(std::unique_ptr<Channel> channel, DAT_EP_STATE stat
         channel_ = std::move(channel);
         set_state(state);
         if (active_) counters.add(TrafficCounter::connects);
-        while (handed_over && !parked_receives_.empty()) {
-            Cookie& cookie = parked_receives_.pop();
+        while (handed_over && !early_receives_.empty()) {
+            Cookie& cookie = early_receives_.pop();
             handed_over = channel_->post_receive(cookie, cookie.kept()) == DAT_SUCCESS;
-            if (!handed_over) parked_receives_.push_front(cookie);
+            if (!handed_over) early_receives_.push_front(cookie);
         }
     }
     channel_->start();
@@ -130,7 +130,7 @@ void Endpoint::accept(ConnectRequest& request, DAT_CONN_QUAL qualifier, Bytes pr
     begin_attempt(std::move(channel), DAT_EP_STATE_COMPLETION_PENDING);
 }
 
-void Endpoint::announce(DAT_EVENT_NUMBER number, Bytes private_data) noexcept {
+void Endpoint::post_connection_event(DAT_EVENT_NUMBER number, Bytes private_data) noexcept {
     const size_t size = std::min(private_data.size(), private_data_.size());
     std::copy_n(private_data.begin(), size, private_data_.begin());
     auto& control_event = control_events_[number == DAT_CONNECTION_EVENT_ESTABLISHED ? 0 : 1];
@@ -148,8 +148,8 @@ void Endpoint::established(const Path& path, Bytes private_data) noexcept {
                          : TrafficCounter::established_passive);
     log::trace(log::Topic::connection, "ep=%p connected by %s, qualifier %" PRIu64, handle(),
                path.link, qualifier_);
-    // Programs tell the accepting side by its lack of private data.
-    announce(DAT_CONNECTION_EVENT_ESTABLISHED, active_ ? private_data : Bytes());
+    // Programs recognise the accepting side by its lack of private data.
+    post_connection_event(DAT_CONNECTION_EVENT_ESTABLISHED, active_ ? private_data : Bytes());
     if (!config_.srq && !within_watermarks(receives_held())) deadline_.start();
 }
 
@@ -158,18 +158,18 @@ void Endpoint::closed(CloseReason reason, Bytes reject_data) noexcept {
         state_ == DAT_EP_STATE_CONNECTED || state_ == DAT_EP_STATE_DISCONNECT_PENDING;
     deadline_.cancel();
     set_state(DAT_EP_STATE_DISCONNECTED);
-    flush_parked();
+    flush_early_receives();
     if (config_.connectionless() && reason == CloseReason::disconnected) return;
 
     const Outcome outcome = outcome_of(reason);
     counters.add(outcome.counter);
-    const bool needs_a_person =
-        reason == CloseReason::unreachable || reason == CloseReason::timed_out;
-    log::trace(needs_a_person ? log::Topic::warning : log::Topic::connection,
+    const bool is_warning = reason == CloseReason::unreachable || reason == CloseReason::timed_out;
+    log::trace(is_warning ? log::Topic::warning : log::Topic::connection,
                "%s: connection with %s, qualifier %" PRIu64 ": %s", ia().name().c_str(),
                path_.remote.numeric().data(), qualifier_, outcome.text);
-    announce(outcome.event, reject_data);
-    // On hardware this says that the last shared receive is back, and programs wait for it.
+    post_connection_event(outcome.event, reject_data);
+    // On hardware this event means that the endpoint holds no more shared receives, and programs
+    // wait for it.
     if (config_.srq && was_connected) {
         ia().report(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_EP_OTHER_ERROR);
     }
@@ -211,7 +211,8 @@ void Endpoint::on_deadline() noexcept {
         case DAT_EP_STATE_ACTIVE_CONNECTION_PENDING: reason = CloseReason::timed_out; break;
         case DAT_EP_STATE_COMPLETION_PENDING: reason = CloseReason::accept_failed; break;
         case DAT_EP_STATE_CONNECTED:
-            // Set off by receives beyond the hard watermark, or just too late to be cancelled.
+            // The timer was started by receives beyond the hard watermark, or fired just before it
+            // was cancelled.
             if (within_watermarks(receives_held())) return;
             reason = CloseReason::broken;
             break;
@@ -248,7 +249,7 @@ void Endpoint::reset() {
     set_state(DAT_EP_STATE_UNCONNECTED);
 }
 
-ConnectSpec Endpoint::destination() {
+ConnectSpec Endpoint::connect_target() {
     const std::lock_guard guard(lock);
     if (state_ != DAT_EP_STATE_CONNECTED) fail_for_state();
     if (!active_) {

@@ -1,4 +1,5 @@
-// The rarer posting calls, and the ways round the express path: errors, full queues, no connection.
+// The less frequent posting calls, and the slow path that handles errors, full queues and
+// unconnected endpoints.
 #include "provider/core/endpoint_post.hpp"
 
 #include "provider/core/calls/entry.hpp"
@@ -34,7 +35,7 @@ DAT_RETURN Endpoint::dispatch_receive(Cookie& cookie, Segments segments) noexcep
         receives.fail(cookie, DAT_DTO_ERR_FLUSHED, nullptr);
     } else if (!channel_) {
         cookie.keep(segments);
-        parked_receives_.push(cookie);
+        early_receives_.push(cookie);
     } else if (const DAT_RETURN refused = channel_->post_receive(cookie, segments)) {
         receives_posted_.remove(cookie.length);
         receive_pool_->put_back(cookie);
@@ -57,10 +58,11 @@ DAT_RETURN Endpoint::dispatch_receive_and_leave(Cookie& cookie,
     return outcome;
 }
 
-DAT_RETURN Endpoint::post_any(Manner manner, const DAT_LMR_TRIPLET* first, DAT_DTO_COOKIE context,
-                              Kind kind, const Operands* operands) noexcept {
-    const WorkRequest request{kind.opcode, {manner.count, first}, context, manner.flags,
-                              operands,    kind.immediate};
+DAT_RETURN Endpoint::post_slow(CountAndFlags list, const DAT_LMR_TRIPLET* first,
+                               DAT_DTO_COOKIE context, OpcodeAndImmediate operation,
+                               const Operands* operands) noexcept {
+    const WorkRequest request{operation.opcode, {list.count, first}, context, list.flags,
+                              operands,         operation.immediate};
     for (bool collected = false;; collected = true) {
         std::unique_lock guard(lock);
         if (!may_post(state_)) return not_connected;
@@ -82,8 +84,9 @@ DAT_RETURN Endpoint::post_any(Manner manner, const DAT_LMR_TRIPLET* first, DAT_D
     }
 }
 
-DAT_RETURN Endpoint::post_any_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* first,
-                                      DAT_DTO_COOKIE context, DAT_COMPLETION_FLAGS flags) noexcept {
+DAT_RETURN Endpoint::post_receive_slow(DAT_COUNT count, const DAT_LMR_TRIPLET* first,
+                                       DAT_DTO_COOKIE context,
+                                       DAT_COMPLETION_FLAGS flags) noexcept {
     const SegmentList segments{count, first};
     const std::lock_guard guard(lock);
     // The thread that prepares an endpoint is often not the one that will use it.

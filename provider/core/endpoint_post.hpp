@@ -1,12 +1,14 @@
-// Posting to an endpoint. Inline, so that each call's constants fold away.
+// The fast path of posting to an endpoint. It is inline, so that each call's constants fold away.
 #pragma once
 
 #include "provider/core/endpoint.hpp"
 
 namespace dapple {
 
-// With no segments the remote triplet is not read, and may be null. Its length is never used.
-inline bool aim(Operands& operands, DAT_COUNT segments, const DAT_RMR_TRIPLET* remote) noexcept {
+// Copies the remote address and key into `operands`, or returns false if they are missing. With no
+// segments the triplet is not read, and may be null. Its length is never used.
+inline bool set_remote(Operands& operands, DAT_COUNT segments,
+                       const DAT_RMR_TRIPLET* remote) noexcept {
     if (remote == nullptr) [[unlikely]]
         return segments == 0;
     if (segments == 0) [[unlikely]]
@@ -18,38 +20,39 @@ inline bool aim(Operands& operands, DAT_COUNT segments, const DAT_RMR_TRIPLET* r
 
 inline void Endpoint::prepare(Cookie& cookie, const WorkRequest& request,
                               uint32_t length) noexcept {
-    cookie.prepare(request.opcode, request.flags, (request.flags & quiet_requests_) == 0, length,
-                   request.context);
+    cookie.prepare(request.opcode, request.flags, (request.flags & unsignalled_requests_) == 0,
+                   length, request.context);
     if (request.opcode != Opcode::send) cookie.immediate = request.immediate;
 }
 
 inline void Endpoint::prepare_receive(Cookie& cookie, uint32_t length, DAT_DTO_COOKIE context,
                                       DAT_COMPLETION_FLAGS flags) noexcept {
-    cookie.prepare(Opcode::receive, 0, (flags & quiet_receives_) == 0, length, context);
+    cookie.prepare(Opcode::receive, 0, (flags & unsignalled_receives_) == 0, length, context);
     receives_posted_.add(length);
 }
 
 inline DAT_RETURN Endpoint::post(const WorkRequest& request) noexcept {
-    return post_any({request.segments.count, request.flags}, request.segments.first,
-                    request.context, {request.opcode, request.immediate}, request.operands);
+    return post_slow({request.segments.count, request.flags}, request.segments.first,
+                     request.context, {request.opcode, request.immediate}, request.operands);
 }
 
-// The express way needs the lock's favourite, one segment with data, an open connection and a
-// cookie that has been used before.
-template <FastPath Express>
+// The fast path needs the thread that owns the lock's bias, exactly one non-empty segment, an
+// established connection and a recycled cookie.
+template <FastPath Fast>
 DAT_RETURN Endpoint::post(const WorkRequest& request) noexcept {
     const DAT_LMR_TRIPLET* const segment = request.segments.first;
     if (request.segments.count != 1 || segment == nullptr || !lock.enter()) [[unlikely]]
         return post(request);
     const uint32_t length = segment->segment_length;
-    Cookie* const taken = length - 1 < longest_fast_request_ ? request_pool_->take_used() : nullptr;
+    Cookie* const taken =
+        length - 1 < longest_fast_request_ ? request_pool_->take_recycled() : nullptr;
     if (taken == nullptr) [[unlikely]] {
         lock.leave();
         return post(request);
     }
     prepare(*taken, request, length);
     const Declined declined =
-        Express::post_request(request_channel_, *taken, request.opcode, *segment, request.operands);
+        Fast::post_request(request_channel_, *taken, request.opcode, *segment, request.operands);
     if (declined.cookie != nullptr) [[unlikely]]
         return dispatch_and_leave(*declined.cookie, *declined.segment, request.operands);
     ++requests_posted_;
@@ -57,19 +60,20 @@ DAT_RETURN Endpoint::post(const WorkRequest& request) noexcept {
     return DAT_SUCCESS;
 }
 
-template <FastPath Express>
+template <FastPath Fast>
 DAT_RETURN Endpoint::post_receive(SegmentList segments, DAT_DTO_COOKIE context,
                                   DAT_COMPLETION_FLAGS flags) noexcept {
     if (segments.count != 1 || segments.first == nullptr || !lock.enter()) [[unlikely]]
-        return post_any_receive(segments.count, segments.first, context, flags);
+        return post_receive_slow(segments.count, segments.first, context, flags);
     const uint32_t length = segments.first->segment_length;
-    Cookie* const taken = length - 1 < longest_fast_receive_ ? receive_pool_->take_used() : nullptr;
+    Cookie* const taken =
+        length - 1 < longest_fast_receive_ ? receive_pool_->take_recycled() : nullptr;
     if (taken == nullptr) [[unlikely]] {
         lock.leave();
-        return post_any_receive(1, segments.first, context, flags);
+        return post_receive_slow(1, segments.first, context, flags);
     }
     prepare_receive(*taken, length, context, flags);
-    const Declined declined = Express::post_receive(request_channel_, *taken, *segments.first);
+    const Declined declined = Fast::post_receive(request_channel_, *taken, *segments.first);
     if (declined.cookie != nullptr) [[unlikely]]
         return dispatch_receive_and_leave(*declined.cookie, *declined.segment);
     lock.leave();

@@ -29,21 +29,21 @@ Evd::Evd(Ia& owner, DAT_COUNT length, DAT_EVD_FLAGS flags)
       length_(checked_length(owner, length)),
       spin_(owner.settings().wait_spin) {
     if (takes(completion_streams)) set_source(owner.transport().create_source(*this));
-    choose_dequeue();
+    update_fast_path();
 }
 
 Evd::~Evd() {
     if (cno_ != nullptr) cno_->detach(*this);
     const std::lock_guard guard(lock());
-    absorb();
+    merge_pushed();
     for (DAT_EVENT ignored; size() != 0;) take(ignored);
 }
 
-void Evd::choose_dequeue() noexcept {
-    express_ = takes(DAT_EVD_DTO_FLAG) && cno_ == nullptr && !waiting_;
+void Evd::update_fast_path() noexcept {
+    fast_path_ = takes(DAT_EVD_DTO_FLAG) && cno_ == nullptr && !waiting_;
 }
 
-DAT_RETURN Evd::dequeue_any(DAT_EVENT& event) noexcept {
+DAT_RETURN Evd::dequeue_slow(DAT_EVENT& event) noexcept {
     lock().lock_last();
     std::unique_lock guard(lock(), std::adopt_lock);
     if (waiting_) return error(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
@@ -58,7 +58,7 @@ DAT_RETURN Evd::dequeue_any(DAT_EVENT& event) noexcept {
         return DAT_SUCCESS;
     }
     counters.add(DispatcherCounter::dequeues_empty);
-    const DAT_RETURN code = takes(DAT_EVD_DTO_FLAG) ? transfers_empty_code : error(DAT_QUEUE_EMPTY);
+    const DAT_RETURN code = takes(DAT_EVD_DTO_FLAG) ? dto_empty_code : error(DAT_QUEUE_EMPTY);
     guard.unlock();
     return yield ? yield_and_return(code) : code;
 }
@@ -107,8 +107,8 @@ void Evd::collect() noexcept {
 }
 
 void Evd::post_async(DAT_EVENT_NUMBER number, DAT_HANDLE subject, DAT_COUNT reason) noexcept {
-    // Many programs never look at their async EVD.
-    const uint32_t limit = length() + grace;
+    // The queue is bounded, since many programs never read their async EVD.
+    const uint32_t limit = length() + overflow_allowance;
     const uint32_t queued = async_events_++;
     std::unique_ptr<ControlEvent> control_event(queued <= limit ? new (std::nothrow) ControlEvent
                                                                 : nullptr);
@@ -140,7 +140,7 @@ void Evd::post_software(const DAT_EVENT& event) {
 
 void Evd::resize(DAT_COUNT length) {
     const uint32_t wanted = checked_length(ia(), length);
-    append_batch([this] { absorb(); });
+    append_batch([this] { merge_pushed(); });
     const std::lock_guard guard(lock());
     // The queue may hold more than its length, and growing must work then too.
     require(wanted >= length_ || wanted >= size(), error(DAT_INVALID_STATE));
@@ -163,8 +163,8 @@ void Evd::set_cno(Cno* cno) {
         previous = std::exchange(cno_, cno);
     }
     if (previous != nullptr) previous->detach(*this);
-    set_attention(cno != nullptr || waiting_);
-    choose_dequeue();
+    arm_notify(cno != nullptr || waiting_);
+    update_fast_path();
     update_cno();
 }
 
@@ -179,7 +179,7 @@ void Evd::set_enabled(bool enabled) noexcept {
 
 void Evd::update_cno() noexcept {
     if (cno_ == nullptr) return;
-    absorb();
+    merge_pushed();
     cno_->update(*this, enabled_ && !waiting_, size() != 0);
 }
 
@@ -190,12 +190,12 @@ void Evd::announce() noexcept {
     if (cno_ != nullptr && enabled_) cno_->trigger(*this);
 }
 
-void Evd::refuse_unseen_requests() noexcept {
+void Evd::refuse_queued_requests() noexcept {
     for (;;) {
         DAT_EVENT event;
         {
             const std::lock_guard guard(lock());
-            absorb();
+            merge_pushed();
             if (size() == 0) return;
             take(event);
         }

@@ -13,15 +13,16 @@ struct ControlEvent : EventNode {
     ControlEvent() noexcept : EventNode{nullptr, Kind::control_event, true} {}
 
     DAT_EVENT event{};
-    std::atomic<uint32_t>* quota = nullptr;  // counts it while it is queued
+    // If set, a count of queued events that includes this one.
+    std::atomic<uint32_t>* quota = nullptr;
 };
 
 class Evd final : public Object, public EventQueue {
 public:
     static constexpr auto handle_type = DAT_HANDLE_TYPE_EVD;
     static constexpr auto handle_subtype = DAT_NO_SUBTYPE;
-    // How many undecided requests, or async events, are held beyond the queue's length.
-    static constexpr uint32_t grace = 4096;
+    // How many pending connection requests, or async events, are held beyond the queue's length.
+    static constexpr uint32_t overflow_allowance = 4096;
 
     Evd(Ia& owner, DAT_COUNT length, DAT_EVD_FLAGS flags);
     ~Evd() override;
@@ -31,10 +32,10 @@ public:
 
     // -- With no lock
 
-    template <FastPath Express>
+    template <FastPath Fast>
     DAT_RETURN dequeue(DAT_EVENT& event) noexcept;
     DAT_RETURN wait(DAT_TIMEOUT timeout, uint32_t threshold, DAT_EVENT& event, DAT_COUNT& more);
-    // Collects what the transport has completed, without taking any of it.
+    // Polls the transport and queues its completions, without dequeuing any.
     void collect() noexcept;
 
     // -- Under any lock but this EVD's own
@@ -52,10 +53,10 @@ public:
     void set_enabled(bool enabled) noexcept;
     void set_waitable(bool waitable) noexcept;
     bool has_waiter() noexcept;
-    // Returns when a waiter, if any, has left with DAT_ABORT. Later ones do so at once.
+    // Returns when a waiter, if any, has left with DAT_ABORT. Later waits return that at once.
     void shut_down() noexcept;
     // Refuses the connection requests that nobody has dequeued, and so nobody could answer.
-    void refuse_unseen_requests() noexcept;
+    void refuse_queued_requests() noexcept;
     DAT_EVD_PARAM parameters() noexcept;
 
     Counters<DispatcherCounter> counters;
@@ -67,7 +68,7 @@ private:
     void announce() noexcept override;
     void interrupt_sleep() noexcept override;
     void evict_waiter() noexcept;
-    [[gnu::noinline]] DAT_RETURN dequeue_any(DAT_EVENT& event) noexcept;
+    [[gnu::noinline]] DAT_RETURN dequeue_slow(DAT_EVENT& event) noexcept;
     [[gnu::noinline]] static DAT_RETURN yield_and_return(DAT_RETURN code) noexcept;
 
     // These need lock().
@@ -77,33 +78,34 @@ private:
     void take_other(DAT_EVENT& event) noexcept;
     void describe(const Cookie& cookie, DAT_EVENT& event) noexcept;
     void describe_further(const Cookie& cookie, DAT_EVENT& event) const noexcept;
-    template <FastPath Express>
+    template <FastPath Fast>
     [[gnu::noinline, gnu::flatten]] DAT_RETURN poll_and_leave(DAT_EVENT& event) noexcept;
     DAT_RETURN take_and_leave(DAT_EVENT& event) noexcept;
     DAT_RETURN take_other_and_leave(DAT_EVENT& event) noexcept;
     void set_waiting(bool waiting) noexcept;
-    void choose_dequeue() noexcept;
+    void update_fast_path() noexcept;
     void update_cno() noexcept;
-    DAT_RETURN wait_obstacle() const noexcept;
+    DAT_RETURN wait_error() const noexcept;
     DAT_RETURN wait_code(DAT_RETURN_TYPE code) const noexcept;
 
-    // As in uDAPL 2.1.10, an EVD for transfers leaves out the error class.
-    static constexpr DAT_RETURN transfers_empty_code = bare(DAT_QUEUE_EMPTY);
+    // As in uDAPL 2.1.10, a DTO EVD returns QUEUE_EMPTY without the error class.
+    static constexpr DAT_RETURN dto_empty_code = bare(DAT_QUEUE_EMPTY);
 
     const DAT_EVD_FLAGS flags_;
     Relaxed<uint32_t> length_;
 
     // Under lock().
-    bool express_ = false;  // it is for transfers, and has no waiter or CNO
+    bool fast_path_ = false;  // a DTO EVD with no waiter and no CNO
     bool waitable_ = true;
     bool shut_down_ = false;
     Clock::duration spin_;
-    uint32_t fruitless_spins_ = 0;
+    uint32_t failed_spins_ = 0;
     // Written under lock(), and read by announce().
     std::atomic<bool> waiting_{false};
     std::atomic<int> sleeper_{-1};
 
-    // Written under lock() and this one; read under either. Only a CNO's lock lies below it.
+    // cno_ and enabled_ are written under both lock() and signal_lock_, and read under either. Only
+    // a CNO's lock may be taken under signal_lock_.
     SpinLock signal_lock_;
     Cno* cno_ = nullptr;
     bool enabled_ = true;

@@ -1,4 +1,4 @@
-// From a completed cookie to its event. Inline, for dequeue and wait.
+// Turns a completed cookie into its event. This is inline in both dequeue and wait.
 #pragma once
 
 #include <cstring>
@@ -31,7 +31,8 @@ inline void Evd::describe(const Cookie& cookie, DAT_EVENT& event) noexcept {
     const uint8_t status = cookie.status;
     const uint32_t length = cookie.length;
 
-    // In two pieces, each short enough for plain stores; the whole would be a slow `rep stos`.
+    // The event is cleared in two pieces, each short enough for plain stores. A single memset would
+    // be a slow `rep stos`.
     std::memset(&event, 0, offsetof(DAT_EVENT, event_extension_data));
     std::memset(event.event_extension_data, 0, sizeof event.event_extension_data);
     event.event_number = DAT_DTO_COMPLETION_EVENT;
@@ -44,7 +45,7 @@ inline void Evd::describe(const Cookie& cookie, DAT_EVENT& event) noexcept {
     data.operation = static_cast<DAT_DTOS>(operations[static_cast<size_t>(opcode)]);
 }
 
-// The commonest event, in a way that calls nothing.
+// Dequeues an ordinary DTO completion without making a call. Returns false for any other event.
 inline bool Evd::take_plain(DAT_EVENT& event) noexcept {
     if (front().kind != EventNode::Kind::cookie) [[unlikely]]
         return false;
@@ -61,29 +62,30 @@ inline void Evd::take(DAT_EVENT& event) noexcept {
     if (!take_plain(event)) take_other(event);
 }
 
-// True if the transport advises a yield.
+// Polls the transport, and returns true if it advises a yield.
 inline bool Evd::poll() noexcept {
     const bool yield = source() != nullptr && source()->poll() == CompletionSource::Advice::yield;
-    absorb();
+    merge_pushed();
     return yield;
 }
 
-// The express way is in parts, so that the commonest have no registers to save.
-template <FastPath Express>
+// The fast path is split into several functions, so that the most frequent cases have no registers
+// to save.
+template <FastPath Fast>
 DAT_RETURN Evd::dequeue(DAT_EVENT& event) noexcept {
     if (!lock().enter()) [[unlikely]]
-        return dequeue_any(event);
-    if (!express_) [[unlikely]] {
+        return dequeue_slow(event);
+    if (!fast_path_) [[unlikely]] {
         lock().leave();
-        return dequeue_any(event);
+        return dequeue_slow(event);
     }
-    return empty() ? poll_and_leave<Express>(event) : take_and_leave(event);
+    return empty() ? poll_and_leave<Fast>(event) : take_and_leave(event);
 }
 
-template <FastPath Express>
+template <FastPath Fast>
 DAT_RETURN Evd::poll_and_leave(DAT_EVENT& event) noexcept {
-    const CompletionSource::Advice advice = Express::poll(*source());
-    absorb();
+    const CompletionSource::Advice advice = Fast::poll(*source());
+    merge_pushed();
     if (!empty()) {
         counters.add(DispatcherCounter::dequeues_polled);
         return take_and_leave(event);
@@ -91,8 +93,8 @@ DAT_RETURN Evd::poll_and_leave(DAT_EVENT& event) noexcept {
     counters.add(DispatcherCounter::dequeues_empty);
     lock().leave();
     if (advice == CompletionSource::Advice::yield) [[unlikely]]
-        return yield_and_return(transfers_empty_code);
-    return transfers_empty_code;
+        return yield_and_return(dto_empty_code);
+    return dto_empty_code;
 }
 
 inline DAT_RETURN Evd::take_and_leave(DAT_EVENT& event) noexcept {

@@ -1,5 +1,5 @@
-// dat_evd_wait: poll for a while, then sleep on the transport's own descriptors, so that the
-// waiter does the work and no thread hands it over.
+// dat_evd_wait: poll for a while, then sleep on the transport's own descriptors, so that the waiter
+// processes completions itself and needs no handoff from another thread.
 #include <sched.h>
 
 #include <optional>
@@ -8,8 +8,8 @@
 
 namespace dapple {
 
-// One blocked wait. Holds the EVD's lock except while it pauses or sleeps, and on cancellation too
-// leaves the EVD as it found it.
+// One blocked wait. It holds the EVD's lock except while it pauses or sleeps, and restores the
+// EVD's state even if the thread is cancelled.
 class Evd::Waiting : dapple::NonCopyable {
 public:
     Waiting(Evd& evd, std::unique_lock<BiasedLock>& guard, uint32_t threshold) noexcept
@@ -39,39 +39,39 @@ private:
     using Outcome = std::optional<DAT_RETURN>;
 
     // Polls once. Only an event that notifies ends a wait that has begun.
-    Outcome look() noexcept {
+    Outcome poll_once() noexcept {
         yield_ = evd_.poll();
         const bool notified = std::exchange(seen_, evd_.notifications()) != evd_.notifications();
-        if (const DAT_RETURN obstacle = evd_.wait_obstacle()) return obstacle;
+        if (const DAT_RETURN refused = evd_.wait_error()) return refused;
         if (notified && evd_.size() >= threshold_) return DAT_SUCCESS;
         return std::nullopt;
     }
 
-    // Spinning in vain keeps the processor from a peer that may need it, so each failure halves
-    // the next spin. Now and then a full one finds out whether things have changed.
+    // A spin that finds nothing keeps the processor from a peer that may need it, so each such spin
+    // halves the next. Every so often a full-length spin tests whether spinning pays again.
     Outcome spin(Clock::time_point deadline) noexcept {
-        constexpr uint32_t looks_per_clock_read = 8;
+        constexpr uint32_t polls_per_clock_read = 8;
         constexpr uint32_t failures_per_probe = 32;
         const Clock::duration longest = evd_.ia().settings().wait_spin;
         const Clock::time_point end = std::min(deadline, Clock::now() + evd_.spin_);
         while (evd_.source() != nullptr && Clock::now() < end) {
-            for (uint32_t i = 0; i < looks_per_clock_read; ++i) {
+            for (uint32_t i = 0; i < polls_per_clock_read; ++i) {
                 evd_.lock().unlock();
                 if (yield_) sched_yield();
                 evd_.lock().lock_last();
-                if (const Outcome outcome = look()) {
+                if (const Outcome outcome = poll_once()) {
                     evd_.spin_ = longest;
                     return outcome;
                 }
             }
         }
-        evd_.spin_ = ++evd_.fruitless_spins_ % failures_per_probe == 0 ? longest : evd_.spin_ / 2;
+        evd_.spin_ = ++evd_.failed_spins_ % failures_per_probe == 0 ? longest : evd_.spin_ / 2;
         return std::nullopt;
     }
 
     Outcome sleep(const Sleeper& sleeper, Clock::time_point deadline) {
         begin_sleep(sleeper);
-        if (const Outcome outcome = look()) {
+        if (const Outcome outcome = poll_once()) {
             end_sleep();
             return outcome;
         }
@@ -82,12 +82,12 @@ private:
         guard_.lock();
         end_sleep();
 
-        if (const Outcome outcome = look()) {
+        if (const Outcome outcome = poll_once()) {
             evd_.counters.add(DispatcherCounter::waits_woken);
             return outcome;
         }
         if (how == Sleeper::Outcome::expired) {
-            // Events that woke nobody count once the time is up.
+            // Events that do not notify count towards the threshold once the time is up.
             if (evd_.size() >= threshold_) return DAT_SUCCESS;
             return evd_.wait_code(DAT_TIMEOUT_EXPIRED);
         }
@@ -95,10 +95,10 @@ private:
         return std::nullopt;
     }
 
-    // The look that follows finds whatever was pushed before attention was raised.
+    // The poll that follows this finds whatever was pushed before notification was armed.
     void begin_sleep(const Sleeper& sleeper) noexcept {
-        evd_.sleeper_ = sleeper.address();
-        evd_.set_attention(true);
+        evd_.sleeper_ = sleeper.wake_fd();
+        evd_.arm_notify(true);
         if (evd_.source() == nullptr) return;
         watched_ = evd_.source()->prepare_sleep(std::span(descriptors_).subspan(1));
         for (size_t i = 1; i <= watched_; ++i) descriptors_[i].revents = 0;
@@ -106,7 +106,7 @@ private:
 
     void end_sleep() noexcept {
         evd_.sleeper_ = -1;
-        evd_.set_attention(evd_.cno_ != nullptr);
+        evd_.arm_notify(evd_.cno_ != nullptr);
         if (evd_.source() == nullptr) return;
         evd_.source()->finish_sleep(std::span(descriptors_).subspan(1, watched_));
     }
@@ -124,12 +124,12 @@ DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, uint32_t threshold, DAT_EVENT& event, 
     lock().lock_last();
     std::unique_lock guard(lock(), std::adopt_lock);
     if (waiting_) return error(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
-    if (const DAT_RETURN obstacle = wait_obstacle()) return obstacle;
+    if (const DAT_RETURN refused = wait_error()) return refused;
     counters.add(DispatcherCounter::waits);
     lock().note_use();
 
     DAT_RETURN outcome = DAT_SUCCESS;
-    absorb();
+    merge_pushed();
     const bool yield = size() < threshold && poll();
     if (size() < threshold) {
         outcome = timeout == 0 ? wait_code(DAT_TIMEOUT_EXPIRED)
@@ -145,10 +145,10 @@ DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, uint32_t threshold, DAT_EVENT& event, 
 
 void Evd::set_waiting(bool waiting) noexcept {
     waiting_ = waiting;
-    choose_dequeue();
+    update_fast_path();
 }
 
-DAT_RETURN Evd::wait_obstacle() const noexcept {
+DAT_RETURN Evd::wait_error() const noexcept {
     if (shut_down_) return error(DAT_ABORT);
     if (!waitable_) return error(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_UNWAITABLE);
     return DAT_SUCCESS;
@@ -162,7 +162,7 @@ DAT_RETURN Evd::wait_code(DAT_RETURN_TYPE code) const noexcept {
 void Evd::interrupt_sleep() noexcept { Sleeper::wake(sleeper_.exchange(-1)); }
 
 bool Evd::has_waiter() noexcept {
-    // Under the lock, whose release is a waiter's last touch of this object.
+    // The lock is needed because releasing it is a waiter's last access to this object.
     const std::lock_guard guard(lock());
     return waiting_;
 }
@@ -183,7 +183,8 @@ void Evd::shut_down() noexcept {
     evict_waiter();
 }
 
-// Returns only when the waiter has seen its obstacle, which may be lifted straight afterwards.
+// Returns only when the waiter has left, since the caller may make the EVD waitable again straight
+// afterwards.
 void Evd::evict_waiter() noexcept {
     interrupt_sleep();
     for (Backoff backoff; has_waiter();) backoff.pause();

@@ -29,7 +29,7 @@ Ia::Settings read_settings() {
 }
 
 struct Limit {
-    uint32_t most;
+    uint32_t max;
     const char* objects;
     DAT_RETURN_SUBTYPE resource;
 };
@@ -122,7 +122,7 @@ void Ia::close(DAT_CLOSE_FLAGS flags) {
     delete this;
 }
 
-// Undecided requests, and the endpoints made for them, are ours to clear away.
+// Pending requests, and the endpoints created for them, do not count: the IA destroys them itself.
 bool Ia::has_consumer_objects() const noexcept {
     if (own_async_evd_ != nullptr && OpenAdapters::report_to(*own_async_evd_, this)) return true;
     size_t count = 0;
@@ -160,9 +160,9 @@ void Ia::report(DAT_EVENT_NUMBER event, DAT_HANDLE subject, DAT_COUNT reason) no
 
 void Ia::check_room(DAT_HANDLE_TYPE kind) const {
     const Limit limit = limit_of(capabilities(), kind);
-    if (objects_[kind].size() >= limit.most) {
+    if (objects_[kind].size() >= limit.max) {
         fail(error(DAT_INSUFFICIENT_RESOURCES, limit.resource), "%s allows %u %s, and has them all",
-             name_.c_str(), limit.most, limit.objects);
+             name_.c_str(), limit.max, limit.objects);
     }
 }
 
@@ -175,16 +175,16 @@ Object& Ia::adopt(Objects& place) noexcept {
 }
 
 void Ia::destroy(Object& object) noexcept {
-    // Unlinked first, since a destructor may destroy other objects.
+    // The object is unlinked first, since its destructor may destroy other objects.
     Objects doomed;
     doomed.splice(doomed.end(), objects_[object.type], object.position_);
 }
 
 void Ia::retire(std::list<CookiePool>& pool) noexcept {
     retired_pools_.splice(retired_pools_.begin(), pool);
-    // Looking at a few each time keeps up with retirement at a constant cost.
-    constexpr int looks = 4;
-    for (int look = 0; look < looks && !retired_pools_.empty(); ++look) {
+    // Checking a few pools on each call frees them as fast as they are retired, at a constant cost.
+    constexpr int checks = 4;
+    for (int check = 0; check < checks && !retired_pools_.empty(); ++check) {
         if (retired_pools_.front().in_use() == 0) {
             retired_pools_.pop_front();
         } else {

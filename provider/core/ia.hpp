@@ -40,10 +40,11 @@ public:
         bool print_counters;
     };
 
-    // `async_evd` is null for a new one, or names one to share; it returns the one in use.
+    // On entry `async_evd` is null to create an async EVD, or names one to share. On return it
+    // names the one in use.
     static Ia& open(const Registration& registration, DAT_COUNT async_length,
                     DAT_EVD_HANDLE& async_evd);
-    // Deletes the IA, unless it fails. No lock may be held.
+    // Deletes the IA on success. The caller must hold no lock.
     void close(DAT_CLOSE_FLAGS flags);
     ~Ia();
 
@@ -61,7 +62,7 @@ public:
 
     void query(DAT_EVD_HANDLE* async_evd, DAT_IA_ATTR* adapter, DAT_PROVIDER_ATTR* provider);
     void report(DAT_EVENT_NUMBER event, DAT_HANDLE subject, DAT_COUNT reason) noexcept override;
-    // In a forked child: every call on this IA and its objects now fails.
+    // Called in a forked child, to make every call on this IA and its objects fail.
     void disown() noexcept;
 
     // -- The rest needs the control lock.
@@ -86,7 +87,7 @@ public:
     }
     void destroy(Object& object) noexcept;
     const Objects& objects(DAT_HANDLE_TYPE kind) const noexcept { return objects_[kind]; }
-    // Neither counts the IA's own async EVD.
+    // created() and freed() leave out the IA's own async EVD.
     uint64_t created(DAT_HANDLE_TYPE kind) const noexcept {
         return created_[kind] - (kind == DAT_HANDLE_TYPE_EVD && own_async_evd_ != nullptr ? 1 : 0);
     }
@@ -98,10 +99,10 @@ public:
     void retire(std::list<CookiePool>& pool) noexcept;
 
     Counters<AdapterCounter> counters;
-    WorkTally retired_work;  // of the endpoints that have been freed
+    WorkTotals retired_work;  // of the endpoints that have been freed
     Allocations allocations;
     std::unordered_multimap<DAT_LMR_CONTEXT, Lmr*> lmrs_by_local_key;
-    // What a read into an RMR context writes to.
+    // Finds the LMR or RMR that dat_ep_post_rdma_read_to_rmr writes to.
     std::unordered_multimap<DAT_RMR_CONTEXT, Object*> memory_by_remote_key;
 
 private:
@@ -114,7 +115,7 @@ private:
     Evd* async_evd() noexcept;
     void set_async_evd(Evd* evd) noexcept;
 
-    DAT_PROVIDER table_;  // a copy of its own, which disown() can overwrite
+    DAT_PROVIDER table_;  // the IA's own copy, which disown() overwrites
     const std::string name_;
     const DAT_PROVIDER_INFO info_;
     const Extension& extension_;
@@ -129,7 +130,7 @@ private:
     std::array<uint64_t, object_types> created_{};
     std::list<CookiePool> retired_pools_;
 
-    SpinLock async_lock_;  // only an EVD's signal lock lies below it
+    SpinLock async_lock_;  // only an EVD's signal lock may be taken under it
     Evd* async_evd_ = nullptr;
     Evd* own_async_evd_ = nullptr;
 

@@ -1,4 +1,4 @@
-// What dat_ia_query says, derived from the transport's capabilities.
+// The attributes that dat_ia_query returns, derived from the transport's capabilities.
 #include <dat2/dapple.h>
 
 #include <algorithm>
@@ -126,7 +126,8 @@ void Ia::query(DAT_EVD_HANDLE* async_handle, DAT_IA_ATTR* adapter, DAT_PROVIDER_
     if (provider == nullptr) return;
     *provider = provider_attributes(capabilities());
     set_name(provider->provider_name, name_);
-    // The stock registry finds an IA's entry again by these three, so they repeat its line.
+    // uDAPL 2.1.10's registry finds an IA's entry again by these three, so they repeat its dat.conf
+    // line.
     provider->dapl_version_major = info_.dapl_version_major;
     provider->dapl_version_minor = info_.dapl_version_minor;
     provider->is_thread_safe = info_.is_thread_safe;

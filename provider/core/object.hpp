@@ -19,15 +19,17 @@ struct Handle {
     const DAT_PROVIDER* table;  // the registry calls through a handle's first word
     DAT_HANDLE_TYPE type;
     Relaxed<DAT_UINT64> consumer_context{};
-    std::unique_ptr<Interface> extension_state{};  // the extension's, under the control lock
+    std::unique_ptr<Interface> extension_state{};  // the extension's data, under the control lock
 
     DAT_HANDLE handle() noexcept { return this; }
 };
 
-// An object that belongs to an IA. Created, linked to others and destroyed under the control lock.
+// An object that belongs to an IA. It is created, linked to others and destroyed under the control
+// lock.
 class Object : public Handle, public Interface {
 public:
-    // A courtesy to programs that use a handle just after freeing it, as dapltest does.
+    // Overwrites the type, so that a program that uses a handle just after freeing it, as dapltest
+    // does, gets an error.
     ~Object() override {
         *const_cast<volatile DAT_HANDLE_TYPE*>(&type) = DAT_HANDLE_TYPE_EXTENSION_BASE;
     }
@@ -80,7 +82,8 @@ inline bool is_pointer(DAT_HANDLE handle) noexcept {
     return reinterpret_cast<uintptr_t>(handle) >= lowest_address;
 }
 
-// For the handle that the registry has just called through. Null if it is of another type.
+// Casts the handle that the registry has just called through. Returns null if it is of another
+// type.
 template <typename T>
 T* called_as(DAT_HANDLE handle) noexcept {
     auto& header = *static_cast<Handle*>(handle);

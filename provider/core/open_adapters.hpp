@@ -1,5 +1,5 @@
-// The IAs that this library has open, for what concerns them all: sharing an async EVD, fork and
-// exit. Its lock lies below the control locks.
+// The list of IAs that this library has open, used for sharing an async EVD, for fork and for exit.
+// The list's lock is taken after any control lock.
 #pragma once
 
 #include "provider/core/ia.hpp"
@@ -8,12 +8,12 @@ namespace dapple {
 
 class OpenAdapters {
 public:
-    // Once, before any descriptor is opened.
+    // Installs the fork handlers. Call this before opening any descriptor.
     static void watch_for_forks();
 
     // `async_evd` is an EVD of this or another open IA, or DAT_EVD_ASYNC_EXISTS.
     static void add(Ia& ia, DAT_EVD_HANDLE async_evd);
-    // Any IA that shares one of its EVDs loses it.
+    // Any other IA that uses an EVD of `ia` as its async EVD is left without one.
     static void remove(Ia& ia) noexcept;
     // Whether an IA other than `except` reports to `evd`.
     static bool report_to(const Evd& evd, const Ia* except = nullptr) noexcept;

@@ -1,4 +1,4 @@
-// What all posts share.
+// Checks and helpers that all posts share.
 #pragma once
 
 #include <array>
@@ -15,7 +15,7 @@ struct SegmentList {
     DAT_COUNT count;
     const DAT_LMR_TRIPLET* first;
 
-    // Checks them against a queue's limits, and gives their total length.
+    // Checks the segments against a queue's limits, and gives their total length.
     DAT_RETURN measure(uint32_t max_segments, uint32_t longest, uint32_t& length) const noexcept {
         uint64_t total = 0;
         if (count == 1 && first != nullptr) [[likely]] {
@@ -34,7 +34,8 @@ struct SegmentList {
     Segments checked() const noexcept { return {first, static_cast<uint32_t>(count)}; }
 };
 
-// Checked segments without the empty ones, whose length some devices take for 2 GiB.
+// A copy of checked segments without the empty ones, since some devices read a length of 0 as 2
+// GiB.
 class DenseSegments {
 public:
     explicit DenseSegments(Segments segments) noexcept {

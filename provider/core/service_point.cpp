@@ -8,7 +8,7 @@
 namespace dapple {
 
 ServicePoint::ServicePoint(Ia& owner, DAT_HANDLE_TYPE kind, Evd& evd)
-    : Object(owner, kind), evd_(&evd), ticket_(std::make_shared<char>()) {}
+    : Object(owner, kind), evd_(&evd), backlog_token_(std::make_shared<char>()) {}
 
 ServicePoint* ServicePoint::find(const Ia& ia, DAT_CONN_QUAL qualifier) noexcept {
     for (const DAT_HANDLE_TYPE kind : {Psp::handle_type, Rsp::handle_type, Csp::handle_type}) {
@@ -29,7 +29,7 @@ bool ServicePoint::listen(DAT_CONN_QUAL qualifier) {
 }
 
 bool ServicePoint::has_room() const noexcept {
-    return ticket_.use_count() - 1 < int64_t{evd_->length()} + Evd::grace;
+    return backlog_token_.use_count() - 1 < int64_t{evd_->length()} + Evd::overflow_allowance;
 }
 
 // A request that is dropped here is refused.
@@ -42,14 +42,14 @@ void ServicePoint::on_request(std::unique_ptr<ConnectRequest> request) noexcept 
     ia().counters.add(AdapterCounter::requests_overflowed);
     if (type != Rsp::handle_type && !std::exchange(overflow_reported_, true)) {
         log::warning("%s: qualifier %" PRIu64 " refuses requests while %ld are undecided",
-                     ia().name().c_str(), qualifier_, ticket_.use_count() - 1);
+                     ia().name().c_str(), qualifier_, backlog_token_.use_count() - 1);
     }
 }
 
 void ServicePoint::receive(std::unique_ptr<ConnectRequest>& request) {
     auto control_event = std::make_unique<ControlEvent>();
     const DAT_SERVICE_TYPE service_type = request->service_type();
-    Cr& cr = ia().create<Cr>(qualifier_, ticket_);
+    Cr& cr = ia().create<Cr>(qualifier_, backlog_token_);
     try {
         cr.take(endpoint_for_request(service_type), request);
     } catch (...) {
@@ -112,9 +112,9 @@ Evd& request_evd_argument(const Ia& ia, DAT_EVD_HANDLE handle) {
     return evd;
 }
 
-// Listens on `qualifier`, or if there is none on any that is free. Destroys `point` on failure.
+// Listens on `qualifier` or, if that is null, on any free one. Destroys `point` on failure.
 DAT_CONN_QUAL start(ServicePoint& point, const DAT_CONN_QUAL* qualifier, DAT_RETURN taken) {
-    // Within 16 bits, as programs pass the result through htons().
+    // The choice stays within 16 bits, as programs pass the result through htons().
     constexpr uint32_t first = 1024;
     constexpr uint32_t choices = 65536 - first;
     static std::atomic<uint32_t> cursor{0};

@@ -8,24 +8,25 @@ namespace dapple {
 
 class ServicePoint : public Object {
 public:
-    // The one that listens on `qualifier`, or null.
+    // Returns the service point that listens on `qualifier`, or null.
     static ServicePoint* find(const Ia& ia, DAT_CONN_QUAL qualifier) noexcept;
 
-    // False if the qualifier is in use.
+    // Returns false if the qualifier is in use.
     bool listen(DAT_CONN_QUAL qualifier);
     virtual bool has_room() const noexcept;
-    // Receives it if it can, and otherwise refuses it.
+    // Passes the request to receive() if there is room, and otherwise refuses it.
     void on_request(std::unique_ptr<ConnectRequest> request) noexcept;
-    // Makes a request of it and announces that. After a Failure, `request` is untouched.
+    // Creates a Cr for the request and posts its event. After a Failure, `request` is untouched.
     void receive(std::unique_ptr<ConnectRequest>& request);
 
 protected:
     ServicePoint(Ia& owner, DAT_HANDLE_TYPE kind, Evd& evd);
 
-    // Null if the consumer is to bring its own.
+    // Returns null if the consumer is to supply the endpoint.
     virtual Endpoint* endpoint_for_request(DAT_SERVICE_TYPE /*service_type*/) { return nullptr; }
 
-    // One for the consumer to furnish, which goes with its request unless that is accepted.
+    // Creates an endpoint for the consumer to configure. It is destroyed with its request unless
+    // that is accepted.
     Endpoint& make_tentative_endpoint(DAT_SERVICE_TYPE service_type) const;
     Evd& evd() const noexcept { return *evd_; }
     DAT_CONN_QUAL qualifier() const noexcept { return qualifier_; }
@@ -33,8 +34,9 @@ protected:
 private:
     Use<Evd> evd_;
     DAT_CONN_QUAL qualifier_ = 0;
-    // Each undecided request holds a copy, and may outlive the service point.
-    std::shared_ptr<void> ticket_;
+    // Each pending Cr holds a copy, so the use count gives the backlog. A Cr may outlive the
+    // service point.
+    std::shared_ptr<void> backlog_token_;
     bool overflow_reported_ = false;
     std::unique_ptr<Listener> listener_;
 };
@@ -57,7 +59,8 @@ private:
     DAT_PSP_FLAGS flags_;
 };
 
-// Takes one request, for the endpoint that it reserves or, given none, makes.
+// A reserved service point takes one request, for the endpoint that it reserved or, if it was given
+// none, for one that it creates.
 class Rsp final : public ServicePoint {
 public:
     static constexpr auto handle_type = DAT_HANDLE_TYPE_RSP;
@@ -79,7 +82,7 @@ private:
     bool spent_ = false;
 };
 
-// Named as a socket is, by address and port.
+// A common service point is named as a socket is, by address and port.
 class Csp final : public ServicePoint {
 public:
     static constexpr auto handle_type = DAT_HANDLE_TYPE_CSP;

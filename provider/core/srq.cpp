@@ -25,7 +25,7 @@ Srq::Srq(Ia& owner, Pz& pz, const DAT_SRQ_ATTR& attributes) : Object(owner, hand
         fail(bad_argument(3), "max_recv_iov is %d; the limit is %u", attributes.max_recv_iov,
              can.segments);
     }
-    // The standard has a new queue ignore its low watermark, which it is always below.
+    // The standard says that a new queue ignores its low watermark, since it starts out empty.
     const auto segments = static_cast<uint32_t>(std::max(attributes.max_recv_iov, 1));
     pool_.emplace_back(CookiePool::Shape{depth, segments, can.receive_scratch, true});
     queue_ = owner.transport().create_shared_queue({*this, pz.zone(), depth, segments});

@@ -16,7 +16,7 @@ public:
     Srq(Ia& owner, Pz& pz, const DAT_SRQ_ATTR& attributes);
     ~Srq() override;
 
-    // With no lock.
+    // Called with no lock held.
     DAT_RETURN post(SegmentList segments, DAT_DTO_COOKIE context) noexcept;
 
     SharedQueue& queue() const noexcept { return *queue_; }

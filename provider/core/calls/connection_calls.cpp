@@ -28,7 +28,8 @@ Address address_argument(const sockaddr* address) {
     return *parsed;
 }
 
-// The timeout is argument `position`, and the private data the next two.
+// The arguments that the connect calls share. The timeout is argument `position`, and the private
+// data the next two.
 struct Attempt {
     DAT_TIMEOUT timeout;
     DAT_COUNT data_size;
@@ -68,7 +69,7 @@ DAT_RETURN ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, D
 DAT_RETURN ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model, DAT_TIMEOUT timeout,
                           DAT_COUNT data_size, DAT_PVOID data, DAT_QOS qos) {
     return control_call<Endpoint>("dat_ep_dup_connect", handle, [&](Endpoint& endpoint) {
-        const ConnectSpec same = endpoint.ia().object<Endpoint>(model).destination();
+        const ConnectSpec same = endpoint.ia().object<Endpoint>(model).connect_target();
         Attempt{timeout, data_size, data, qos, 3}.make(endpoint, same.remote, same.qualifier);
     });
 }

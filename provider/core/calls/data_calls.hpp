@@ -1,5 +1,5 @@
-// The commonest calls of the data path, which each provider compiles around its transport's
-// shortcuts.
+// The most frequent data-path calls. Each provider instantiates them with its transport's fast
+// path.
 #pragma once
 
 #include "provider/core/endpoint_post.hpp"
@@ -7,7 +7,7 @@
 
 namespace dapple {
 
-template <FastPath Express>
+template <FastPath Fast>
 struct DataCalls {
     static void install(DAT_PROVIDER& table) noexcept {
         table.ep_post_send_func = post_send;
@@ -18,8 +18,9 @@ struct DataCalls {
     }
 
 private:
-    // Hides that it is an offset from its handle, or g++ would save both across the post.
-    static Endpoint* alone(Endpoint* endpoint) noexcept {
+    // Hides from the optimiser that `endpoint` is a fixed offset from its handle. Otherwise g++
+    // would save both pointers across the post.
+    static Endpoint* opaque(Endpoint* endpoint) noexcept {
         asm("" : "+r"(endpoint));
         return endpoint;
     }
@@ -30,7 +31,7 @@ private:
         auto* const endpoint = called_as<Endpoint>(handle);
         if (endpoint == nullptr) [[unlikely]]
             return invalid_handle<Endpoint>();
-        return alone(endpoint)->post<Express>({Opcode::send, {count, segments}, context, flags});
+        return opaque(endpoint)->post<Fast>({Opcode::send, {count, segments}, context, flags});
     }
 
     [[gnu::flatten]] static DAT_RETURN post_recv(DAT_EP_HANDLE handle, DAT_COUNT count,
@@ -39,7 +40,7 @@ private:
         auto* const endpoint = called_as<Endpoint>(handle);
         if (endpoint == nullptr) [[unlikely]]
             return invalid_handle<Endpoint>();
-        return alone(endpoint)->post_receive<Express>({count, segments}, context, flags);
+        return opaque(endpoint)->post_receive<Fast>({count, segments}, context, flags);
     }
 
     template <Opcode opcode>
@@ -51,10 +52,9 @@ private:
         if (endpoint == nullptr) [[unlikely]]
             return invalid_handle<Endpoint>();
         Operands operands;
-        if (!aim(operands, count, remote)) [[unlikely]]
+        if (!set_remote(operands, count, remote)) [[unlikely]]
             return bad_argument(5);
-        return alone(endpoint)->post<Express>(
-            {opcode, {count, segments}, context, flags, &operands});
+        return opaque(endpoint)->post<Fast>({opcode, {count, segments}, context, flags, &operands});
     }
 
     [[gnu::flatten]] static DAT_RETURN dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
@@ -63,7 +63,7 @@ private:
             return invalid_handle<Evd>();
         if (event == nullptr) [[unlikely]]
             return bad_argument(2);
-        return evd->dequeue<Express>(*event);
+        return evd->dequeue<Fast>(*event);
     }
 };
 

@@ -22,7 +22,7 @@ void set_handles(const Ia& ia, EndpointConfig& config, DAT_PZ_HANDLE pz, DAT_EVD
     require(!config.srq || config.receive_evd, invalid_handle<Evd>(DAT_INVALID_HANDLE_EVD_RECV));
 }
 
-// Returns what the endpoint keeps of them.
+// Checks the attributes, and returns them as the endpoint stores them.
 DAT_EP_ATTR checked_attributes(const Capabilities& can, DAT_EP_ATTR asked, int position) {
     const auto check = [&](const char* name, int64_t value, uint32_t limit) {
         if (value < 0 || value > limit) {
@@ -51,7 +51,7 @@ DAT_EP_ATTR checked_attributes(const Capabilities& can, DAT_EP_ATTR asked, int p
     return asked;
 }
 
-// A queue has a depth exactly if it has an EVD.
+// A queue must have a depth if it has an EVD, and no depth otherwise.
 void check_depths(const EndpointConfig& config, int position) {
     const DAT_EP_ATTR& asked = config.attributes;
     const bool receives_agree =
@@ -125,7 +125,7 @@ DAT_EP_ATTR merged_attributes(DAT_EP_ATTR merged, const DAT_EP_ATTR& given,
 }
 
 // The states in which a service point or a request holds the endpoint.
-bool is_spoken_for(DAT_EP_STATE state) {
+bool is_held_for_request(DAT_EP_STATE state) {
     return state == DAT_EP_STATE_RESERVED || state == DAT_EP_STATE_PASSIVE_CONNECTION_PENDING ||
            state == DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING;
 }
@@ -138,7 +138,8 @@ DAT_RETURN ep_modify(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, const DAT_EP_
             DAT_EP_FIELD_EP_ATTR_ALL;
         require((mask & ~modifiable) == 0, bad_argument(2));
         require(given != nullptr, bad_argument(3));
-        if (endpoint.state() != DAT_EP_STATE_UNCONNECTED && !is_spoken_for(endpoint.state())) {
+        if (endpoint.state() != DAT_EP_STATE_UNCONNECTED &&
+            !is_held_for_request(endpoint.state())) {
             endpoint.fail_for_state();
         }
 
@@ -164,7 +165,7 @@ DAT_RETURN ep_query(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK /*mask*/, DAT_EP_PAR
 
 DAT_RETURN ep_free(DAT_EP_HANDLE handle) {
     return control_call<Endpoint>("dat_ep_free", handle, [](Endpoint& endpoint) {
-        if (is_spoken_for(endpoint.state())) endpoint.fail_for_state();
+        if (is_held_for_request(endpoint.state())) endpoint.fail_for_state();
         endpoint.ia().destroy(endpoint);
     });
 }

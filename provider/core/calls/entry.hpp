@@ -1,4 +1,5 @@
-// The shell around each DAT call on the control path, and the calls of each kind of object.
+// The wrappers that check the handle, lock and catch failures for each DAT control call, and the
+// functions that install the calls in a provider's table.
 #pragma once
 
 #include <pthread.h>
@@ -10,7 +11,7 @@
 
 namespace dapple {
 
-// A thread cancelled halfway through a control call would leave it half done.
+// Disables thread cancellation in a scope, so that a control call is never left half done.
 class Uncancellable : NonCopyable {
 public:
     Uncancellable() noexcept { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous_); }
@@ -32,7 +33,7 @@ DAT_RETURN unlocked_call(const char* call, DAT_HANDLE handle, Body&& body) {
     return guarded(call, [&] { return body(*object); });
 }
 
-// The same under the control lock.
+// Runs body(object) as unlocked_call() does, but under the control lock.
 template <typename T, typename Body>
 DAT_RETURN control_call(const char* call, DAT_HANDLE handle, Body&& body) {
     return unlocked_call<T>(call, handle, [&](T& object) {

@@ -42,7 +42,7 @@ DAT_RETURN evd_free(DAT_EVD_HANDLE handle) {
                 error(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_ASYNC));
         require(!evd.in_use(), error(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_IN_USE));
         require(!evd.has_waiter(), error(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER));
-        evd.refuse_unseen_requests();
+        evd.refuse_queued_requests();
         evd.ia().destroy(evd);
     });
 }
@@ -78,7 +78,8 @@ DAT_RETURN evd_resize(DAT_EVD_HANDLE handle, DAT_COUNT length) {
     return control_call<Evd>("dat_evd_resize", handle, [&](Evd& evd) { evd.resize(length); });
 }
 
-// The control lock keeps the EVD alive although its consumer, woken by the event, frees it at once.
+// The control lock keeps the EVD alive even if its consumer, woken by the event, tries to free it
+// at once.
 DAT_RETURN evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT* event) {
     return control_call<Evd>("dat_evd_post_se", handle, [&](Evd& evd) {
         require(event != nullptr && event->event_number == DAT_SOFTWARE_EVENT, bad_argument(2));

@@ -10,7 +10,7 @@ void dat_provider_init(const DAT_PROVIDER_INFO* info, const char* parameters) {
 
 void dat_provider_fini(const DAT_PROVIDER_INFO* info) { dapple::unregister_provider(info); }
 
-// uDAPL 2.1.10's registry looks for it, though it calls through the provider's table.
+// uDAPL 2.1.10's registry looks for this symbol, though it calls through the provider's table.
 DAT_RETURN dapl_extensions(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_list arguments) {
     return dapple::provider_spec.extension_op(handle, operation, arguments);
 }

@@ -26,7 +26,8 @@ DAT_RETURN ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE* as
     });
 }
 
-// Takes no lock, so that it works in a forked child, whose registry asks before it closes.
+// Takes no lock, so that it works in a forked child, where the registry queries an IA before
+// closing it.
 DAT_RETURN ia_query(DAT_IA_HANDLE handle, DAT_EVD_HANDLE* async_evd, DAT_IA_ATTR_MASK adapter_mask,
                     DAT_IA_ATTR* adapter, DAT_PROVIDER_ATTR_MASK provider_mask,
                     DAT_PROVIDER_ATTR* provider) {

@@ -1,5 +1,5 @@
-// What a forked child may do with its parent's handles: query the IA, close it to no effect, and
-// be refused anything else. Replacing the IA's calls spares every call a test for this.
+// Handles inherited through fork(). A child may query the IA and close it to no effect; any other
+// call fails. The IA's call table is overwritten, so that no call has to test for a fork.
 #include "dat/common/log.hpp"
 #include "provider/core/ia.hpp"
 
@@ -28,7 +28,7 @@ void refuse(Slots&... slots) {
 }  // namespace
 
 void Ia::disown() noexcept {
-    // The thread that held it, if any, does not exist here.
+    // The thread that held this lock, if any, does not exist in the child.
     async_lock_.unlock();
 
     DAT_PROVIDER& t = table_;

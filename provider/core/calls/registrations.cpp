@@ -16,7 +16,7 @@ namespace {
 
 using Registrations = std::list<std::shared_ptr<Registration>>;
 
-std::mutex registrations_lock;  // a leaf
+std::mutex registrations_lock;  // a leaf lock
 NeverDestroyed<Registrations> registrations;
 
 DAT_PROVIDER make_table(const ProviderSpec& spec) {

@@ -1,4 +1,4 @@
-// The memory that an IA has handed out. Under the control lock.
+// The memory that an IA has allocated for its consumer. Every method needs the control lock.
 #pragma once
 
 #include <map>
@@ -11,9 +11,9 @@ namespace dapple {
 class Allocations {
 public:
     std::byte* allocate(Transport& transport, uint64_t size);
-    // Refused while a hold on it exists.
+    // Fails while a reference from hold() exists.
     void release(const std::byte* start);
-    // A hold on the allocation that `address` lies in; null if there is none.
+    // Returns a reference to the allocation that contains `address`, or null if there is none.
     std::shared_ptr<std::byte> hold(const std::byte* address) const noexcept;
     void clear() noexcept { blocks_.clear(); }
 

@@ -95,7 +95,7 @@ std::span<std::byte> memory_of(const Ia& ia, const Lmr::Origin& origin, DAT_VLEN
     return {static_cast<std::byte*>(start), length};
 }
 
-// Pinning may take seconds, during which connections must go on.
+// Pinning may take seconds, so the control lock is released meanwhile to keep connections running.
 std::unique_ptr<Region> create_region_unlocked(ControlLock& control, Pz& pz,
                                                const RegionSpec& spec) {
     const Use<Pz> pinned(&pz);

@@ -27,7 +27,7 @@ public:
     Pz& pz() const noexcept { return *pz_; }
     Region& region() const noexcept { return *region_; }
     const RegionSpec& spec() const noexcept { return spec_; }
-    // The address of its first byte, as its keys see it.
+    // The address of the region's first byte as its keys see it: 0 if the region is zero-based.
     DAT_VADDR base() const noexcept;
     bool covers(DAT_VADDR address, uint64_t length) const noexcept;
     DAT_LMR_PARAM parameters() const noexcept;
@@ -35,7 +35,7 @@ public:
     // Fails while an RMR is bound to it.
     void revoke();
 
-    // Those that were last bound to it, whether or not they still are.
+    // The RMRs that were last bound to this LMR, whether or not they are still bound.
     std::unordered_set<Rmr*> rmrs;
 
 private:

@@ -27,7 +27,7 @@ DAT_RMR_PARAM Rmr::parameters() const noexcept {
 
 DAT_RMR_CONTEXT Rmr::bind(Lmr* lmr, const Binding& binding, Endpoint& endpoint,
                           DAT_RMR_COOKIE context, DAT_COMPLETION_FLAGS flags) {
-    // Allocated now, so that the LMR is sure to learn of a bind that has been posted.
+    // The set's node is allocated first, so that recording a posted bind in the LMR cannot fail.
     std::unordered_set<Rmr*> membership{this};
     if (lmr != nullptr) lmr->rmrs.reserve(lmr->rmrs.size() + 1);
 

@@ -26,7 +26,8 @@ public:
                          DAT_RMR_COOKIE context, DAT_COMPLETION_FLAGS flags);
     void forget_binding() noexcept;
 
-    // The same bytes by their LMR's key, if a peer could write them through this window.
+    // Returns the same bytes addressed by their LMR's key. Fails unless a peer could write them
+    // through this window.
     DAT_LMR_TRIPLET local_sink(const DAT_RMR_TRIPLET& sink) const;
 
 private:
@@ -38,7 +39,7 @@ private:
     std::optional<RemoteKeyEntry> by_remote_key_;
 };
 
-// The local memory that an RMR context of this IA names, be it an RMR's or an LMR's.
+// The local memory that an RMR context of this IA names. The context may be an RMR's or an LMR's.
 DAT_LMR_TRIPLET resolve_read_sink(const Ia& ia, const DAT_RMR_TRIPLET& sink);
 
 }  // namespace dapple

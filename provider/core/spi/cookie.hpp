@@ -79,7 +79,8 @@ struct Cookie : EventNode {
         return *std::launder(reinterpret_cast<T*>(this) - 1);
     }
 
-    // The caller may reuse its array on return, so whoever needs it later keeps a copy.
+    // Copies the segments into the cookie for later use, since the consumer may reuse its array as
+    // soon as the post returns.
     void keep(Segments segments) noexcept {
         auto* kept = reinterpret_cast<DAT_LMR_TRIPLET*>(this + 1);
         segment_count = static_cast<uint8_t>(segments.size());

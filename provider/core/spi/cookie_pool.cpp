@@ -31,9 +31,10 @@ Cookie* CookiePool::fresh() noexcept {
 }
 
 Cookie* CookiePool::take() noexcept {
-    // Looked at first: one that is given back after take_used() must not make room for a new one.
+    // The depth is checked first. Otherwise a cookie returned just after take_recycled() fails
+    // would let fresh() go beyond the capacity.
     if (count_in_use() >= depth_) return nullptr;
-    if (Cookie* const used = take_used()) return used;
+    if (Cookie* const used = take_recycled()) return used;
     ++taken_otherwise_;
     return fresh();
 }

@@ -19,15 +19,16 @@ public:
         uint32_t depth;
         uint32_t segments;
         size_t scratch;
-        bool shared;  // by the EVDs of several endpoints
+        bool shared;  // the EVDs of several endpoints return cookies to it
     };
 
     explicit CookiePool(const Shape& shape);
 
     // These need the queue's lock. take() gives null when the queue is full.
     Cookie* take() noexcept;
-    // Null if it would have to touch new memory. It does not heed a depth that has been lowered.
-    Cookie* take_used() noexcept {
+    // Takes a recycled cookie, or returns null if there is none. Ignores a depth that has been
+    // lowered.
+    Cookie* take_recycled() noexcept {
         Cookie* cookie = nullptr;
         // Pairs with the release in give_back(), whose list links it makes visible.
         if (returned_.load(std::memory_order_acquire) != reused_) [[likely]] {
@@ -43,11 +44,12 @@ public:
         cookie.next = std::exchange(spare_, &cookie);
         taken_otherwise_ -= 1;
     }
-    // Cookies that will never complete.
+    // Stops counting `count` cookies that will never complete.
     void forget(uint32_t count) noexcept { taken_otherwise_ -= count; }
     void set_depth(uint32_t depth) noexcept { depth_ = depth; }
 
-    // Needs the EVD's lock. Its last act lets the pool be destroyed.
+    // Returns a dequeued cookie, under the EVD's lock. The pool may be destroyed as soon as the
+    // final store is done.
     void give_back(Cookie& cookie) noexcept {
         if (shape_.shared) [[unlikely]]
             return give_back_shared(cookie);
@@ -64,7 +66,8 @@ public:
 
     uint32_t depth() const noexcept { return depth_; }
     uint32_t segments() const noexcept { return shape_.segments; }
-    // Posted, and not yet dequeued. Needs the queue's lock while anything can be posted.
+    // Counts the cookies that are posted and not yet dequeued. Needs the queue's lock while
+    // anything can be posted.
     uint32_t in_use() const noexcept;
 
 private:

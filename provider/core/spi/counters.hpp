@@ -9,7 +9,7 @@
 
 namespace dapple {
 
-// What can happen on a connection. Counted on the endpoint under its lock or, where there is no
+// These count what happens on a connection: on the endpoint under its lock or, where there is no
 // endpoint, on the IA under the control lock. An IA reports the sum.
 #define DAPPLE_TRAFFIC_COUNTERS(X)                                                        \
     X(connects, "connection attempts started")                                            \
@@ -41,7 +41,7 @@ namespace dapple {
     X(crc_errors, "frames that failed their CRC")                                         \
     X(access_violations, "remote accesses refused")
 
-// What happens on an IA, under the control lock or, for async events, under their own.
+// These count what happens on an IA, under the control lock or, for async events, the async lock.
 #define DAPPLE_ADAPTER_COUNTERS(X)                                                         \
     X(requests_received, "connection requests that reached a service point")               \
     X(requests_accepted, "connection requests accepted")                                   \
@@ -55,7 +55,7 @@ namespace dapple {
     X(async_overflow_events, "those of them that report an overflow")                      \
     X(qualifiers_chosen, "service points made by dat_psp_create_any")
 
-// What happens on an EVD, under its lock.
+// These count what happens on an EVD, under its lock.
 #define DAPPLE_DISPATCHER_COUNTERS(X)                      \
     X(waits, "calls of dat_evd_wait")                      \
     X(waits_blocked, "times that a wait went to sleep")    \

@@ -1,5 +1,5 @@
-// The seam for datagrams, between a transport and the extension that offers them. A transport
-// carries datagrams, and the messages by which their endpoints find each other; it neither reads
+// The interface between a transport's datagrams and the UD extension. A transport carries
+// datagrams, and the control messages that resolve their endpoints' addresses; it neither reads
 // those messages nor makes them reliable. The rules of transport.hpp hold here too.
 #pragma once
 
@@ -10,14 +10,14 @@ namespace dapple {
 // Every receive of a datagram leaves this much in front, for InfiniBand's routing header.
 inline constexpr uint32_t routing_header_size = 40;
 
-// Names an endpoint within its IA. The key is random, so that a late datagram does not reach the
-// next holder of the number.
+// Names a UD endpoint within its IA, as a QP number and Q_Key do. The key is random, so that a late
+// datagram does not reach the next holder of the number.
 struct Mailbox {
     uint32_t number = 0;
     uint32_t key = 0;
 };
 
-// Where a datagram goes: a mailbox, and the way to its IA.
+// A datagram's destination: a Mailbox, and the address handle or socket address of its IA.
 class Destination : public Interface {};
 
 // The queues of one datagram endpoint. ReceiveResult::length is that of the payload alone.
@@ -25,41 +25,42 @@ class DatagramQueues : public Interface {
 public:
     virtual Mailbox mailbox() const noexcept = 0;
 
-    // As Channel's posts. Sends complete in order, and `to` lives until then.
+    // These follow the rules of Channel's posts. Sends complete in order, and `to` lives until
+    // then.
     virtual DAT_RETURN post_receive(Cookie& cookie, Segments segments) noexcept = 0;
     virtual DAT_RETURN post_send(Cookie& cookie, Segments segments,
                                  const Destination& to) noexcept = 0;
-    // As Channel's.
+    // Behaves as Channel::abort() does.
     virtual void abort(CloseReason reason) noexcept = 0;
 };
 
-// A way to send messages to another IA.
+// A path for control messages to another IA.
 class Route : public Interface {
 public:
     virtual const Address& remote() const noexcept = 0;
-    // False until DatagramOwner::on_ready().
+    // Returns false until DatagramOwner::on_ready() has been called.
     virtual bool ready() const noexcept { return true; }
-    // Never calls the owner. A message that cannot be sent is as good as lost.
+    // Never calls the owner. A message that cannot be sent is dropped.
     virtual void send(Bytes message) noexcept = 0;
 };
 
-// The route by which a message came.
+// The route back to the sender of a control message.
 class ReturnRoute : public Route {
 public:
     virtual std::unique_ptr<Destination> destination(Zone& zone, Mailbox mailbox) const = 0;
 };
 
-// Each of these may destroy any route.
+// The receiver of control messages. Any of its methods may destroy any route.
 class DatagramOwner {
 public:
     // `qualifier` is that of the listener, if the message came to one.
     virtual void on_message(Bytes message, DAT_CONN_QUAL qualifier,
                             std::unique_ptr<ReturnRoute> back) = 0;
-    // About the route that was dialled with `token`, which may be gone.
+    // These report on the route that was dialled with `token`, which may have been destroyed since.
     virtual void on_ready(uint64_t token) noexcept = 0;
     virtual void on_failed(uint64_t token, CloseReason reason) noexcept = 0;
-    // For an IA that is about to go: sends again the answers that are not known to have arrived.
-    // False if there are none.
+    // Called as the IA closes, to resend the replies that are not known to have arrived. Returns
+    // false if there are none.
     virtual bool repeat_answers() noexcept = 0;
 
 protected:
@@ -72,19 +73,19 @@ public:
     struct Traits {
         uint32_t mtu;
         uint32_t message_size;
-        // A reasonable time for a message and its answer.
+        // The time to allow for a control message and its reply.
         Clock::duration round_trip;
-        // If not zero, a route takes one message only. A dialled one repeats it by itself, for at
-        // most this long, until the route back has been given its own.
+        // If this is not zero, a route carries only one message. A dialled route retransmits that
+        // message by itself, for at most this long, until a reply is sent on the return route.
         Clock::duration repeats_for;
     };
 
     virtual Traits traits() const noexcept = 0;
-    // Before anything else.
+    // Must be called before the methods below.
     virtual void attach(DatagramOwner& owner) noexcept = 0;
 
     virtual std::unique_ptr<DatagramQueues> create_queues(const ChannelSpec& spec) = 0;
-    // A route to the IA that listens there. `to.private_data` is not used.
+    // Returns a route to the IA that listens at `to`. `to.private_data` is not used.
     virtual std::unique_ptr<Route> dial(const ConnectSpec& to, uint64_t token) = 0;
 };
 

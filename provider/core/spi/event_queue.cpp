@@ -11,12 +11,12 @@ void EventQueue::set_source(std::unique_ptr<CompletionSource> source) noexcept {
     source_ = std::move(source);
 }
 
-void EventQueue::absorb_arrivals() noexcept {
+void EventQueue::merge_pushed_slow() noexcept {
     Fifo<EventNode> in_order;
-    for (EventNode* node = inbox_.exchange(nullptr); node != nullptr;) {
+    for (EventNode* node = pushed_.exchange(nullptr); node != nullptr;) {
         in_order.push_front(*std::exchange(node, node->next));
     }
-    while (!in_order.empty()) admit(in_order.pop());
+    while (!in_order.empty()) add_ready(in_order.pop());
 }
 
 }  // namespace dapple

@@ -14,43 +14,44 @@ class CompletionSource;
 
 class EventQueue : Interface {
 public:
-    // Held while consuming and while polling the transport.
+    // This lock is held while dequeuing and while polling the transport.
     BiasedLock& lock() noexcept { return lock_; }
 
-    // From any thread, under any lock.
+    // Adds an event from any thread, under any lock. It waits in pushed_ until merge_pushed().
     void push(EventNode& node) noexcept {
         const bool notifies = node.notifies;
-        node.next = inbox_.load(std::memory_order_relaxed);
-        // Sequentially consistent, as is a waiter's "raise attention, then look in the inbox":
-        // one of the two sees the other.
-        while (!inbox_.compare_exchange_weak(node.next, &node)) {
+        node.next = pushed_.load(std::memory_order_relaxed);
+        // This is sequentially consistent, as is a waiter's "arm notification, then check pushed_",
+        // so at least one of the two threads sees the other.
+        while (!pushed_.compare_exchange_weak(node.next, &node)) {
         }
-        if (notifies && attention_.load()) [[unlikely]]
+        if (notifies && notify_armed_.load()) [[unlikely]]
             announce();
     }
 
-    // The cheaper way for a thread that holds lock(), inside a poll or append_batch().
+    // Adds an event more cheaply, for a thread that holds lock() inside a poll or append_batch().
     void append(EventNode& node) noexcept {
-        absorb();
-        admit(node);
+        merge_pushed();
+        add_ready(node);
     }
 
-    // The same, unless pushed notices are waiting. It makes no call.
+    // Appends without making a call, or returns false if pushed events must be merged first.
     bool try_append(EventNode& node) noexcept {
-        if (has_arrivals()) [[unlikely]]
+        if (has_pushed()) [[unlikely]]
             return false;
-        admit(node);
+        add_ready(node);
         return true;
     }
 
-    // push() for a thread that does not hold lock(), with no atomic operation if it is that lock's
-    // favourite. It never waits, so the order of locks does not bind it.
-    void offer(EventNode& node) noexcept {
+    // Adds an event for a thread that does not hold lock(), with no atomic operation if the thread
+    // owns that lock's bias. It never waits, so the lock order does not apply.
+    void push_or_append(EventNode& node) noexcept {
         if (lock_.enter()) [[likely]] {
-            // A dequeue polls only if the list is empty, so now and then one must find it so.
-            constexpr uint8_t offers_per_poll = 16;
-            const bool directly =
-                ++offers_ % offers_per_poll != 0 && !attention_.load(std::memory_order_relaxed);
+            // A dequeue polls the transport only if ready_ is empty, so every so often an event is
+            // pushed instead, to let ready_ run empty.
+            constexpr uint8_t adds_per_poll = 16;
+            const bool directly = ++direct_adds_ % adds_per_poll != 0 &&
+                                  !notify_armed_.load(std::memory_order_relaxed);
             if (directly) append(node);
             lock_.leave();
             if (directly) return;
@@ -64,34 +65,34 @@ public:
         const std::lock_guard guard(lock_);
         const uint64_t before = notifications_;
         produce();
-        if (notifications_ != before && attention_.load()) announce();
+        if (notifications_ != before && notify_armed_.load()) announce();
     }
 
     // Makes a sleeping waiter choose its descriptors again. Under any lock.
     virtual void interrupt_sleep() noexcept = 0;
 
-    // Null for an EVD that takes no completions.
+    // Returns null for an EVD that takes no completions.
     CompletionSource* source() const noexcept { return source_.get(); }
 
 protected:
     EventQueue();
     ~EventQueue() override;
 
-    // A notifying event has arrived while attention was raised.
+    // Called when a notifying event arrives while notification is armed.
     virtual void announce() noexcept = 0;
-    // Under lock().
-    void set_attention(bool wanted) noexcept { attention_.store(wanted); }
+    // Needs lock().
+    void arm_notify(bool wanted) noexcept { notify_armed_.store(wanted); }
     void set_source(std::unique_ptr<CompletionSource> source) noexcept;
 
     // The rest need lock().
-    bool has_arrivals() const noexcept { return inbox_.load() != nullptr; }
-    void absorb() noexcept {
-        if (has_arrivals()) [[unlikely]]
-            absorb_arrivals();
+    bool has_pushed() const noexcept { return pushed_.load() != nullptr; }
+    void merge_pushed() noexcept {
+        if (has_pushed()) [[unlikely]]
+            merge_pushed_slow();
     }
     bool empty() const noexcept { return ready_.empty(); }
     uint32_t size() const noexcept { return size_; }
-    // How many notifying events have ever been admitted.
+    // How many notifying events have ever been added to ready_.
     uint64_t notifications() const noexcept { return notifications_; }
     EventNode& front() const noexcept { return *ready_.front(); }
     EventNode& pop() noexcept {
@@ -100,21 +101,21 @@ protected:
     }
 
 private:
-    void admit(EventNode& node) noexcept {
+    void add_ready(EventNode& node) noexcept {
         ready_.push(node);
         size_ += 1;
         notifications_ += static_cast<uint64_t>(node.notifies);
     }
-    [[gnu::noinline]] void absorb_arrivals() noexcept;
+    [[gnu::noinline]] void merge_pushed_slow() noexcept;
 
     BiasedLock lock_;
     Relaxed<uint32_t> size_{0};  // a CNO reads it without the lock
-    uint8_t offers_ = 0;
+    uint8_t direct_adds_ = 0;
     uint64_t notifications_ = 0;
     Fifo<EventNode> ready_;
     std::unique_ptr<CompletionSource> source_;
-    std::atomic<EventNode*> inbox_{nullptr};  // newest first
-    std::atomic<bool> attention_{false};
+    std::atomic<EventNode*> pushed_{nullptr};  // newest first
+    std::atomic<bool> notify_armed_{false};
 };
 
 }  // namespace dapple

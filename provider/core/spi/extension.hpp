@@ -1,4 +1,4 @@
-// The seam beside the core, for what DAT leaves to dat_extension_op.
+// The interface between the core and the extension that implements dat_extension_op.
 #pragma once
 
 #include <string>
@@ -17,8 +17,8 @@ struct ConnectSpec;
 using NamedValues = std::vector<std::pair<std::string, std::string>>;
 
 // A service type besides DAT's own, for one IA. Its endpoints have no connection: each may connect
-// and accept any number of times, and the first of these gives it a channel for good. Under the
-// control lock.
+// and accept any number of times, and the first of these gives it a channel for life. The methods
+// run under the control lock.
 class Service : public Interface {
 public:
     virtual DAT_SERVICE_TYPE type() const noexcept = 0;
@@ -35,11 +35,11 @@ struct Extension {
     // Finishes the event for a cookie whose opcode is not standard. Its DTO data is filled in,
     // and the rest is zero.
     void (*describe)(const Cookie& cookie, DAT_EVENT& event) noexcept;
-    // Says what a transport's capabilities allow.
+    // Adds the IA attributes for the extensions that a transport's capabilities allow.
     void (*advertise)(const Capabilities& capabilities, DAT_IA_ATTR& adapter, NamedValues& named);
-    // Null if the IA's transport cannot carry it.
+    // Returns null if the IA's transport cannot carry the service.
     std::unique_ptr<Service> (*open_service)(Ia& ia);
-    // An IA is about to close, under its control lock.
+    // Called under the control lock when an IA is about to close.
     void (*closing)(Ia& ia);
     // Bits of DAT_MEM_PRIV_FLAGS beyond DAT's own.
     uint32_t privileges;

@@ -1,5 +1,5 @@
-// What one provider library is made of. Its one wiring file defines `provider_spec`, which
-// the entry points in exports.cpp serve.
+// The parts of one provider library. Each provider defines `provider_spec` in its provider.cpp, and
+// the entry points in exports.cpp use it.
 #pragma once
 
 #include <dat2/dat_registry.h>
@@ -14,7 +14,7 @@ namespace dapple {
 struct ProviderSpec {
     TransportFactory open_transport;
     const Extension& extension;
-    // These two are compiled around the transport's shortcuts (express.hpp).
+    // These two are instantiated with the transport's fast path (fast_path.hpp).
     DAT_RETURN (*extension_op)(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_list arguments);
     void (*install_data_calls)(DAT_PROVIDER& table) noexcept;
 };

@@ -1,5 +1,5 @@
-// The seam below the core. A transport moves bytes, reports what happened and states its
-// capabilities as data; every DAT rule stays above.
+// The interface that a transport implements for the core. A transport moves bytes, reports what
+// happened and states its capabilities as data; every DAT rule stays in the core.
 //
 // Locks, outermost first: the IA's control lock (the Reactor), an EventQueue's, an endpoint's, a
 // shared receive queue's, then leaves. No thread holds two of one rank.
@@ -69,7 +69,7 @@ struct Capabilities {
     bool send_invalidate = false;
     bool type_of_service = false;
     bool low_watermark = false;
-    bool high_watermark = false;  // it knows how many shared receives an endpoint holds
+    bool high_watermark = false;  // the transport knows how many shared receives an endpoint holds
     bool read_needs_remote_write = false;
 };
 
@@ -88,7 +88,8 @@ class Region : public Interface {
 public:
     virtual DAT_LMR_CONTEXT local_key() const noexcept = 0;
     virtual DAT_RMR_CONTEXT remote_key() const noexcept = 0;
-    // Once this returns, nothing touches the memory (guarantee 8). Only destruction follows.
+    // Once this returns, nothing touches the memory (guarantee 8 in docs/guarantees.md), and the
+    // region can only be destroyed.
     virtual void revoke() = 0;
 };
 
@@ -109,16 +110,16 @@ public:
     // Called with no endpoint's lock, just before the same thread posts Opcode::bind for this
     // window on `channel`.
     virtual void prepare(const Binding& binding, Channel& channel) = 0;
-    // After that post: the new key.
+    // Returns the new key, once that bind has been posted.
     virtual DAT_RMR_CONTEXT key() const noexcept = 0;
-    // False once it is unbound or invalidated, or its bind has failed.
+    // Returns false once the window is unbound or invalidated, or its bind has failed.
     virtual bool bound() const noexcept = 0;
 };
 
 // ---- Completions
 
-// What feeds one EVD. Its methods other than the first run under the EventQueue's lock, without
-// the control lock.
+// The source of one EVD's completions. Its methods other than the first run under the EventQueue's
+// lock, without the control lock.
 class CompletionSource : public Interface {
 public:
     // While set, completions must reach the EventQueue although nobody polls or waits on it.
@@ -126,12 +127,12 @@ public:
 
     enum class Advice : uint8_t { carry_on, yield };
     // Appends what has completed. Never blocks or allocates. Advises a yield when polling is
-    // keeping the processor from whoever could answer.
+    // keeping the peer or another thread off the processor.
     virtual Advice poll() noexcept = 0;
 
-    // A waiter is about to sleep. Adds the descriptors whose readiness should wake it, and returns
-    // how many; anything else wakes it by EventQueue::push() or append_batch(). The core polls once
-    // more before it sleeps.
+    // Called when a waiter is about to sleep. Fills in the descriptors whose readiness should wake
+    // it, and returns how many. Any other wake-up must come through EventQueue::push() or
+    // append_batch(). The core polls once more before it sleeps.
     virtual size_t prepare_sleep(std::span<pollfd> descriptors) noexcept = 0;
     // Follows every prepare_sleep(), with the descriptors' revents.
     virtual void finish_sleep(std::span<const pollfd> descriptors) noexcept = 0;
@@ -143,7 +144,7 @@ public:
 
 class SharedQueueOwner {
 public:
-    // Under any lock: the queue has fallen below the mark given to arm_low_watermark().
+    // Called under any lock when the queue falls below the mark given to arm_low_watermark().
     virtual void low_watermark_reached() noexcept = 0;
 
     SpinLock lock;
@@ -159,15 +160,16 @@ struct SharedQueueSpec {
     uint32_t segments;
 };
 
-// Its cookies complete on the `receives` of the endpoint that used them. Those left at its
-// destruction are dropped.
+// A shared receive queue. Each cookie completes on the `receives` of the endpoint that used it.
+// Cookies still posted when the queue is destroyed are dropped.
 class SharedQueue : public Interface {
 public:
     // Entered with the owner's lock and no other. Releases that lock, since what follows a post
     // may need an endpoint's. After a failure, the lock is still held.
     virtual DAT_RETURN post_and_unlock(Cookie& cookie, Segments segments) noexcept = 0;
     virtual void resize(uint32_t depth) = 0;
-    // One report, which is at once if the queue is below the mark already. Zero disarms.
+    // Requests one call of low_watermark_reached(), made at once if the queue is below the mark
+    // already. Zero disarms.
     virtual void arm_low_watermark(uint32_t mark) = 0;
     // Receives that no endpoint has taken, or DAT_VALUE_UNKNOWN.
     virtual DAT_COUNT available() noexcept = 0;
@@ -197,8 +199,8 @@ class ChannelOwner {
 public:
     // The methods are called under `lock`.
     virtual void established(const Path& path, Bytes private_data) noexcept = 0;
-    // Exactly once after Channel::start(), when every cookie that the channel was given has been
-    // completed. The core posts nothing to it afterwards.
+    // Called exactly once after Channel::start(), when every cookie that the channel was given has
+    // been completed. The core posts nothing to the channel afterwards.
     virtual void closed(CloseReason reason, Bytes reject_data) noexcept = 0;
     // The endpoint now holds `count` receives of its shared queue. False means that it has passed
     // its hard watermark, and the connection must break.
@@ -256,29 +258,30 @@ public:
     virtual void start() noexcept = 0;
     // Finishes every request posted so far and then disconnects (guarantee 6). No request follows.
     virtual void close_gracefully() noexcept = 0;
-    // Ends it now. Calls closed() with `reason` before it returns, unless that has been called.
-    // Always precedes the destruction of a channel that was started.
+    // Ends the connection or attempt now. Calls closed() with `reason` before it returns, unless
+    // that has been called. The core always aborts a started channel before destroying it.
     virtual void abort(CloseReason reason) noexcept = 0;
 
     // These two run under the endpoint's lock alone. The first changes while data moves, even if
     // nothing completes.
     virtual uint64_t progress() const noexcept { return 0; }
-    // Receives of the shared queue that this channel holds.
+    // Counts the receives of the shared queue that this channel holds.
     virtual uint32_t shared_receives_held() const noexcept { return 0; }
 };
 
-// A request to connect. Destroying it undecided refuses it.
+// A connection request. Destroying it without accept() or reject() refuses it.
 class ConnectRequest : public Interface {
 public:
     virtual DAT_SERVICE_TYPE service_type() const noexcept { return DAT_SERVICE_TYPE_RC; }
     virtual const Address& remote() const noexcept = 0;  // with its port
     virtual Bytes private_data() const noexcept = 0;
-    // After either, only destruction follows. After a Failure, it is still undecided.
+    // After either returns, the request can only be destroyed. After a Failure, it is still
+    // pending.
     virtual std::unique_ptr<Channel> accept(const ChannelSpec& spec, Bytes private_data) = 0;
     virtual void reject(Bytes private_data) = 0;
 };
 
-// Destroying it frees the qualifier, and leaves its invitations and connections alone.
+// Destroying a listener frees its qualifier, and does not affect its requests or connections.
 class Listener : public Interface {};
 
 // Called under the control lock alone.
@@ -310,19 +313,19 @@ public:
     // after the transport's construction and ends before its destruction.
     virtual void thread_started() noexcept {}
     virtual void thread_stopping() noexcept {}
-    // The process is exiting with this IA open: tell peers what they are owed.
+    // Called when the process exits with this IA open, to send peers whatever is still due to them.
     virtual void process_exiting() noexcept {}
 
-    // A counter that the device keeps for the IA's port, by its name in sysfs, if it has it.
+    // Reads a port counter of the device by its name in sysfs, if the device has that counter.
     virtual std::optional<uint64_t> device_counter(std::string_view /*name*/) const {
         return std::nullopt;
     }
 
     virtual std::unique_ptr<Zone> create_zone() = 0;
-    // Without the control lock, as it may take long.
+    // Runs without the control lock, as it may take long.
     virtual std::unique_ptr<Region> create_region(Zone& zone, const RegionSpec& spec) = 0;
     virtual std::unique_ptr<Window> create_window(Zone& zone, WindowScope scope) = 0;
-    // Page-aligned, zeroed memory of the kind that this transport moves best.
+    // Returns page-aligned, zeroed memory of the kind that this transport moves fastest.
     virtual std::shared_ptr<std::byte> allocate(size_t size);
 
     virtual std::unique_ptr<CompletionSource> create_source(EventQueue& queue) = 0;
@@ -330,11 +333,11 @@ public:
 
     // Nothing leaves this host before Channel::start().
     virtual std::unique_ptr<Channel> connect(const ChannelSpec& spec, const ConnectSpec& to) = 0;
-    // Null if the qualifier is in use.
+    // Returns null if the qualifier is in use.
     virtual std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier,
                                              ConnectRequestHandler handler) = 0;
 
-    // Null unless Capabilities::datagrams.
+    // Returns null unless Capabilities::datagrams is set.
     virtual DatagramPort* datagrams() noexcept { return nullptr; }
 };
 

@@ -20,14 +20,14 @@ uint64_t WorkQueue::finished() const noexcept {
     return total;
 }
 
-void WorkQueue::add_to(WorkTally& tally) const noexcept {
+void WorkQueue::add_to(WorkTotals& sum) const noexcept {
     for (size_t i = 0; i < completed_.size(); ++i) {
-        tally.completed[i].operations += completed_[i].operations;
-        tally.completed[i].bytes += completed_[i].bytes;
+        sum.completed[i].operations += completed_[i].operations;
+        sum.completed[i].bytes += completed_[i].bytes;
     }
-    tally.suppressed += suppressed_;
-    tally.flushed += flushed_;
-    tally.failed += failed_;
+    sum.suppressed += suppressed_;
+    sum.flushed += flushed_;
+    sum.failed += failed_;
 }
 
 void WorkQueue::trace(const Cookie& cookie) const noexcept {

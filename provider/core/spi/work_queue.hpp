@@ -8,7 +8,7 @@
 
 namespace dapple {
 
-// What a receive turned out to be.
+// The details of a completed receive.
 struct ReceiveResult {
     Opcode opcode = Opcode::receive;
     uint32_t length = 0;
@@ -17,7 +17,7 @@ struct ReceiveResult {
 };
 
 // The work of any number of queues, added up.
-struct WorkTally {
+struct WorkTotals {
     struct Sum {
         uint64_t operations = 0;
         uint64_t bytes = 0;
@@ -63,7 +63,7 @@ public:
         }
     }
 
-    // The same for a transfer, from inside its post, whose caller holds no EVD's lock.
+    // Completes a transfer from inside its own post, where the caller holds no EVD's lock.
     void complete_at_once(Cookie& cookie) noexcept {
         note_success(cookie);
         if (cookie.has(DAT_COMPLETION_SUPPRESS_FLAG)) {
@@ -71,7 +71,7 @@ public:
             return cookie.pool->put_back(cookie);
         }
         cookie.subject = endpoint_;
-        events_->offer(cookie);
+        events_->push_or_append(cookie);
     }
 
     // A receive succeeded.
@@ -86,8 +86,8 @@ public:
         deliver(cookie, held);
     }
 
-    // The same for a plain one that notifies, under the lock of its own EVD. False, with nothing
-    // changed, where that would take a call.
+    // Completes an ordinary, notifying receive under the lock of its own EVD. Returns false, with
+    // nothing changed, if that would need a function call.
     bool try_complete(Cookie& cookie, uint32_t length, EventQueue& own) noexcept {
         if (log::enabled(log::Topic::completion) || !own.try_append(cookie)) [[unlikely]]
             return false;
@@ -101,7 +101,7 @@ public:
     [[gnu::cold]] void fail(Cookie& cookie, DAT_DTO_COMPLETION_STATUS status,
                             EventQueue* held) noexcept;
 
-    // Null if the endpoint has no EVD for this direction, and so no work in it.
+    // Returns null if the endpoint has no EVD for this direction, and so no work in it.
     EventQueue* events() const noexcept { return events_; }
 
     const Totals& completed(Opcode opcode) const noexcept {
@@ -110,11 +110,11 @@ public:
     uint64_t suppressed() const noexcept { return suppressed_; }
     uint64_t flushed() const noexcept { return flushed_; }
     uint64_t failed() const noexcept { return failed_; }
-    // Everything that has completed, in any way.
+    // Counts the operations that succeeded, failed or were flushed.
     uint64_t finished() const noexcept;
-    void add_to(WorkTally& tally) const noexcept;
+    void add_to(WorkTotals& sum) const noexcept;
 
-    // Only while no transport has the queue.
+    // May be called only while no channel uses the queue.
     void configure(DAT_HANDLE endpoint, EventQueue* events, bool solicited_only) noexcept {
         endpoint_ = endpoint;
         events_ = events;

@@ -17,7 +17,8 @@ class Address {
 public:
     Address() noexcept : v6_{} {}
 
-    // Reads only as many bytes as the family has: programs copy 16. Nothing if it is not IP.
+    // Reads only as many bytes as the family needs, since programs copy just 16. Returns nothing
+    // for a family other than IP.
     static std::optional<Address> from(const sockaddr* address) noexcept;
     static Address loopback(sa_family_t family) noexcept;
     // The two ends of a socket; unspecified if it has none.
@@ -34,11 +35,11 @@ public:
 
     bool is_loopback() const noexcept;
     bool is_wildcard() const noexcept;
-    // Whether it is one of this host's own. Asks the routing table and sends nothing.
+    // Whether this is one of the host's own addresses. Asks the routing table and sends nothing.
     bool is_local() const noexcept;
     bool same_host(const Address& other) const noexcept;
 
-    // The host part. The first form does not allocate.
+    // The host part as text. numeric() does not allocate.
     std::array<char, INET6_ADDRSTRLEN> numeric() const noexcept;
     std::string host() const { return numeric().data(); }
     std::string text() const;  // with the port
@@ -55,7 +56,7 @@ private:
 // address is preferred. Throws Failure with INVALID_ADDRESS.
 Address resolve_ia_address(const std::string& name);
 
-// The words of an IA's parameters.
+// Splits an IA's parameters at blanks.
 std::vector<std::string> split_words(std::string_view text);
 
 // The port of a qualifier above 65535, as uDAPL 2.1.10 computes it.

@@ -15,11 +15,11 @@ namespace dapple {
 namespace {
 
 // Linux's default ceiling on descriptor numbers. Only the pages in use become resident.
-constexpr int most_descriptors = 1 << 20;
+constexpr int max_descriptors = 1 << 20;
 constexpr int word_bits = 64;
 
 std::mutex table_lock;
-std::array<uint64_t, most_descriptors / word_bits> owned;
+std::array<uint64_t, max_descriptors / word_bits> owned;
 int words_in_use = 0;
 
 constexpr uint64_t bit_of(int number) { return uint64_t{1} << (number % word_bits); }
@@ -33,7 +33,7 @@ Descriptor::ForkGuard::ForkGuard() noexcept : lock_(table_lock) {}
 
 Descriptor Descriptor::ForkGuard::adopt(int number) noexcept {
     if (number < 0) return {};
-    if (number >= most_descriptors) {
+    if (number >= max_descriptors) {
         close_now(number);
         errno = EMFILE;
         return {};

@@ -20,8 +20,8 @@ public:
     }
     ~Descriptor() { reset(); }
 
-    // While one of these exists no fork happens, so none falls between a descriptor's creation
-    // and its adoption. Do not block or close a Descriptor under it.
+    // Blocks fork() while it exists, so that no fork falls between a descriptor's creation and its
+    // adoption. Do not block or close a Descriptor under it.
     class ForkGuard {
     public:
         ForkGuard() noexcept;
@@ -51,7 +51,7 @@ private:
     int number_ = -1;
 };
 
-// Returns `descriptor`, or throws a Failure saying that we cannot do `action`.
+// Returns `descriptor`, or throws a Failure that names `action` if it is empty.
 Descriptor checked(Descriptor descriptor, const char* action);
 
 // The three steps of a fork, for the library's pthread_atfork handlers.

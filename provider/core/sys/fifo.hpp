@@ -1,4 +1,4 @@
-// First in, first out, through each node's own `next`.
+// An intrusive FIFO queue, linked through each node's `next`.
 #pragma once
 
 #include <utility>

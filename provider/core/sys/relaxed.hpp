@@ -1,5 +1,5 @@
-// A value with one writer at a time (whoever holds its lock) that others may glance at without the
-// lock. It compiles to plain loads and stores.
+// A value with one writer at a time (whoever holds its lock) that others may read without the lock.
+// It compiles to plain loads and stores.
 #pragma once
 
 #include <atomic>
@@ -20,7 +20,7 @@ public:
     }
     void operator+=(T amount) noexcept {
 #if defined(__x86_64__)
-        // One instruction, where compilers would make three of an atomic load and store.
+        // This is one instruction, where compilers would emit three for an atomic load and store.
         static_assert(sizeof(T) == 4 || sizeof(T) == 8);
         if constexpr (sizeof(T) == 4) {
             asm("addl %1, %0" : "+m"(value_) : "er"(amount) : "cc");

@@ -19,15 +19,16 @@ Descriptor open_eventfd() noexcept {
     return Descriptor::open([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); });
 }
 
-// Raw calls, here and in wake(): callers hold locks, and read and write are cancellation points.
+// This and wake() make raw system calls, because callers hold locks and read() and write() are
+// cancellation points.
 void clear_eventfd(int descriptor) noexcept {
     eventfd_t count = 0;
     syscall(SYS_read, descriptor, &count, sizeof count);
 }
 
-void Sleeper::wake(int address) noexcept {
+void Sleeper::wake(int wake_fd) noexcept {
     const eventfd_t one = 1;
-    if (address >= 0) syscall(SYS_write, address, &one, sizeof one);
+    if (wake_fd >= 0) syscall(SYS_write, wake_fd, &one, sizeof one);
 }
 
 WakePool::WakePool() { idle_.push_back(checked(open_eventfd(), "create an eventfd")); }
@@ -53,19 +54,19 @@ Sleeper::~Sleeper() {
 }
 
 Sleeper::Outcome Sleeper::sleep(std::span<pollfd> descriptors, Clock::time_point deadline) const {
-    descriptors[0] = {.fd = address(), .events = POLLIN, .revents = 0};
-    const bool endless = deadline == Clock::time_point::max() && address() >= 0;
+    descriptors[0] = {.fd = wake_fd(), .events = POLLIN, .revents = 0};
+    const bool endless = deadline == Clock::time_point::max() && wake_fd() >= 0;
     timespec limit{};
     if (!endless) {
         Clock::duration left = deadline - Clock::now();
         if (left <= 0ns) return Outcome::expired;
-        if (address() < 0) left = std::min<Clock::duration>(left, 1ms);
+        if (wake_fd() < 0) left = std::min<Clock::duration>(left, 1ms);
         limit = {.tv_sec = left / 1s, .tv_nsec = (left % 1s) / 1ns};
     }
     if (ppoll(descriptors.data(), descriptors.size(), endless ? nullptr : &limit, nullptr) < 0) {
         return errno == EINTR ? Outcome::interrupted : Outcome::woken;
     }
-    if (descriptors[0].revents != 0) clear_eventfd(address());
+    if (descriptors[0].revents != 0) clear_eventfd(wake_fd());
     return Outcome::woken;
 }
 

@@ -24,7 +24,7 @@ public:
 private:
     friend class Sleeper;
 
-    std::mutex lock_;  // a leaf
+    std::mutex lock_;  // a leaf lock
     std::list<Descriptor> idle_;
 };
 
@@ -35,11 +35,12 @@ public:
     explicit Sleeper(WakePool& pool) noexcept;
     ~Sleeper();
 
-    // What to give to wake(). It is -1 if no descriptor was to be had; sleeps are then short.
-    int address() const noexcept { return borrowed_.empty() ? -1 : borrowed_.front().get(); }
-    static void wake(int address) noexcept;
+    // The descriptor to pass to wake(). It is -1 if no eventfd could be opened, and each sleep then
+    // lasts at most 1 ms.
+    int wake_fd() const noexcept { return borrowed_.empty() ? -1 : borrowed_.front().get(); }
+    static void wake(int wake_fd) noexcept;
 
-    // descriptors[0] is for the sleeper's own use. A cancellation point.
+    // descriptors[0] is for the sleeper's own use. This is a cancellation point.
     Outcome sleep(std::span<pollfd> descriptors, Clock::time_point deadline) const;
 
 private:

@@ -35,10 +35,10 @@ void SpinLock::lock_contended() noexcept {
 }
 
 void SpinLock::lock_after_waiters() noexcept {
-    // Bounded, so that a stream of waiters cannot starve the poller in turn.
-    constexpr int courtesy_rounds = 96;
+    // The wait is bounded, so that a stream of waiters cannot starve the poller in turn.
+    constexpr int max_rounds = 96;
     Backoff backoff;
-    for (int round = 0; round < courtesy_rounds; ++round) {
+    for (int round = 0; round < max_rounds; ++round) {
         backoff.pause();
         if (!held_.load(std::memory_order_relaxed) && try_lock()) return;
     }

@@ -17,7 +17,8 @@ inline void cpu_relax() noexcept {
 // Orders this thread's earlier stores before its later loads.
 inline void full_fence() noexcept {
 #if defined(__x86_64__)
-    // Cheaper than the mfence that some compilers choose, and no less strong for ordinary memory.
+    // This is cheaper than the mfence that some compilers choose, and as strong for ordinary
+    // memory.
     asm volatile("lock orl $0, -64(%%rsp)" ::: "memory", "cc");
 #else
     std::atomic_thread_fence(std::memory_order_seq_cst);
@@ -33,7 +34,7 @@ private:
     uint32_t rounds_ = 0;
 };
 
-// Tries a lock for some milliseconds, where waiting for it could hang.
+// Tries to take a lock for some milliseconds, for callers that could hang if they waited for it.
 template <typename Lock>
 bool lock_soon(Lock& lock) noexcept {
     constexpr int rounds = 256;
@@ -52,13 +53,13 @@ public:
             lock_contended();
     }
 
-    // Gives way to threads waiting in lock(), which a polling loop would otherwise starve.
+    // Fails while threads wait in lock(), since a polling loop would otherwise starve them.
     bool try_lock() noexcept {
         return waiters_.load(std::memory_order_relaxed) == 0 &&
                !held_.exchange(true, std::memory_order_acquire);
     }
 
-    // lock() for a polling loop.
+    // Takes the lock after the threads that already wait for it. Polling loops use this.
     void lock_last() noexcept {
         if (!try_lock()) [[unlikely]]
             lock_after_waiters();

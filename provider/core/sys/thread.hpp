@@ -11,7 +11,7 @@ namespace dapple {
 std::thread start_thread(const char* name, std::function<void()> body);
 
 // Since Linux 6.12, a thread that asks for a short time slice preempts a spinning one as soon as it
-// wakes. It gets no more of the processor for that, and older kernels ignore the wish.
+// wakes. It gets no more of the processor for that, and older kernels ignore the request.
 void ask_for_prompt_wakeups() noexcept;
 
 }  // namespace dapple

@@ -1,4 +1,4 @@
-// Big-endian fields, one after another. The caller has checked that there is room.
+// Writes and reads consecutive big-endian fields. The caller has checked that there is room.
 #pragma once
 
 #include <endian.h>
@@ -12,7 +12,7 @@
 
 namespace dapple {
 
-// To big-endian, or back.
+// Converts to or from big-endian.
 template <std::unsigned_integral T>
 T swap_for_wire(T value) noexcept {
     if constexpr (sizeof value == 2) return htobe16(value);
