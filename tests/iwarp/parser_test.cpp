@@ -13,8 +13,8 @@ using soft::iwarp::OpenRequest;
 constexpr uint64_t notice_at(uint64_t kind) { return 0xffff'ffff'0000'0000 | kind << 16; }
 
 // The transcript of these segments, after a 6-byte read and then an atomic have been sent.
-std::string parsed(std::initializer_list<Octets> segments, bool notices = true) {
-    Transcript transcript(true, notices);
+std::string parsed(std::initializer_list<Octets> segments, bool control_writes = true) {
+    Transcript transcript(true, control_writes);
     transcript.open.add({OpenRequest::Kind::read, 6, 0});
     transcript.open.add({OpenRequest::Kind::atomic, 0, 1});
     for (const Octets& segment : segments) transcript.feed(fpdu(segment).bytes());

@@ -2,7 +2,7 @@
 // the parser must give the same result for the stream whole and in pieces.
 //
 // The first byte chooses the set-up: bit 0 a reply rather than a request, bit 1 no MPA frame at
-// all, bit 2 CRCs, bit 3 no notices. It also seeds the cuts.
+// all, bit 2 CRCs, bit 3 no control writes. It also seeds the cuts.
 #include <algorithm>
 #include <cstdlib>
 
@@ -19,40 +19,41 @@ void insist(bool condition) {
     if (!condition) std::abort();
 }
 
-bool take_greeting(GreetingReader& reader, Bytes& input, size_t step) {
-    auto state = GreetingReader::State::incomplete;
-    while (state == GreetingReader::State::incomplete && !input.empty()) {
+bool take_mpa_frame(MpaFrameReader& reader, Bytes& input, size_t step) {
+    auto state = MpaFrameReader::State::incomplete;
+    while (state == MpaFrameReader::State::incomplete && !input.empty()) {
         const size_t count = std::min({step, input.size(), reader.room().size()});
         insist(count != 0);
         std::copy_n(input.begin(), count, reader.room().begin());
         input = input.subspan(count);
         state = reader.advance(count);
     }
-    return state == GreetingReader::State::complete;
+    return state == MpaFrameReader::State::complete;
 }
 
 // False if the connection would end here.
 bool shake_hands(Role sender, Bytes& input) {
-    GreetingReader reader(sender);
-    GreetingReader slow_reader(sender);
+    MpaFrameReader reader(sender);
+    MpaFrameReader slow_reader(sender);
     Bytes again = input;
-    const bool complete = take_greeting(reader, input, SIZE_MAX);
-    insist(complete == take_greeting(slow_reader, again, 1));
+    const bool complete = take_mpa_frame(reader, input, SIZE_MAX);
+    insist(complete == take_mpa_frame(slow_reader, again, 1));
     if (!complete) return false;
-    const Greeting& greeting = reader.greeting();
-    insist(greeting == slow_reader.greeting() && input.size() == again.size());
+    const MpaFrame& mpa_frame = reader.mpa_frame();
+    insist(mpa_frame == slow_reader.mpa_frame() && input.size() == again.size());
     insist(reader.private_data().size() <= soft::max_connection_data);
 
     if (sender == Role::responder) {
-        insist(agree(Role::initiator, make_request(false), greeting).reads_out <= soft::max_reads);
-        return !greeting.rejected && !objection_to(greeting);
+        insist(negotiate(Role::initiator, make_request(false), mpa_frame).reads_out <=
+               soft::max_reads);
+        return !mpa_frame.rejected && !reply_error(mpa_frame);
     }
     // Whatever the request, our reply is one that we would accept.
-    std::array<std::byte, longest_greeting> frame{};
+    std::array<std::byte, longest_mpa_frame> frame{};
     Bytes reply(frame.data(),
-                put_greeting(frame.data(), make_reply(greeting, false), reader.private_data()));
-    GreetingReader initiator(Role::responder);
-    insist(take_greeting(initiator, reply, SIZE_MAX) && !objection_to(initiator.greeting()));
+                put_mpa_frame(frame.data(), make_reply(mpa_frame, false), reader.private_data()));
+    MpaFrameReader initiator(Role::responder);
+    insist(take_mpa_frame(initiator, reply, SIZE_MAX) && !reply_error(initiator.mpa_frame()));
     return true;
 }
 

@@ -12,9 +12,9 @@ std::string digest(Bytes payload) {
                              : std::to_string(std::hash<std::string_view>()(view));
 }
 
-Transcript::Transcript(bool crc, bool notices) {
+Transcript::Transcript(bool crc, bool control_writes) {
     parser_.check_crcs(crc);
-    parser_.accept_notices(notices);
+    parser_.accept_control_writes(control_writes);
 }
 
 void Transcript::feed_erratically(Bytes stream, const Chooser& choose) {
@@ -22,24 +22,24 @@ void Transcript::feed_erratically(Bytes stream, const Chooser& choose) {
     while (!stream.empty()) {
         constexpr std::array<size_t, 4> scales = {1, 30, 3000, 100'000};
         const size_t size = std::min(stream.size(), 1 + choose(scales[choose(scales.size())]));
-        const size_t landed = choose(2) == 0 ? land(stream.first(size)) : 0;
-        if (!parser_.feed(stream.subspan(landed, size - landed))) break;
+        const size_t direct = choose(2) == 0 ? receive_direct(stream.first(size)) : 0;
+        if (!parser_.feed(stream.subspan(direct, size - direct))) break;
         stream = stream.subspan(size);
     }
     choose_ = nullptr;
 }
 
 // Does what a scattered read would.
-size_t Transcript::land(Bytes piece) {
+size_t Transcript::receive_direct(Bytes piece) {
     std::array<iovec, soft::max_segments> room{};
-    const soft::Spans landing = parser_.landing(room);
+    const soft::Spans buffers = parser_.direct_buffers(room);
     size_t done = 0;
-    for (const iovec& span : landing) {
+    for (const iovec& span : buffers) {
         const size_t part = std::min(span.iov_len, piece.size() - done);
         std::copy_n(piece.data() + done, part, static_cast<std::byte*>(span.iov_base));
         done += part;
     }
-    if (!landing.empty()) parser_.landed(landing, done);
+    if (!buffers.empty()) parser_.commit_direct(buffers, done);
     return done;
 }
 

@@ -15,10 +15,10 @@ public:
     // Returns a number below its argument.
     using Chooser = std::function<size_t(size_t)>;
 
-    explicit Transcript(bool crc, bool notices = true);
+    explicit Transcript(bool crc, bool control_writes = true);
 
     void feed(Bytes stream) { parser_.feed(stream); }
-    // In pieces, through feed() and landing(), with destinations split or refused.
+    // In pieces, through feed() and direct_buffers(), with destinations split or refused.
     void feed_erratically(Bytes stream, const Chooser& choose);
 
     soft::iwarp::OpenRequests open;
@@ -29,7 +29,7 @@ public:
 private:
     using Frame = soft::Frame;
 
-    size_t land(Bytes piece);
+    size_t receive_direct(Bytes piece);
 
     soft::Spans destination(const Frame& frame, uint32_t offset, uint32_t length,
                             std::span<iovec> out) noexcept override;

@@ -25,23 +25,23 @@ Octets crc_field(const Octets& octets) {
 }
 
 // Gives it the frame a byte at a time, and returns its last word.
-GreetingReader::State read_slowly(GreetingReader& reader, const Octets& frame) {
-    auto state = GreetingReader::State::incomplete;
-    for (size_t i = 0; i < frame.size() && state == GreetingReader::State::incomplete; ++i) {
+MpaFrameReader::State read_slowly(MpaFrameReader& reader, const Octets& frame) {
+    auto state = MpaFrameReader::State::incomplete;
+    for (size_t i = 0; i < frame.size() && state == MpaFrameReader::State::incomplete; ++i) {
         reader.room()[0] = std::byte{frame[i]};
         state = reader.advance(1);
     }
     return state;
 }
 
-Greeting greeting_in(Role sender, const Octets& frame) {
-    GreetingReader reader(sender);
-    CHECK_EQUAL(GreetingReader::State::complete, read_slowly(reader, frame));
-    return reader.greeting();
+MpaFrame mpa_frame_in(Role sender, const Octets& frame) {
+    MpaFrameReader reader(sender);
+    CHECK_EQUAL(MpaFrameReader::State::complete, read_slowly(reader, frame));
+    return reader.mpa_frame();
 }
 
 Octets reply_to(const Octets& request, bool want_crc = false) {
-    return written(put_greeting, make_reply(greeting_in(Role::initiator, request), want_crc),
+    return written(put_mpa_frame, make_reply(mpa_frame_in(Role::initiator, request), want_crc),
                    Bytes());
 }
 
@@ -147,8 +147,8 @@ DAPPLE_TEST(notices_are_as_the_manual_says) {
 
 DAPPLE_TEST(request_asks_for_peer_to_peer_with_either_rtr) {
     CHECK_EQUAL(ascii("MPA ID Req Frame") + hex("54 02 0006 8020 c020") + ascii("hi"),
-                written(put_greeting, make_request(true), ascii("hi").bytes()));
-    CHECK_EQUAL(0x14, written(put_greeting, make_request(false), Bytes())[16]);
+                written(put_mpa_frame, make_request(true), ascii("hi").bytes()));
+    CHECK_EQUAL(0x14, written(put_mpa_frame, make_request(false), Bytes())[16]);
 }
 
 DAPPLE_TEST(reply_suits_each_kind_of_initiator) {
@@ -167,34 +167,34 @@ DAPPLE_TEST(reply_suits_each_kind_of_initiator) {
 }
 
 DAPPLE_TEST(an_echoed_flag_does_not_make_a_dapple) {
-    const auto terms = [](uint8_t flags) {
-        const Greeting reply = greeting_in(Role::responder, mpa_reply(flags, 2, hex("8004 8004")));
-        return agree(Role::initiator, make_request(false), reply);
+    const auto params = [](uint8_t flags) {
+        const MpaFrame reply = mpa_frame_in(Role::responder, mpa_reply(flags, 2, hex("8004 8004")));
+        return negotiate(Role::initiator, make_request(false), reply);
     };
-    CHECK(terms(0x12).dapple);
-    CHECK(!terms(0x14).dapple);
-    CHECK(!terms(0x16).dapple);
-    CHECK(terms(0x10).can_probe);
-    CHECK(!terms(0x14).can_probe);
-    CHECK(!terms(0x10).crc);
-    CHECK(terms(0x50).crc);
-    CHECK_EQUAL(4, terms(0x10).reads_out);
+    CHECK(params(0x12).dapple);
+    CHECK(!params(0x14).dapple);
+    CHECK(!params(0x16).dapple);
+    CHECK(params(0x10).can_probe);
+    CHECK(!params(0x14).can_probe);
+    CHECK(!params(0x10).crc);
+    CHECK(params(0x50).crc);
+    CHECK_EQUAL(4, params(0x10).reads_out);
 }
 
 DAPPLE_TEST(bad_greetings_are_named) {
-    const auto objection = [](const Octets& frame) {
-        GreetingReader reader(Role::initiator);
-        CHECK_EQUAL(GreetingReader::State::invalid, read_slowly(reader, frame));
-        return reader.objection();
+    const auto problem = [](const Octets& frame) {
+        MpaFrameReader reader(Role::initiator);
+        CHECK_EQUAL(MpaFrameReader::State::invalid, read_slowly(reader, frame));
+        return reader.problem();
     };
-    CHECK_CONTAINS(objection(ascii("G")), "MPA");
-    CHECK_CONTAINS(objection(mpa_reply(0, 1)), "MPA");
-    CHECK_CONTAINS(objection(mpa_request(0, 3)), "revision");
-    CHECK_CONTAINS(objection(mpa_request(0x80, 1)), "markers");
-    CHECK_CONTAINS(objection(mpa_request(0x10, 2, hex("0000"))), "IRD");
-    CHECK_CONTAINS(objection(mpa_request(0, 1, Octets(249))), "248");
-    CHECK_CONTAINS(objection(mpa_request(0x10, 2, Octets(253))), "248");
-    CHECK(greeting_in(Role::initiator, mpa_request(0x10, 2, Octets(252))).enhanced);
+    CHECK_CONTAINS(problem(ascii("G")), "MPA");
+    CHECK_CONTAINS(problem(mpa_reply(0, 1)), "MPA");
+    CHECK_CONTAINS(problem(mpa_request(0, 3)), "revision");
+    CHECK_CONTAINS(problem(mpa_request(0x80, 1)), "markers");
+    CHECK_CONTAINS(problem(mpa_request(0x10, 2, hex("0000"))), "IRD");
+    CHECK_CONTAINS(problem(mpa_request(0, 1, Octets(249))), "248");
+    CHECK_CONTAINS(problem(mpa_request(0x10, 2, Octets(253))), "248");
+    CHECK(mpa_frame_in(Role::initiator, mpa_request(0x10, 2, Octets(252))).enhanced);
 }
 
 }  // namespace dapple::test::iwarp

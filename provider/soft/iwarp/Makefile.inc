@@ -7,17 +7,17 @@ provider_libiwarp_la_SOURCES = \
 	provider/soft/iwarp/linger.hpp \
 	provider/soft/iwarp/liveness.cpp \
 	provider/soft/iwarp/liveness.hpp \
+	provider/soft/iwarp/log_text.hpp \
 	provider/soft/iwarp/mpa.cpp \
 	provider/soft/iwarp/mpa.hpp \
 	provider/soft/iwarp/open_requests.hpp \
-	provider/soft/iwarp/outbox.cpp \
-	provider/soft/iwarp/outbox.hpp \
 	provider/soft/iwarp/parser.cpp \
 	provider/soft/iwarp/parser.hpp \
 	provider/soft/iwarp/parser_checks.cpp \
-	provider/soft/iwarp/printed.hpp \
 	provider/soft/iwarp/receiver.cpp \
 	provider/soft/iwarp/receiver.hpp \
+	provider/soft/iwarp/send_buffer.cpp \
+	provider/soft/iwarp/send_buffer.hpp \
 	provider/soft/iwarp/socket.cpp \
 	provider/soft/iwarp/socket.hpp \
 	provider/soft/iwarp/tcp_handshake.cpp \

@@ -9,8 +9,8 @@ std::byte* new_block() noexcept { return new (std::nothrow) std::byte[BlockPool:
 
 }  // namespace
 
-// One for each direction, so that a lone connection never allocates. Untouched, they cost no
-// memory.
+// The pool starts with one block for each direction, so that a single connection never allocates.
+// The blocks cost no memory until they are touched.
 BlockPool::BlockPool() noexcept {
     spares_[0] = new_block();
     spares_[1] = new_block();
@@ -20,10 +20,10 @@ BlockPool::~BlockPool() {
     for (const auto& spare : spares_) delete[] spare.load();
 }
 
-BlockPool::Loan BlockPool::borrow() noexcept {
+BlockPool::Block BlockPool::borrow() noexcept {
     for (auto& spare : spares_) {
         if (spare.load(std::memory_order_relaxed) == nullptr) continue;
-        // Acquires from give_back().
+        // This acquire pairs with the release in give_back().
         if (std::byte* const block = spare.exchange(nullptr, std::memory_order_acquire)) {
             return {block, {this}};
         }

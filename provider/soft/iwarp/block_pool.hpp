@@ -10,7 +10,7 @@
 
 namespace dapple::soft::iwarp {
 
-// Thread-safe. It outlives its loans.
+// The pool is thread-safe, and must outlive the blocks borrowed from it.
 class BlockPool : NonCopyable {
 public:
     static constexpr size_t block_size = 68 * 1024;
@@ -19,13 +19,13 @@ public:
         BlockPool* pool;
         void operator()(std::byte* block) const noexcept { pool->give_back(block); }
     };
-    using Loan = std::unique_ptr<std::byte, GiveBack>;
+    using Block = std::unique_ptr<std::byte, GiveBack>;
 
     BlockPool() noexcept;
     ~BlockPool();
 
-    // Empty if memory has run out.
-    Loan borrow() noexcept;
+    // Returns an empty pointer if memory has run out.
+    Block borrow() noexcept;
 
 private:
     void give_back(std::byte* block) noexcept;

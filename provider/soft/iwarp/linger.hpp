@@ -1,39 +1,41 @@
-// Sees a closed connection's last bytes to the peer. Closing a socket that has or gets input resets
-// the connection and destroys what it had not delivered, so such a socket waits here, discarding
-// input, until the peer's kernel has everything.
+// Keeps a closed connection's socket open until its last bytes are delivered. Closing a socket that
+// has or later gets input resets the connection and destroys undelivered output, so the socket
+// waits here, discarding input, until the peer's kernel has everything.
 #pragma once
 
 #include <list>
 #include <mutex>
 
-#include "provider/soft/iwarp/outbox.hpp"
+#include "provider/soft/iwarp/send_buffer.hpp"
 
 namespace dapple::soft::iwarp {
 
-// Created and destroyed under the control lock.
+// A Linger is created and destroyed under the control lock.
 class Linger : NonCopyable {
 public:
     Linger(Reactor& reactor, Clock::duration limit);
     ~Linger();
 
-    // Takes the socket, and closes it now if nothing is owed. From any thread, under any lock.
-    void close(Outbox& outbox, bool same_host) noexcept;
+    // Takes over the socket, and closes it now if all its output is delivered. May be called from
+    // any thread, under any lock.
+    void close(SendBuffer& send_buffer, bool same_host) noexcept;
 
 private:
-    struct Leaver {
-        Outbox outbox;
+    struct ClosingSocket {
+        SendBuffer send_buffer;
         bool same_host;
         Clock::time_point deadline;
     };
 
-    // Past this, the oldest goes.
-    static constexpr size_t most_leavers = 256;
+    // Beyond this many, the oldest socket is closed at once.
+    static constexpr size_t max_closing = 256;
 
-    void tend() noexcept;
+    void poll_sockets() noexcept;
 
     const Clock::duration limit_;
-    std::mutex lock_;  // inside an endpoint's; the timer's and the descriptors' are inside it
-    std::list<Leaver> leavers_;
+    // Taken after an endpoint's lock, and before the timer's and the descriptors'.
+    std::mutex lock_;
+    std::list<ClosingSocket> closing_;
     Clock::duration pause_{};
     // Acknowledgements raise no epoll event, so the sockets are polled.
     Timer timer_;

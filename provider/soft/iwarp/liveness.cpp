@@ -16,21 +16,22 @@ using std::chrono::milliseconds;
 constexpr milliseconds shortest_timeout{2000};
 constexpr int longest_keepalive_seconds = 32767;
 
-// TCP_RTO_MAX_MS, of Linux 6.15, and its range.
-constexpr int option_longest_backoff = 44;
-constexpr milliseconds least_longest_backoff{1000};
-constexpr milliseconds most_longest_backoff{120'000};
+// The number and range of TCP_RTO_MAX_MS, which Linux 6.15 added.
+constexpr int option_rto_max = 44;
+constexpr milliseconds rto_max_floor{1000};
+constexpr milliseconds rto_max_ceiling{120'000};
 
-// The silence that condemns a peer. The kernel's timers may run an eighth late.
-milliseconds patience(milliseconds timeout) noexcept { return timeout * 7 / 8; }
+// How long a peer may be silent before it counts as dead. This is less than the timeout, since the
+// kernel's timers may run an eighth late.
+milliseconds silence_limit(milliseconds timeout) noexcept { return timeout * 7 / 8; }
 
 }  // namespace
 
 Liveness::Liveness(milliseconds timeout) noexcept : timeout_(std::max(timeout, shortest_timeout)) {}
 
 void Liveness::prepare(int socket) const noexcept {
-    // Half the time in silence, the other half in probes.
-    const auto seconds = static_cast<int>(patience(timeout_).count() / 1000);
+    // Keepalive spends half of the limit idle, and the other half sending probes.
+    const auto seconds = static_cast<int>(silence_limit(timeout_).count() / 1000);
     const int interval = std::max(1, seconds / 10);
     const int probes = std::max(1, seconds / 2 / interval);
     const int idle = std::clamp(seconds - probes * interval, 1, longest_keepalive_seconds);
@@ -39,23 +40,22 @@ void Liveness::prepare(int socket) const noexcept {
     tcp::set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, probes);
     tcp::set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
 
-    // Otherwise a shut window is probed ever more rarely, in the end every two minutes.
-    const milliseconds backoff =
-        std::clamp(timeout_ / 4, least_longest_backoff, most_longest_backoff);
-    tcp::set_option(socket, IPPROTO_TCP, option_longest_backoff, static_cast<int>(backoff.count()));
+    // Without this limit a zero window is probed ever more rarely, in the end every two minutes.
+    const milliseconds backoff = std::clamp(timeout_ / 4, rto_max_floor, rto_max_ceiling);
+    tcp::set_option(socket, IPPROTO_TCP, option_rto_max, static_cast<int>(backoff.count()));
 }
 
-Liveness::Verdict Liveness::examine(int socket) const noexcept {
+Liveness::PeerState Liveness::examine(int socket) const noexcept {
     tcp_info info{};
     socklen_t size = sizeof info;
-    if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return Verdict::idle;
-    if (info.tcpi_unacked == 0 && info.tcpi_notsent_bytes == 0) return Verdict::idle;
+    if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return PeerState::idle;
+    if (info.tcpi_unacked == 0 && info.tcpi_notsent_bytes == 0) return PeerState::idle;
 
-    // Silence counts only if the peer has been asked, and asked again. A stopped process's kernel
-    // answers every window probe.
+    // Silence counts only after a retransmission or a second window probe. The kernel of a stopped
+    // process answers every window probe.
     const bool ignored = info.tcpi_retransmits != 0 || info.tcpi_probes >= 2;
     const milliseconds silence(std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv));
-    return ignored && silence >= patience(timeout_) ? Verdict::silent : Verdict::busy;
+    return ignored && silence >= silence_limit(timeout_) ? PeerState::silent : PeerState::busy;
 }
 
 }  // namespace dapple::soft::iwarp

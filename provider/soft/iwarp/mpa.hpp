@@ -1,5 +1,5 @@
-// MPA's request and reply frames (RFC 5044 section 7, RFC 6581), and what two ends agree by them.
-// Nothing here touches a socket.
+// MPA's request and reply frames (RFC 5044 section 7, RFC 6581), and the parameters that they
+// negotiate. Nothing here touches a socket.
 #pragma once
 
 #include <array>
@@ -11,9 +11,9 @@ namespace dapple::soft::iwarp {
 
 enum class Role : uint8_t { initiator, responder };
 
-// A request or a reply, without the consumer's private data.
-struct Greeting {
-    // A read depth that the peer leaves unsaid.
+// An MPA request or reply frame, without the consumer's private data.
+struct MpaFrame {
+    // The IRD or ORD of a peer that does not state one.
     static constexpr uint16_t unknown_depth = 0x3fff;
 
     Role sender = Role::initiator;
@@ -23,65 +23,66 @@ struct Greeting {
     bool rejected = false;
     bool dapple = false;
     bool echoes = false;    // a reply that repeats the request's reserved flag
-    bool enhanced = false;  // the rest is on the wire
+    bool enhanced = false;  // the fields below are on the wire (RFC 6581)
     bool peer_to_peer = false;
     bool write_rtr = false;
     bool read_rtr = false;
     uint16_t ird = unknown_depth;
     uint16_t ord = unknown_depth;
 
-    bool operator==(const Greeting&) const = default;
+    bool operator==(const MpaFrame&) const = default;
 };
 
-inline constexpr uint32_t greeting_header_size = 20;
+inline constexpr uint32_t mpa_header_size = 20;
 inline constexpr uint32_t enhancement_size = 4;
-inline constexpr uint32_t longest_greeting =
-    greeting_header_size + enhancement_size + max_connection_data;
+inline constexpr uint32_t longest_mpa_frame =
+    mpa_header_size + enhancement_size + max_connection_data;
 
-std::byte* put_greeting(std::byte* out, const Greeting& greeting, Bytes private_data) noexcept;
+std::byte* put_mpa_frame(std::byte* out, const MpaFrame& mpa_frame, Bytes private_data) noexcept;
 
-// Collects one greeting, and never asks for a byte past its end.
-class GreetingReader {
+// Collects one MPA frame from a stream, and never asks for a byte past its end.
+class MpaFrameReader {
 public:
     enum class State : uint8_t { incomplete, invalid, complete };
 
-    explicit GreetingReader(Role sender) noexcept { greeting_.sender = sender; }
+    explicit MpaFrameReader(Role sender) noexcept { frame_.sender = sender; }
 
-    // Where the next bytes go, while it is incomplete.
+    // Returns the space for the next bytes, while the frame is incomplete.
     std::span<std::byte> room() noexcept { return {bytes_.data() + size_, wanted_ - size_}; }
     State advance(size_t count) noexcept;
 
-    const Greeting& greeting() const noexcept { return greeting_; }
+    const MpaFrame& mpa_frame() const noexcept { return frame_; }
     Bytes private_data() const noexcept;
-    // Why it is invalid.
-    const char* objection() const noexcept { return objection_; }
+    // Says why the frame is invalid.
+    const char* problem() const noexcept { return problem_; }
 
 private:
     const char* read_header() noexcept;
     void read_enhancement() noexcept;
 
-    std::array<std::byte, longest_greeting> bytes_{};
+    std::array<std::byte, longest_mpa_frame> bytes_{};
     size_t size_ = 0;
-    size_t wanted_ = greeting_header_size;
-    Greeting greeting_;
-    const char* objection_ = nullptr;
+    size_t wanted_ = mpa_header_size;
+    MpaFrame frame_;
+    const char* problem_ = nullptr;
 };
 
-// The message by which the initiator lets the responder send.
+// The ready-to-receive message, by which the initiator lets the responder send.
 enum class Rtr : uint8_t { none, write, read };
 
-struct Terms {
+struct MpaParams {
     bool crc = false;
-    bool dapple = false;  // the flag bits say so, and the first FPDUs will confirm it
+    bool dapple = false;  // both ends set Dapple's flag; the hellos will confirm it
     Rtr rtr = Rtr::none;
-    uint8_t reads_out = 0;   // reads and atomics that may be unanswered
+    uint8_t reads_out = 0;   // how many reads and atomics may be outstanding
     bool can_probe = false;  // an empty Read may be sent at any time
 };
 
-Greeting make_request(bool want_crc) noexcept;
-Greeting make_reply(const Greeting& request, bool want_crc) noexcept;
-// Why the initiator cannot live with a reply that accepts its request.
-std::optional<Cause> objection_to(const Greeting& reply) noexcept;
-Terms agree(Role own, const Greeting& request, const Greeting& reply) noexcept;
+MpaFrame make_request(bool want_crc) noexcept;
+MpaFrame make_reply(const MpaFrame& request, bool want_crc) noexcept;
+// Checks a reply that accepts the request, and returns the Terminate cause if the initiator cannot
+// use its parameters.
+std::optional<Cause> reply_error(const MpaFrame& reply) noexcept;
+MpaParams negotiate(Role own, const MpaFrame& request, const MpaFrame& reply) noexcept;
 
 }  // namespace dapple::soft::iwarp

@@ -25,7 +25,7 @@ public:
     uint32_t size() const noexcept { return next_msn_ - oldest_msn_; }
     bool empty() const noexcept { return size() == 0; }
 
-    // Needs size() < max_reads. Returns its message sequence number.
+    // Adds a request and returns its message sequence number. Needs size() < max_reads.
     uint32_t add(const OpenRequest& request) noexcept {
         ring_[next_msn_ % max_reads] = request;
         return next_msn_++;

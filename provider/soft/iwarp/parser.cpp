@@ -6,13 +6,14 @@
 namespace dapple::soft::iwarp {
 namespace {
 
-// Less than this is cheaper to copy from a read-ahead than to fetch with a system call of its own.
-constexpr uint32_t shortest_landing = 4096;
+// A payload shorter than this is cheaper to copy from the read-ahead buffer than to receive with a
+// system call of its own.
+constexpr uint32_t shortest_direct_receive = 4096;
 
 static_assert(BlockPool::block_size >= longest_fpdu);
 
-Bytes take(Bytes& input, size_t most) noexcept {
-    const Bytes taken = input.first(std::min(most, input.size()));
+Bytes take(Bytes& input, size_t limit) noexcept {
+    const Bytes taken = input.first(std::min(limit, input.size()));
     input = input.subspan(taken.size());
     return taken;
 }
@@ -33,7 +34,8 @@ uint32_t Parser::wanted() const noexcept {
 
 bool Parser::take_header(Bytes& input) noexcept {
     constexpr size_t control_at = length_field_size;
-    // Looks ahead, since only the header itself tells its size.
+    // This copies as much as the longer kind of header, since only the header itself tells its
+    // size.
     const size_t had = raw_size_;
     const size_t seen = std::min<size_t>(untagged_header_size, had + input.size());
     std::memcpy(raw_.data() + had, input.data(), seen - had);
@@ -46,8 +48,9 @@ bool Parser::take_header(Bytes& input) noexcept {
     echo_size_ = raw_size_;
     if (!read_header()) return false;
     in_body_ = true;
-    // A Write's target may change at any time, so its bytes cannot be summed once they are there.
-    placing_ = header_.payload > pocket_size && !(crc_ && header_.op == Op::write);
+    // The consumer may change a Write's target at any time, so the CRC cannot be computed over
+    // bytes that are already placed.
+    placing_ = header_.payload > inline_size && !(crc_ && header_.op == Op::write);
     if (crc_) {
         sum_ = {};
         sum_.add(raw_.data(), raw_size_);
@@ -90,15 +93,15 @@ Spans Parser::ask_destination(uint32_t length, std::span<iovec> out) noexcept {
     return spans;
 }
 
-// Where the bytes that are not placed collect.
+// Returns the buffer for the bytes that are not placed, or null if memory has run out.
 std::byte* Parser::keep() noexcept {
-    if (header_.payload - placed_ <= pocket_size) return pocket_.data();
+    if (header_.payload - placed_ <= inline_size) return inline_buffer_.data();
     if (!block_) block_ = pool_.borrow();
     return block_.get();
 }
 
-Spans Parser::landing(std::span<iovec> out) noexcept {
-    if (stopped_ || !in_body_ || placeable() < shortest_landing) return {};
+Spans Parser::direct_buffers(std::span<iovec> out) noexcept {
+    if (stopped_ || !in_body_ || placeable() < shortest_direct_receive) return {};
     if (placing_) {
         const Spans spans = ask_destination(placeable(), out);
         if (placing_) return spans;
@@ -109,14 +112,14 @@ Spans Parser::landing(std::span<iovec> out) noexcept {
     return out.first(1);
 }
 
-void Parser::landed(Spans landing, size_t count) noexcept {
+void Parser::commit_direct(Spans buffers, size_t count) noexcept {
     if (!placing_) {
         kept_ += count;
         return;
     }
     placed_ += count;
     if (!crc_) return;
-    for (const iovec& span : landing) {
+    for (const iovec& span : buffers) {
         const size_t part = std::min(count, span.iov_len);
         sum_.add(span.iov_base, part);
         count -= part;

@@ -10,11 +10,12 @@
 
 namespace dapple::soft::iwarp {
 
-// Every call but destination() comes after the FPDU's CRC has passed. Returning false, and either
-// of the last two calls, stops the parser for good.
+// Receives the parser's output. Every call but destination() comes after the FPDU's CRC has passed.
+// The parser stops for good when a call returns false, and after on_terminate() or on_error().
 class ParserSink {
 public:
-    // As in LinkOwner. A Send's or a read response's address is its offset in the message.
+    // These follow LinkOwner's rules. The address of a Send or a read response is its offset in the
+    // message.
     virtual Spans destination(const Frame& frame, uint32_t offset, uint32_t length,
                               std::span<iovec> out) noexcept = 0;
     virtual bool on_frame(const Frame& frame, uint32_t placed, Bytes rest) noexcept = 0;
@@ -38,22 +39,23 @@ public:
         : sink_(sink), open_(open), pool_(pool) {}
 
     void check_crcs(bool on) noexcept { crc_ = on; }
-    void accept_notices(bool on) noexcept { notices_ = on; }
+    void accept_control_writes(bool on) noexcept { control_writes_ = on; }
 
-    // Consumes all of `input`, passing up every FPDU that it completes. False once stopped.
+    // Consumes all of `input`, passing up every FPDU that it completes. Returns false once the
+    // parser has stopped.
     bool feed(Bytes input) noexcept;
 
-    // Where the stream's next bytes may be put without going through feed(): part of a long
-    // payload, never its tail. Empty if there is no such place. `out` has room for max_segments.
-    Spans landing(std::span<iovec> out) noexcept;
-    // The first `count` bytes of what landing() just gave have been filled.
-    void landed(Spans landing, size_t count) noexcept;
+    // Returns buffers that the stream's next bytes may be received into directly, bypassing feed(),
+    // or none. They cover part of a long payload, never its tail. `out` has room for max_segments.
+    Spans direct_buffers(std::span<iovec> out) noexcept;
+    // Records that the first `count` bytes of what direct_buffers() just returned have been filled.
+    void commit_direct(Spans buffers, size_t count) noexcept;
 
-    // The bytes left of the current FPDU, as far as they are known. Never zero.
+    // Counts the bytes left of the current FPDU, as far as they are known. This is never zero.
     uint32_t wanted() const noexcept;
     // Whether the current FPDU's message goes on after it.
     bool message_continues() const noexcept { return in_body_ && !header_.last; }
-    // During a call to the sink: what a Terminate should quote of the FPDU.
+    // Returns the part of the FPDU that a Terminate should quote. Valid during a call to the sink.
     Bytes echo() const noexcept { return {raw_.data(), echo_size_}; }
 
 private:
@@ -62,11 +64,12 @@ private:
         bool open = false;
         Op op = Op::write;
         uint32_t stag = 0;
-        uint64_t offset = 0;  // that its next segment must have
+        uint64_t offset = 0;  // the offset that its next segment must have
     };
 
-    // An FPDU that RDMAP interprets must fit, and a payload this short is not worth placing.
-    static constexpr uint32_t pocket_size = 128;
+    // The inline buffer must hold any payload that RDMAP interprets. A payload this short is also
+    // not worth placing directly.
+    static constexpr uint32_t inline_size = 128;
 
     bool take_header(Bytes& input) noexcept;
     bool take_body(Bytes& input) noexcept;
@@ -76,13 +79,13 @@ private:
     bool finish(const std::byte* rest) noexcept;
     bool stop(Cause cause) noexcept;
 
-    // In parser_checks.cpp.
+    // These are in parser_checks.cpp.
     bool read_header() noexcept;
     bool check_tagged() noexcept;
     bool check_untagged(uint32_t queue) noexcept;
-    bool check_notice() noexcept;
+    bool check_control_write() noexcept;
     bool deliver(Bytes rest) noexcept;
-    bool deliver_notice(FieldReader fields) noexcept;
+    bool deliver_control_write(FieldReader fields) noexcept;
     bool deliver_read_request(Bytes payload) noexcept;
     bool deliver_atomic_request(FieldReader fields) noexcept;
     bool deliver_response(Bytes rest) noexcept;
@@ -91,7 +94,7 @@ private:
     OpenRequests& open_;
     BlockPool& pool_;
     bool crc_ = false;
-    bool notices_ = false;
+    bool control_writes_ = false;
     bool stopped_ = false;
 
     Message message_;
@@ -99,7 +102,7 @@ private:
 
     // The current FPDU. Its body is `placed_` bytes at their destination, then `kept_` held here.
     bool in_body_ = false;
-    bool is_notice_ = false;
+    bool is_control_write_ = false;
     bool placing_ = false;
     uint8_t raw_size_ = 0;
     uint8_t echo_size_ = 0;
@@ -109,8 +112,8 @@ private:
     Header header_{};
     Frame frame_{};
     std::array<std::byte, longest_echo> raw_{};
-    std::array<std::byte, pocket_size + longest_trailer> pocket_{};
-    BlockPool::Loan block_;
+    std::array<std::byte, inline_size + longest_trailer> inline_buffer_{};
+    BlockPool::Block block_;
 };
 
 }  // namespace dapple::soft::iwarp

@@ -10,8 +10,8 @@ constexpr bool invalidates(Op op) {
     return op == Op::send_invalidate || op == Op::send_solicited_invalidate;
 }
 
-constexpr Notice notice_of(const Header& header) {
-    return static_cast<Notice>(static_cast<uint16_t>(header.offset >> 16));
+constexpr ControlWrite control_write_of(const Header& header) {
+    return static_cast<ControlWrite>(static_cast<uint16_t>(header.offset >> 16));
 }
 
 }  // namespace
@@ -33,12 +33,12 @@ bool Parser::read_header() noexcept {
 
     header_ = {.op = op, .last = (ddp & ddp_last) != 0, .payload = size - raw_size_};
     header_.stag = fields.get<uint32_t>();
-    is_notice_ = false;
+    is_control_write_ = false;
     if (tagged) {
         header_.offset = fields.get<uint64_t>();
-        is_notice_ =
-            notices_ && op == Op::write && header_.stag == 0 && header_.offset >> 32 == notice_mark;
-        if (is_notice_) return check_notice();
+        is_control_write_ = control_writes_ && op == Op::write && header_.stag == 0 &&
+                            header_.offset >> 32 == control_write_mark;
+        if (is_control_write_) return check_control_write();
         if (!check_tagged()) return false;
     } else {
         const uint32_t queue = fields.get<uint32_t>();
@@ -82,11 +82,11 @@ bool Parser::check_tagged() noexcept {
 bool Parser::check_untagged(uint32_t queue) noexcept {
     const Op op = header_.op;
     if (queue != static_cast<uint32_t>(queue_of(op))) return stop(Cause::bad_queue);
-    // A Terminate may cut into a message. Its number is not checked: nothing is gained by
-    // answering a last word with another.
+    // A Terminate may interrupt a message. Its MSN is not checked, since there is no point in
+    // answering one Terminate with another.
     if (op == Op::terminate) {
         const bool fits =
-            header_.payload >= terminate_control_size && header_.payload <= pocket_size;
+            header_.payload >= terminate_control_size && header_.payload <= inline_size;
         return fits || stop(Cause::unspecified);
     }
     if (message_.open && op != message_.op) return stop(Cause::unexpected_opcode);
@@ -122,18 +122,18 @@ bool Parser::check_untagged(uint32_t queue) noexcept {
     return (header_.payload == size && header_.last) || stop(Cause::unspecified);
 }
 
-bool Parser::check_notice() noexcept {
-    const Notice notice = notice_of(header_);
-    const bool known = (notice == Notice::hello && header_.payload == 0) ||
-                       (notice == Notice::ack && header_.payload == ack_size) ||
-                       (notice == Notice::status && header_.payload == status_size);
+bool Parser::check_control_write() noexcept {
+    const ControlWrite kind = control_write_of(header_);
+    const bool known = (kind == ControlWrite::hello && header_.payload == 0) ||
+                       (kind == ControlWrite::ack && header_.payload == ack_size) ||
+                       (kind == ControlWrite::status && header_.payload == status_size);
     return (known && header_.last) || stop(Cause::unspecified);
 }
 
 // Only a Send, a Write or a read response can have been partly placed.
 bool Parser::deliver(Bytes rest) noexcept {
     FieldReader fields(rest);
-    if (is_notice_) return deliver_notice(fields);
+    if (is_control_write_) return deliver_control_write(fields);
     switch (header_.op) {
         case Op::read_request: return deliver_read_request(rest);
         case Op::atomic_request: return deliver_atomic_request(fields);
@@ -157,12 +157,12 @@ bool Parser::deliver(Bytes rest) noexcept {
     }
 }
 
-bool Parser::deliver_notice(FieldReader fields) noexcept {
-    const Notice notice = notice_of(header_);
-    if (notice == Notice::hello) return sink_.on_hello(static_cast<uint16_t>(header_.offset));
+bool Parser::deliver_control_write(FieldReader fields) noexcept {
+    const ControlWrite kind = control_write_of(header_);
+    if (kind == ControlWrite::hello) return sink_.on_hello(static_cast<uint16_t>(header_.offset));
     if (!sink_.on_ack({.executed = fields.get<uint32_t>(), .credits = fields.get<uint32_t>()}))
         return false;
-    if (notice == Notice::ack) return true;
+    if (kind == ControlWrite::ack) return true;
     const uint32_t wanted = fields.get<uint32_t>();
     const uint32_t flags = fields.get<uint32_t>();
     return sink_.on_control({.wanted = wanted,
@@ -207,7 +207,7 @@ bool Parser::deliver_atomic_request(FieldReader fields) noexcept {
     return sink_.on_frame(frame_, 0, {});
 }
 
-// The request's place is free before the sink hears, as it may send the next one at once.
+// The request is removed before the sink is called, since the sink may send the next one at once.
 bool Parser::deliver_response(Bytes rest) noexcept {
     const OpenRequest request = open_.oldest();
     if (frame_.last) open_.remove_oldest();

@@ -5,15 +5,15 @@
 
 namespace dapple::soft::iwarp {
 
-struct Intake {
+struct InputResult {
     bool any = false;    // bytes arrived
-    bool ended = false;  // the stream has
-    int error = 0;       // why, unless in good order
+    bool ended = false;  // the stream has ended
+    int error = 0;       // the errno that ended it, or 0 for an orderly close
 };
 
-// Takes a bounded amount, and leaves no complete FPDU undelivered.
-Intake take_input(int socket, Parser& parser) noexcept;
-// One read, of no byte beyond the current FPDU.
-Intake take_within_fpdu(int socket, Parser& parser) noexcept;
+// Reads a bounded amount, and leaves no complete FPDU undelivered.
+InputResult take_input(int socket, Parser& parser) noexcept;
+// Reads once, and never beyond the current FPDU.
+InputResult take_within_fpdu(int socket, Parser& parser) noexcept;
 
 }  // namespace dapple::soft::iwarp

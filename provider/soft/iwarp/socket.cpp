@@ -92,7 +92,7 @@ void choose_source(int socket, const Address& local, const Address& remote) {
     if (local.family() != remote.family() || local.is_wildcard()) return;
     if (local.is_loopback() && !remote.is_loopback()) return;
     if (is_link_local(local) && !is_link_local(remote)) return;
-    // Leaves the port to connect(), which can share one among different peers.
+    // This leaves the choice of port to connect(), which can share one port among different peers.
     set_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
     const Address source = local.with_port(0);
     if (bind(socket, source.get(), source.size()) != 0) fail_errno("connect from the IA's address");
@@ -112,8 +112,8 @@ void tune(int socket, bool same_host) noexcept {
     if (!same_host) return;
     // Within a host there is no congestion to control, and BBR's pacing only costs time. Reno is in
     // every kernel and needs no privilege.
-    constexpr std::string_view plainest = "reno";
-    setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, plainest.data(), plainest.size());
+    constexpr std::string_view algorithm = "reno";
+    setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, algorithm.data(), algorithm.size());
 }
 
 void set_type_of_service(int socket, sa_family_t family, uint8_t type) noexcept {

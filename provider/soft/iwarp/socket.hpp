@@ -16,16 +16,16 @@ ssize_t send(int socket, Spans spans) noexcept;
 ssize_t receive(int socket, std::span<std::byte> room) noexcept;
 ssize_t receive(int socket, Spans room) noexcept;
 ssize_t peek(int socket) noexcept;
-// Throws away what has arrived.
+// Discards the input that has arrived.
 ssize_t discard(int socket) noexcept;
 
-// Throws Failure.
+// Creates a non-blocking TCP socket. Throws Failure.
 Descriptor open(sa_family_t family);
-// Empty if the place is taken. Throws Failure.
+// Returns an empty Descriptor if the port is in use. Throws Failure.
 Descriptor listen(const Address& at);
 // Makes `local` the source of a connection to `remote`, where it can be. Throws Failure.
 void choose_source(int socket, const Address& local, const Address& remote);
-// Zero if it is under way, else the error number.
+// Starts to connect. Returns zero, or the error number if that fails at once.
 int connect(int socket, const Address& remote) noexcept;
 
 bool set_option(int socket, int level, int name, int value) noexcept;

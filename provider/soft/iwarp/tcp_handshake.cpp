@@ -1,8 +1,8 @@
-// A link's way from a bare socket to an established connection.
+// TcpLink's handshake, from a new socket to an established connection.
 #include <cerrno>
 
 #include "dat/common/log.hpp"
-#include "provider/soft/iwarp/printed.hpp"
+#include "provider/soft/iwarp/log_text.hpp"
 #include "provider/soft/iwarp/socket.hpp"
 #include "provider/soft/iwarp/tcp_link.hpp"
 
@@ -10,64 +10,64 @@ namespace dapple::soft::iwarp {
 namespace {
 
 // Without an RTR, the responder must not send until the initiator has (RFC 5044 section 7.1.2), so
-// that its FPDUs cannot be taken for part of the reply. But a DAT server may be the one to speak
-// first, and after this long the reply has been dealt with.
+// that its FPDUs cannot be taken for part of the reply. But a DAT server may need to send first, so
+// it waits only this long, by when the initiator has processed the reply.
 constexpr std::chrono::milliseconds longest_wait_for_input{500};
 
 }  // namespace
 
-GreetingReader::State read_greeting(int socket, GreetingReader& reader) noexcept {
-    auto state = GreetingReader::State::incomplete;
-    while (state == GreetingReader::State::incomplete) {
+MpaFrameReader::State read_mpa_frame(int socket, MpaFrameReader& reader) noexcept {
+    auto state = MpaFrameReader::State::incomplete;
+    while (state == MpaFrameReader::State::incomplete) {
         const ssize_t got = tcp::receive(socket, reader.room());
         if (got == -EAGAIN) break;
-        state = got > 0 ? reader.advance(got) : GreetingReader::State::invalid;
+        state = got > 0 ? reader.advance(got) : MpaFrameReader::State::invalid;
     }
     return state;
 }
 
-TcpLink::TcpLink(TcpCommons& commons, LinkOwner& owner, Role role, const Address& remote,
+TcpLink::TcpLink(TcpShared& shared, LinkOwner& owner, Role role, const Address& remote,
                  bool same_host)
-    : commons_(commons),
+    : shared_(shared),
       owner_(owner),
       role_(role),
       same_host_(same_host),
       remote_(remote),
       handshake_(std::make_unique<Handshake>()),
-      outbox_({}, commons.pool),
-      timer_(commons.reactor, [this] { on_timer(); }) {}
+      send_buffer_({}, shared.pool),
+      timer_(shared.reactor, [this] { on_timer(); }) {}
 
-TcpLink::TcpLink(TcpCommons& commons, LinkOwner& owner, const DialSpec& spec)
-    : TcpLink(commons, owner, Role::initiator, spec.remote.address, spec.same_host) {
+TcpLink::TcpLink(TcpShared& shared, LinkOwner& owner, const DialSpec& spec)
+    : TcpLink(shared, owner, Role::initiator, spec.remote.address, spec.same_host) {
     Descriptor socket = tcp::open(remote_.family());
     tcp::choose_source(socket.get(), spec.local, remote_);
     tcp::set_type_of_service(socket.get(), remote_.family(), spec.type_of_service);
-    handshake_->request = make_request(commons.wants_crc(same_host_));
+    handshake_->request = make_request(shared.wants_crc(same_host_));
     adopt(std::move(socket), handshake_->request, spec.private_data);
 }
 
-TcpLink::TcpLink(TcpCommons& commons, LinkOwner& owner, Descriptor& socket, const Address& remote,
-                 const Greeting& request, Bytes private_data)
-    : TcpLink(commons, owner, Role::responder, remote,
+TcpLink::TcpLink(TcpShared& shared, LinkOwner& owner, Descriptor& socket, const Address& remote,
+                 const MpaFrame& request, Bytes private_data)
+    : TcpLink(shared, owner, Role::responder, remote,
               remote.same_host(Address::local_of(socket.get())) || remote.is_local()) {
-    const Greeting reply = make_reply(request, commons.wants_crc(same_host_));
+    const MpaFrame reply = make_reply(request, shared.wants_crc(same_host_));
     handshake_->request = request;
-    set_terms(reply);
-    state_ = terms_.rtr == Rtr::none ? State::awaiting_input : State::awaiting_first_fpdu;
+    set_params(reply);
+    state_ = params_.rtr == Rtr::none ? State::awaiting_input : State::awaiting_first_fpdu;
     adopt(std::move(socket), reply, private_data);
 }
 
-void TcpLink::adopt(Descriptor socket, const Greeting& own, Bytes private_data) noexcept {
+void TcpLink::adopt(Descriptor socket, const MpaFrame& own, Bytes private_data) noexcept {
     tcp::tune(socket.get(), same_host_);
-    outbox_ = Outbox(std::move(socket), commons_.pool);
-    outbox_.commit(put_greeting(outbox_.claim(longest_greeting), own, private_data));
+    send_buffer_ = SendBuffer(std::move(socket), shared_.pool);
+    send_buffer_.commit(put_mpa_frame(send_buffer_.claim(longest_mpa_frame), own, private_data));
 }
 
-void TcpLink::set_terms(const Greeting& reply) noexcept {
-    terms_ = agree(role_, handshake_->request, reply);
-    transmitter_.set_terms(terms_);
-    parser_.check_crcs(terms_.crc);
-    parser_.accept_notices(terms_.dapple);
+void TcpLink::set_params(const MpaFrame& reply) noexcept {
+    params_ = negotiate(role_, handshake_->request, reply);
+    transmitter_.set_params(params_);
+    parser_.check_crcs(params_.crc);
+    parser_.accept_control_writes(params_.dapple);
 }
 
 // A failure here leaves the descriptor ready, and is reported from on_ready().
@@ -76,15 +76,15 @@ void TcpLink::start() noexcept {
         handshake_->connect_error = tcp::connect(descriptor(), remote_);
         return;
     }
-    commons_.liveness.prepare(descriptor());
-    outbox_.flush();
+    shared_.liveness.prepare(descriptor());
+    send_buffer_.flush();
     timer_.start(state_ == State::awaiting_input ? longest_wait_for_input
-                                                 : commons_.handshake_timeout);
+                                                 : shared_.handshake_timeout);
 }
 
 void TcpLink::continue_handshake() noexcept {
     if (state_ == State::connecting) return continue_connecting();
-    outbox_.flush();
+    send_buffer_.flush();
     if (state_ == State::awaiting_reply) return read_reply();
     if (state_ == State::awaiting_first_fpdu) return read_first_fpdu();
     look_for_input();
@@ -93,8 +93,8 @@ void TcpLink::continue_handshake() noexcept {
 // Until the connection is made, sending gives EAGAIN or the reason that it never will be.
 void TcpLink::continue_connecting() noexcept {
     int error = handshake_->connect_error;
-    if (error == 0 && !outbox_.flush()) {
-        error = outbox_.error();
+    if (error == 0 && !send_buffer_.flush()) {
+        error = send_buffer_.error();
         if (error == 0) return;
     }
     // Dialling a free port in the ephemeral range can connect a socket to itself.
@@ -103,53 +103,54 @@ void TcpLink::continue_connecting() noexcept {
     if (error == ECONNREFUSED || itself) return owner_.on_absent();
     if (error == ECONNRESET || error == EPIPE) return end(CloseReason::refused);
     if (error != 0) {
-        log::trace(log::Topic::connection, "cannot connect to %s: %s", Printed(remote_).text(),
-                   Printed(error).text());
+        log::trace(log::Topic::connection, "cannot connect to %s: %s", LogText(remote_).text(),
+                   LogText(error).text());
         return end(CloseReason::unreachable);
     }
-    commons_.liveness.prepare(descriptor());
+    shared_.liveness.prepare(descriptor());
     state_ = State::awaiting_reply;
     watch_output();
 }
 
 void TcpLink::read_reply() noexcept {
-    GreetingReader& reader = handshake_->reply;
-    const GreetingReader::State progress = read_greeting(descriptor(), reader);
-    if (progress == GreetingReader::State::incomplete) return;
-    if (progress == GreetingReader::State::invalid) {
-        if (reader.objection() != nullptr) {
+    MpaFrameReader& reader = handshake_->reply;
+    const MpaFrameReader::State progress = read_mpa_frame(descriptor(), reader);
+    if (progress == MpaFrameReader::State::incomplete) return;
+    if (progress == MpaFrameReader::State::invalid) {
+        if (reader.problem() != nullptr) {
             owner_.endpoint().counters.add(TrafficCounter::malformed_frames);
-            log::warning("cannot connect to %s: %s", Printed(remote_).text(), reader.objection());
+            log::warning("cannot connect to %s: %s", LogText(remote_).text(), reader.problem());
         }
         return end(CloseReason::refused);
     }
-    const Greeting& reply = reader.greeting();
+    const MpaFrame& reply = reader.mpa_frame();
     if (reply.rejected) return owner_.on_ended(CloseReason::peer_rejected, reader.private_data());
 
-    set_terms(reply);
-    grievance_ = objection_to(reply);
-    if (grievance_) {
-        log::warning("cannot connect to %s: %s", Printed(remote_).text(), describe(*grievance_));
+    set_params(reply);
+    terminate_cause_ = reply_error(reply);
+    if (terminate_cause_) {
+        log::warning("cannot connect to %s: %s", LogText(remote_).text(),
+                     describe(*terminate_cause_));
         return end(CloseReason::refused);
     }
-    if (terms_.dapple) {
+    if (params_.dapple) {
         // A hello is an empty Write, so it is the RTR as well.
         transmitter_.push_hello();
-        outbox_.flush();
+        send_buffer_.flush();
         state_ = State::awaiting_first_fpdu;
         watch_output();
     } else {
-        transmitter_.push_rtr(terms_.rtr);
+        transmitter_.push_rtr(params_.rtr);
         establish(false);
     }
 }
 
-// Reads no further, so that frames go up only from receive().
+// Reads no further than the first FPDU, so that the owner gets frames only from receive().
 void TcpLink::read_first_fpdu() noexcept {
     while (state_ == State::awaiting_first_fpdu) {
-        const Intake intake = take_within_fpdu(descriptor(), parser_);
-        if (intake.ended) return on_stream_end(intake.error);
-        if (!intake.any) return;
+        const InputResult input = take_within_fpdu(descriptor(), parser_);
+        if (input.ended) return on_stream_end(input.error);
+        if (!input.any) return;
     }
 }
 
@@ -162,7 +163,7 @@ void TcpLink::look_for_input() noexcept {
     }
 }
 
-// Both speak the lower of their versions, and every Dapple speaks version 1.
+// The two ends use the lower of their versions, and every Dapple supports version 1.
 bool TcpLink::on_hello(uint16_t version) noexcept {
     if (state_ != State::awaiting_first_fpdu || version == 0) {
         on_error(Cause::unspecified);
@@ -172,9 +173,9 @@ bool TcpLink::on_hello(uint16_t version) noexcept {
     return establish(true);
 }
 
-// An RTR is the link's own business, and no request of the peer's consumer.
+// The link consumes the RTR itself, since it is not a request from the peer's consumer.
 bool TcpLink::on_first_frame(const Frame& frame) noexcept {
-    const FrameType agreed = terms_.rtr == Rtr::read ? FrameType::read : FrameType::write;
+    const FrameType agreed = params_.rtr == Rtr::read ? FrameType::read : FrameType::write;
     if (role_ != Role::responder || frame.type != agreed || frame.length != 0 || !frame.last) {
         on_error(Cause::no_matching_rtr);
         return false;
@@ -193,7 +194,7 @@ bool TcpLink::establish(bool dapple) noexcept {
     if (role_ == Role::responder) timer_.cancel();
     state_ = State::established;
     dapple_ = dapple;
-    parser_.accept_notices(dapple);
+    parser_.accept_control_writes(dapple);
     transmitter_.set_peer(dapple);
     flush();
 
@@ -202,11 +203,11 @@ bool TcpLink::establish(bool dapple) noexcept {
     const LinkTraits traits{.flow_control = dapple,
                             .immediate_data = dapple,
                             .atomics = dapple,
-                            .reads = terms_.reads_out != 0,
+                            .reads = params_.reads_out != 0,
                             .socket_bound = true};
     log::trace(log::Topic::connection, "iWARP to %s: %s peer, CRC %s, read depth %u",
-               Printed(remote_).text(), dapple ? "Dapple" : "foreign", terms_.crc ? "on" : "off",
-               terms_.reads_out);
+               LogText(remote_).text(), dapple ? "Dapple" : "foreign", params_.crc ? "on" : "off",
+               params_.reads_out);
     owner_.on_established(path, traits,
                           role_ == Role::initiator ? handshake->reply.private_data() : Bytes());
     return state_ == State::established;

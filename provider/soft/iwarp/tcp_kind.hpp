@@ -7,7 +7,8 @@
 
 namespace dapple::soft::iwarp {
 
-// Reads the settings. The kind must outlive the greeters, offers and links that come from it.
+// Reads the settings. The result must outlive the request readers, requests and links that it
+// creates.
 std::unique_ptr<LinkKind> make_tcp_kind(TransportOwner& owner);
 
 }  // namespace dapple::soft::iwarp

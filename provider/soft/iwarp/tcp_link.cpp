@@ -5,7 +5,7 @@
 #include <cerrno>
 
 #include "dat/common/log.hpp"
-#include "provider/soft/iwarp/printed.hpp"
+#include "provider/soft/iwarp/log_text.hpp"
 
 namespace dapple::soft::iwarp {
 
@@ -33,34 +33,37 @@ void TcpLink::close(const Termination& termination) noexcept {
     const State was = std::exchange(state_, State::closed);
     if (was == State::closed) return;
     timer_.cancel();
-    if (peer_gone_ || (was != State::established && !grievance_)) return outbox_.close();
+    if (peer_gone_ || (was != State::established && !terminate_cause_)) return send_buffer_.close();
 
-    std::optional<Cause> cause = grievance_;
+    std::optional<Cause> cause = terminate_cause_;
     if (!cause && termination.fault != Fault::none)
         cause = cause_of(termination.fault, termination.type);
-    // The owner may be refusing a frame that it had put aside, rather than the one being parsed.
-    const bool quote = cause != Cause::local_catastrophe &&
-                       (grievance_ || (current_ != nullptr && current_->type == termination.type));
-    transmitter_.push_last_words(termination.ack, cause, quote ? parser_.echo() : Bytes());
-    commons_.linger.close(outbox_, same_host_);
+    // The Terminate quotes the current FPDU only if that is at fault. The owner may instead be
+    // refusing a frame that it queued earlier.
+    const bool quote =
+        cause != Cause::local_catastrophe &&
+        (terminate_cause_ || (current_ != nullptr && current_->type == termination.type));
+    transmitter_.push_final_fpdus(termination.ack, cause, quote ? parser_.echo() : Bytes());
+    shared_.linger.close(send_buffer_, same_host_);
 }
 
 // ---- Input
 
 bool TcpLink::receive() noexcept {
     if (state_ != State::established) return false;
-    const Intake intake = take_input(descriptor(), parser_);
+    const InputResult input = take_input(descriptor(), parser_);
     if (state_ != State::established) return true;
 
     bool reported = false;
     if (!dapple_) {
-        // An answer makes way for the next probe, and the owner does not know if one is stuck.
-        if (intake.any || outbox_.stalled()) flush();
-        reported = owes_report();
+        // A response may allow the next probe, and the owner does not know when a probe is still
+        // buffered, so the link flushes by itself.
+        if (input.any || send_buffer_.stalled()) flush();
+        reported = report_pending();
         if (reported && !report_executed(*transmitter_.presumed_executed())) return true;
     }
-    if (intake.ended) on_stream_end(intake.error);
-    return intake.any || intake.ended || reported;
+    if (input.ended) on_stream_end(input.error);
+    return input.any || input.ended || reported;
 }
 
 Spans TcpLink::destination(const Frame& frame, uint32_t offset, uint32_t length,
@@ -100,7 +103,7 @@ bool TcpLink::expect_established() noexcept {
     return false;
 }
 
-bool TcpLink::owes_report() const noexcept {
+bool TcpLink::report_pending() const noexcept {
     if (state_ != State::established) return false;
     const std::optional<uint32_t> count = transmitter_.presumed_executed();
     return count && static_cast<int32_t>(*count - executed_) > 0;
@@ -118,48 +121,50 @@ bool TcpLink::report_executed(uint32_t count) noexcept {
 uint32_t TcpLink::events(bool blocked) const noexcept {
     if (state_ == State::closed) return 0;
     if (state_ == State::connecting) return EPOLLOUT;
-    const bool needs_room =
-        (blocked && !transmitter_.awaits_answer()) || (outbox_.stalled() && !outbox_.empty());
-    // Nothing from the peer prompts a report that is owed, but an empty socket is writable.
-    return EPOLLIN | (needs_room || owes_report() ? uint32_t{EPOLLOUT} : 0);
+    const bool needs_room = (blocked && !transmitter_.awaits_response()) ||
+                            (send_buffer_.stalled() && !send_buffer_.empty());
+    // No input will prompt a pending report of executed requests, so this waits for EPOLLOUT, which
+    // an empty socket gives at once.
+    return EPOLLIN | (needs_room || report_pending() ? uint32_t{EPOLLOUT} : 0);
 }
 
 void TcpLink::on_ready(uint32_t epoll_events) noexcept {
     if (state_ == State::closed) return;
     if (state_ != State::established) return continue_handshake();
-    // The owner does not know of what the link sends for itself.
+    // The owner does not know about the link's own probes, so the link flushes them itself.
     if (!dapple_ && (epoll_events & EPOLLOUT) != 0) flush();
 }
 
-// ---- Endings
+// ---- Liveness and closing
 
 void TcpLink::watch_output() noexcept {
-    if (same_host_ || watching_ || outbox_.writes() == writes_watched_) return;
+    if (same_host_ || watching_ || send_buffer_.writes() == writes_watched_) return;
     watching_ = true;
-    timer_.start(commons_.liveness.period());
+    timer_.start(shared_.liveness.period());
 }
 
 void TcpLink::on_timer() noexcept {
     const std::lock_guard guard(owner_.endpoint().lock);
     if (state_ == State::closed) return;
     if (role_ == Role::responder && state_ != State::established) return on_handshake_timer();
-    switch (commons_.liveness.examine(descriptor())) {
-        case Liveness::Verdict::idle:
+    switch (shared_.liveness.examine(descriptor())) {
+        case Liveness::PeerState::idle:
             watching_ = false;
-            writes_watched_ = outbox_.writes();
+            writes_watched_ = send_buffer_.writes();
             break;
-        case Liveness::Verdict::busy: timer_.start(commons_.liveness.period()); break;
-        case Liveness::Verdict::silent: on_stream_end(ETIMEDOUT); break;
+        case Liveness::PeerState::busy: timer_.start(shared_.liveness.period()); break;
+        case Liveness::PeerState::silent: on_stream_end(ETIMEDOUT); break;
     }
 }
 
 void TcpLink::on_terminate(Cause cause) noexcept {
     if (state_ == State::closed) return;
     peer_gone_ = true;
-    log::trace(log::Topic::connection, "%s sent Terminate 0x%04x: %s", Printed(remote_).text(),
+    log::trace(log::Topic::connection, "%s sent Terminate 0x%04x: %s", LogText(remote_).text(),
                static_cast<unsigned>(cause), describe(cause));
     if (state_ != State::established) return end(CloseReason::broken);
-    // From a Dapple, this code can only be about alignment; siw sends it for too many reads.
+    // From a Dapple peer, this code can only mean a misaligned atomic; siw sends it for too many
+    // reads.
     const bool vague = !dapple_ && cause == Cause::stream_catastrophe;
     owner_.on_terminated(vague ? Fault::protocol : fault_of(cause));
 }
@@ -170,20 +175,20 @@ void TcpLink::on_error(Cause cause) noexcept {
     owner_.endpoint().counters.add(cause == Cause::bad_crc ? TrafficCounter::crc_errors
                                                            : TrafficCounter::malformed_frames);
     log::warning("ending the connection with %s for a frame that it sent: %s",
-                 Printed(remote_).text(), describe(cause));
-    grievance_ = cause;
+                 LogText(remote_).text(), describe(cause));
+    terminate_cause_ = cause;
     end(CloseReason::broken);
 }
 
 void TcpLink::on_stream_end(int error) noexcept {
-    // A socket gives its error once, and a send may have had it.
-    if (error == 0) error = outbox_.error();
+    // A socket reports its error only once, and a send may already have consumed it.
+    if (error == 0) error = send_buffer_.error();
     if (error == 0 || error == ECONNRESET || error == EPIPE) return end(CloseReason::disconnected);
     if (state_ == State::closed) return;
-    log::warning("lost the connection with %s: %s", Printed(remote_).text(), Printed(error).text());
-    if (error == ENOMEM || error == ENOBUFS) grievance_ = Cause::local_catastrophe;
-    // Nothing would reach a silent peer.
-    peer_gone_ = !grievance_;
+    log::warning("lost the connection with %s: %s", LogText(remote_).text(), LogText(error).text());
+    if (error == ENOMEM || error == ENOBUFS) terminate_cause_ = Cause::local_catastrophe;
+    // No Terminate is sent to a lost peer, since it could not arrive.
+    peer_gone_ = !terminate_cause_;
     const bool dialling = role_ == Role::initiator && state_ != State::established;
     end(dialling && peer_gone_ ? CloseReason::unreachable : CloseReason::broken);
 }

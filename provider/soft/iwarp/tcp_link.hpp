@@ -1,4 +1,4 @@
-// One iWARP connection. tcp_handshake.cpp takes it as far as established, tcp_link.cpp from there.
+// One iWARP connection over TCP. tcp_handshake.cpp establishes it, and tcp_link.cpp does the rest.
 #pragma once
 
 #include "provider/soft/iwarp/linger.hpp"
@@ -9,32 +9,33 @@
 namespace dapple::soft::iwarp {
 
 // What the links of one IA share.
-struct TcpCommons {
-    explicit TcpCommons(Reactor& ia_reactor);
+struct TcpShared {
+    explicit TcpShared(Reactor& ia_reactor);
 
     bool wants_crc(bool same_host) const noexcept {
-        return same_host ? crc_within_host : crc_beyond;
+        return same_host ? crc_within_host : crc_between_hosts;
     }
 
     Reactor& reactor;
     bool crc_within_host = false;
-    bool crc_beyond = true;
+    bool crc_between_hosts = true;
     Clock::duration handshake_timeout;
     Liveness liveness;
     BlockPool pool;
     Linger linger;
 };
 
-// Reads what has arrived of a greeting. The stream's end makes it invalid, with no objection.
-GreetingReader::State read_greeting(int socket, GreetingReader& reader) noexcept;
+// Reads what has arrived of an MPA frame. If the stream ends first, the state is `invalid` and
+// reader.problem() is null.
+MpaFrameReader::State read_mpa_frame(int socket, MpaFrameReader& reader) noexcept;
 
 class TcpLink final : public Link, private ParserSink {
 public:
-    // Dials.
-    TcpLink(TcpCommons& commons, LinkOwner& owner, const DialSpec& spec);
-    // Answers `request`. Takes the socket only if it succeeds.
-    TcpLink(TcpCommons& commons, LinkOwner& owner, Descriptor& socket, const Address& remote,
-            const Greeting& request, Bytes private_data);
+    // Creates the active side.
+    TcpLink(TcpShared& shared, LinkOwner& owner, const DialSpec& spec);
+    // Creates the passive side, which answers `request`. Takes the socket only on success.
+    TcpLink(TcpShared& shared, LinkOwner& owner, Descriptor& socket, const Address& remote,
+            const MpaFrame& request, Bytes private_data);
 
     void start() noexcept override;
     void close(const Termination& termination) noexcept override;
@@ -46,34 +47,33 @@ public:
     bool may_have_input() const noexcept override { return true; }
     bool receive() noexcept override;
 
-    int descriptor() const noexcept override { return outbox_.socket(); }
+    int descriptor() const noexcept override { return send_buffer_.socket(); }
     uint32_t events(bool blocked) const noexcept override;
     void on_ready(uint32_t epoll_events) noexcept override;
-    bool arm(bool /*blocked*/) noexcept override { return !owes_report(); }
+    bool arm(bool /*blocked*/) noexcept override { return !report_pending(); }
 
 private:
     enum class State : uint8_t {
         connecting,
         awaiting_reply,
         awaiting_first_fpdu,  // an RTR or a hello
-        awaiting_input,       // of an initiator that sends no RTR
+        awaiting_input,       // from an initiator that sends no RTR
         established,
         closed,
     };
 
-    // Needed only until the connection is established.
+    // The state that is needed only until the connection is established.
     struct Handshake {
-        Greeting request;
-        GreetingReader reply{Role::responder};
+        MpaFrame request;
+        MpaFrameReader reply{Role::responder};
         int connect_error = 0;
     };
 
-    TcpLink(TcpCommons& commons, LinkOwner& owner, Role role, const Address& remote,
-            bool same_host);
+    TcpLink(TcpShared& shared, LinkOwner& owner, Role role, const Address& remote, bool same_host);
 
-    // In tcp_handshake.cpp.
-    void adopt(Descriptor socket, const Greeting& own, Bytes private_data) noexcept;
-    void set_terms(const Greeting& reply) noexcept;
+    // These are in tcp_handshake.cpp.
+    void adopt(Descriptor socket, const MpaFrame& own, Bytes private_data) noexcept;
+    void set_params(const MpaFrame& reply) noexcept;
     void continue_handshake() noexcept;
     void continue_connecting() noexcept;
     void read_reply() noexcept;
@@ -95,34 +95,34 @@ private:
     void on_error(Cause cause) noexcept override;
 
     bool expect_established() noexcept;
-    bool owes_report() const noexcept;
+    bool report_pending() const noexcept;
     bool report_executed(uint32_t count) noexcept;
     void watch_output() noexcept;
     void on_timer() noexcept;
     void on_stream_end(int error) noexcept;
     void end(CloseReason reason) noexcept;
 
-    TcpCommons& commons_;
+    TcpShared& shared_;
     LinkOwner& owner_;
     const Role role_;
     const bool same_host_;
     const Address remote_;
     State state_ = State::connecting;
-    Terms terms_;
+    MpaParams params_;
     bool dapple_ = false;
     std::unique_ptr<Handshake> handshake_;
 
-    Outbox outbox_;
+    SendBuffer send_buffer_;
     OpenRequests open_;
-    Transmitter transmitter_{outbox_, open_};
-    Parser parser_{*this, open_, commons_.pool};
+    Transmitter transmitter_{send_buffer_, open_};
+    Parser parser_{*this, open_, shared_.pool};
 
-    uint32_t executed_ = 0;           // as reported for a foreign peer
-    const Frame* current_ = nullptr;  // being passed up
-    std::optional<Cause> grievance_;  // found by the link, to be sent by close()
+    uint32_t executed_ = 0;                 // the count last reported on behalf of a foreign peer
+    const Frame* current_ = nullptr;        // the frame that the owner is handling
+    std::optional<Cause> terminate_cause_;  // an error that the link found, for close() to send
     bool peer_gone_ = false;
 
-    // Limits the handshake, and then looks for a silent peer while output waits.
+    // This timer limits the handshake, and afterwards checks for a silent peer while output waits.
     Timer timer_;
     bool watching_ = false;
     uint32_t writes_watched_ = 0;

@@ -1,4 +1,4 @@
-// The Terminate message (RFC 5040 section 4.8), and how its codes stand for a Fault.
+// The Terminate message (RFC 5040 section 4.8), and the mapping between its codes and Fault.
 #pragma once
 
 #include "provider/soft/iwarp/wire.hpp"

@@ -9,10 +9,10 @@ FieldWriter begin_untagged(std::byte* out, Op op, uint32_t payload, uint32_t msn
     return FieldWriter(put_header(out, {.op = op, .payload = payload, .msn = msn}));
 }
 
-FieldWriter begin_notice(std::byte* out, Notice notice, uint32_t payload,
-                         uint16_t version = 0) noexcept {
+FieldWriter begin_control_write(std::byte* out, ControlWrite kind, uint32_t payload,
+                                uint16_t version = 0) noexcept {
     const uint64_t offset =
-        uint64_t{notice_mark} << 32 | static_cast<uint32_t>(notice) << 16 | version;
+        uint64_t{control_write_mark} << 32 | static_cast<uint32_t>(kind) << 16 | version;
     return FieldWriter(put_header(out, {.op = Op::write, .payload = payload, .offset = offset}));
 }
 
@@ -92,7 +92,8 @@ std::byte* put_atomic_request(std::byte* out, const Frame& atomic, uint32_t msn,
     FieldWriter fields = begin_untagged(out, Op::atomic_request, atomic_request_size, msn);
     fields.put<uint32_t>(adds ? atomic_fetch_add : atomic_compare_swap).put<uint32_t>(msn);
     fields.put<uint32_t>(atomic.key).put<uint64_t>(atomic.address);
-    // Data and mask to add or swap, then to compare. An add's mask marks where carries stop.
+    // The fields are the data and mask to add or swap, then the data and mask to compare. An add's
+    // mask marks where carries stop.
     if (adds) {
         fields.put<uint64_t>(atomic.operand)
             .put<uint64_t>(0)
@@ -114,16 +115,17 @@ std::byte* put_atomic_response(std::byte* out, const Frame& response, uint32_t m
 }
 
 std::byte* put_hello(std::byte* out, bool crc) noexcept {
-    return seal(out, begin_notice(out, Notice::hello, 0, notice_version).end(), crc);
+    return seal(out, begin_control_write(out, ControlWrite::hello, 0, control_write_version).end(),
+                crc);
 }
 
 std::byte* put_ack(std::byte* out, Ack ack, bool crc) noexcept {
-    FieldWriter fields = begin_notice(out, Notice::ack, ack_size);
+    FieldWriter fields = begin_control_write(out, ControlWrite::ack, ack_size);
     return seal(out, fields.put<uint32_t>(ack.executed).put<uint32_t>(ack.credits).end(), crc);
 }
 
 std::byte* put_status(std::byte* out, Ack ack, ControlState control, bool crc) noexcept {
-    FieldWriter fields = begin_notice(out, Notice::status, status_size);
+    FieldWriter fields = begin_control_write(out, ControlWrite::status, status_size);
     fields.put<uint32_t>(ack.executed).put<uint32_t>(ack.credits).put<uint32_t>(control.wanted);
     fields.put<uint32_t>((control.closing ? status_closing : 0) |
                          (control.drained ? status_drained : 0));

@@ -1,5 +1,5 @@
 // The layout of an FPDU: MPA framing (RFC 5044) around DDP (RFC 5041) and RDMAP (RFC 5040, 7306),
-// and the notices that two Dapple ends add. dapple-iwarp(7) describes it all.
+// and the control writes that two Dapple ends add. dapple-iwarp(7) describes it all.
 #pragma once
 
 #include <endian.h>
@@ -79,14 +79,15 @@ inline constexpr uint32_t atomic_code_mask = 0xf;
 inline constexpr uint32_t atomic_fetch_add = 0;
 inline constexpr uint32_t atomic_compare_swap = 2;
 
-// For an empty Read or Write. Nobody should check its STag, but some adapters refuse zero.
+// The STag of an empty Read or Write. The peer should not check it, but some adapters refuse zero.
 inline constexpr uint32_t placeholder_stag = 1;
 
-// A notice is a Write to STag 0, which is never a key. Its tagged offset is notice_mark, then 16
-// bits of Notice, then 16 bits that in a hello hold the sender's version.
-enum class Notice : uint16_t { hello = 1, ack = 2, status = 3 };
-inline constexpr uint32_t notice_mark = 0xffff'ffff;
-inline constexpr uint16_t notice_version = 1;
+// A control write is an RDMA Write to STag 0, which is never a key. Its tagged offset is
+// control_write_mark, then 16 bits of ControlWrite, then 16 bits that in a hello hold the sender's
+// version.
+enum class ControlWrite : uint16_t { hello = 1, ack = 2, status = 3 };
+inline constexpr uint32_t control_write_mark = 0xffff'ffff;
+inline constexpr uint16_t control_write_version = 1;
 inline constexpr uint32_t ack_size = 8;
 inline constexpr uint32_t status_size = 16;
 inline constexpr uint32_t status_closing = 0x1;
@@ -122,8 +123,8 @@ std::byte* put_trailer(std::byte* out, uint32_t payload, Crc* sum) noexcept;
 // Finishes an FPDU whose header and payload lie from `start` to `end`.
 std::byte* seal(std::byte* start, std::byte* end, bool crc) noexcept;
 
-// Whole FPDUs. A read asks for its answer at offset 0 of STag `msn`; an atomic's identifier is
-// `msn` too.
+// These write whole FPDUs. A Read asks for its response at offset 0 of STag `msn`; an atomic's
+// identifier is `msn` too.
 std::byte* put_empty_write(std::byte* out, bool crc) noexcept;
 std::byte* put_read_request(std::byte* out, const Frame& read, uint32_t msn, bool crc) noexcept;
 std::byte* put_immediate(std::byte* out, const Frame& frame, uint32_t msn, bool crc) noexcept;

@@ -1,4 +1,4 @@
-#include "provider/soft/iwarp/outbox.hpp"
+#include "provider/soft/iwarp/send_buffer.hpp"
 
 #include <sys/socket.h>
 
@@ -9,26 +9,26 @@
 
 namespace dapple::soft::iwarp {
 
-void Outbox::close() noexcept {
+void SendBuffer::close() noexcept {
     socket_.reset();
     block_.reset();
     start_ = end_ = 0;
 }
 
-std::byte* Outbox::make_room(uint32_t size, uint32_t limit) noexcept {
+std::byte* SendBuffer::make_room(uint32_t size, uint32_t limit) noexcept {
     if (error_ != 0 || (end_ + size > limit && !flush())) return nullptr;
-    if (!block_ && end_ + size > pocket_.size()) {
+    if (!block_ && end_ + size > inline_buffer_.size()) {
         block_ = pool_->borrow();
         if (!block_) {
             fail(ENOMEM);
             return nullptr;
         }
-        std::memcpy(block_.get(), pocket_.data(), end_);
+        std::memcpy(block_.get(), inline_buffer_.data(), end_);
     }
     return data() + end_;
 }
 
-bool Outbox::flush() noexcept {
+bool SendBuffer::flush() noexcept {
     if (error_ == 0 && !empty()) {
         const Bytes waiting(data() + start_, end_ - start_);
         account(tcp::send(socket(), waiting), waiting.size());
@@ -36,7 +36,7 @@ bool Outbox::flush() noexcept {
     return error_ == 0 && empty();
 }
 
-size_t Outbox::send(std::span<iovec> spans, size_t size) noexcept {
+size_t SendBuffer::send(std::span<iovec> spans, size_t size) noexcept {
     if (error_ != 0) return 0;
     const size_t waiting = end_ - start_;
     spans[0] = {data() + start_, waiting};
@@ -44,7 +44,7 @@ size_t Outbox::send(std::span<iovec> spans, size_t size) noexcept {
 }
 
 // Returns how much was taken beyond the bytes that were waiting here.
-size_t Outbox::account(ssize_t result, size_t offered) noexcept {
+size_t SendBuffer::account(ssize_t result, size_t offered) noexcept {
     if (result < 0 && result != -EAGAIN) {
         fail(static_cast<int>(-result));
         return 0;
@@ -61,8 +61,9 @@ size_t Outbox::account(ssize_t result, size_t offered) noexcept {
     return taken - own;
 }
 
-// Makes the socket readable, so that the failure is noticed where all endings are.
-void Outbox::fail(int error) noexcept {
+// The shutdown makes the socket readable, so that the input path, which handles every end of a
+// connection, control_writes the failure.
+void SendBuffer::fail(int error) noexcept {
     error_ = error;
     stalled_ = false;
     shutdown(socket(), SHUT_RD);

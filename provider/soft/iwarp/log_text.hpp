@@ -1,4 +1,4 @@
-// An address or an error number as text for the log, where no exception may escape.
+// Formats an address or an error number for the log, in code that must not throw.
 #pragma once
 
 #include <new>
@@ -9,12 +9,12 @@
 
 namespace dapple::soft::iwarp {
 
-class Printed {
+class LogText {
 public:
-    explicit Printed(const Address& address) noexcept {
+    explicit LogText(const Address& address) noexcept {
         fill([&] { return address.text(); });
     }
-    explicit Printed(int error) noexcept {
+    explicit LogText(int error) noexcept {
         fill([&] { return errno_text(error); });
     }
 
