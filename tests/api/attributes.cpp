@@ -37,9 +37,9 @@ DAPPLE_IA_TEST(ia_query_writes_every_field) {
     CHECK_EQUAL(adapter.limits.max_eps, limits.max_eps);
 }
 
-DAPPLE_IA_TEST(the_software_provider_has_the_documented_limits) {
+// This does not apply to verbs: a device has limits of its own.
+DAPPLE_IA_TEST(the_software_provider_has_the_documented_limits, on_soft) {
     const Adapter adapter;
-    adapter.require_soft("a device has limits of its own");
     CHECK_EQUAL(248, adapter.provider.max_private_data_size);
     CHECK_EQUAL(32, adapter.limits.max_iov_segments_per_dto);
     CHECK_EQUAL(1'048'576, adapter.limits.max_dto_per_ep);
@@ -106,9 +106,8 @@ DAPPLE_IA_TEST(an_extension_post_works_if_and_only_if_advertised) {
     pair.client.perform({Op::read, local, word.remote()});
 }
 
-DAPPLE_IA_TEST(extension_posts_check_their_arguments) {
+DAPPLE_IA_TEST(extension_posts_check_their_arguments, has_atomics) {
     Pair pair;
-    pair.a.require(Op::fetch_add);
     DAT_LMR_TRIPLET local = pair.a.buffer(8).local();
     DAT_RMR_TRIPLET remote = pair.b.buffer(8).remote();
     const DAT_EP_HANDLE ep = pair.client.handle;

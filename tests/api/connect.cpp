@@ -142,9 +142,9 @@ DAPPLE_IA_TEST(a_disconnect_gives_up_an_attempt) {
     }
 }
 
-DAPPLE_IA_TEST(an_abrupt_disconnect_cuts_a_graceful_one_short) {
+// This does not apply to verbs: a device may not hold a Send back.
+DAPPLE_IA_TEST(an_abrupt_disconnect_cuts_a_graceful_one_short, on_soft) {
     Pair pair;
-    pair.a.require_soft("a device may not hold a Send back");
     pair.client.send(pair.a.buffer(mib), 1);  // no receive awaits it
     pair.client.disconnect(DAT_CLOSE_GRACEFUL_FLAG);
     CHECK_EQUAL(DAT_EP_STATE_DISCONNECT_PENDING, pair.client.state());

@@ -181,9 +181,9 @@ DAPPLE_IA_TEST(unsignalled_means_nothing_unless_the_endpoint_asked_for_it) {
     CHECK_EQUAL(1, dto(waiter.event).user_cookie.as_64);
 }
 
-DAPPLE_IA_TEST(only_a_solicited_message_wakes_a_receiver_that_asked_for_that) {
+// This does not apply to verbs: a completion on verbs does not say whether it was solicited.
+DAPPLE_IA_TEST(only_a_solicited_message_wakes_a_receiver_that_asked_for_that, on_soft) {
     FlaggedPair pair(DAT_COMPLETION_DEFAULT_FLAG, DAT_COMPLETION_SOLICITED_WAIT_FLAG);
-    pair.b.require_soft("a completion on verbs does not say whether it was solicited");
     pair.server.receive({}, 1);
     pair.server.receive({}, 2);
     EvdWaiter waiter(pair.server.receives);

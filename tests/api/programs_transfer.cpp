@@ -8,11 +8,10 @@ namespace {
 
 // Echoes messages between two processes, each of which spins on its buffer's last byte and checks
 // the rest at that moment. Only posts come between the spins.
-void spin_ping_pong(Op op, std::initializer_list<size_t> sizes, bool needs_ordered_bytes) {
+void spin_ping_pong(Op op, std::initializer_list<size_t> sizes) {
     constexpr uint64_t rounds = 8;
     const auto play = [&](Channel& other, bool serves) {
         Adapter adapter;
-        if (needs_ordered_bytes) adapter.require_soft("the device decides the order of bytes");
         const Endpoint unconnected = adapter.endpoint({.depth = 256});
         const Endpoint endpoint =
             serves ? accept_from(other, adapter, unconnected) : connect_to(other, unconnected);
@@ -34,26 +33,27 @@ void spin_ping_pong(Op op, std::initializer_list<size_t> sizes, bool needs_order
     play(peer, false);
 }
 
+constexpr DAT_COUNT netpipe_depth = 50'000;
+
+bool has_deep_queues() { return Adapter().limits.max_dto_per_ep >= netpipe_depth; }
+
 }  // namespace
 
 // NetPIPE, pscom
 DAPPLE_IA_TEST(data_lands_while_the_target_spins_and_makes_no_call) {
-    spin_ping_pong(Op::send, {1}, false);
-    spin_ping_pong(Op::write, {1}, false);
+    spin_ping_pong(Op::send, {1});
+    spin_ping_pong(Op::write, {1});
 }
 
 // NetPIPE, pscom, Open MPI, MVAPICH2
-DAPPLE_IA_TEST(the_end_of_a_buffer_becomes_visible_last) {
-    spin_ping_pong(Op::send, {9, 4099, 256 * kib + 5}, true);
-    spin_ping_pong(Op::write, {9, 4099, 256 * kib + 5}, true);
+DAPPLE_IA_TEST(the_end_of_a_buffer_becomes_visible_last, on_soft) {
+    spin_ping_pong(Op::send, {9, 4099, 256 * kib + 5});
+    spin_ping_pong(Op::write, {9, 4099, 256 * kib + 5});
 }
 
 // Open MPI posts receives only after ESTABLISHED, on both sides.
-DAPPLE_IA_TEST(a_send_waits_for_its_receive_to_be_posted) {
+DAPPLE_IA_TEST(a_send_waits_for_its_receive_to_be_posted, not_on_iwarp_device) {
     Pair pair;
-    if (!pair.a.is_soft() && !pair.a.supports(Op::write_immediate)) {
-        skip("an iWARP device breaks the connection instead");
-    }
     pair.server.send(pair.b.buffer(100).fill(1), 1);
     pair.client.send(pair.a.buffer(100).fill(2), 2);
     settle();
@@ -88,9 +88,8 @@ DAPPLE_IA_TEST(rdma_works_though_its_limits_were_given_as_zero) {
 }
 
 // NetPIPE
-DAPPLE_IA_TEST(queues_of_fifty_thousand_work_with_an_evd_of_1024) {
-    constexpr DAT_COUNT depth = 50'000;
-    if (Adapter().limits.max_dto_per_ep < depth) skip("the device's queues are not that deep");
+DAPPLE_IA_TEST(queues_of_fifty_thousand_work_with_an_evd_of_1024, has_deep_queues) {
+    constexpr DAT_COUNT depth = netpipe_depth;
     Pair pair({.depth = depth, .evd_length = 1024});
     constexpr int quiet = DAT_COMPLETION_SUPPRESS_FLAG | DAT_COMPLETION_UNSIGNALLED_FLAG;
     for (uint64_t id = 0; id < depth; ++id) pair.server.receive({}, id);

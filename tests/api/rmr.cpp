@@ -6,9 +6,11 @@ namespace {
 
 constexpr int remote_access = DAT_MEM_PRIV_REMOTE_READ_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
 
-bool has_scope(const Adapter& adapter, DAT_RMR_SCOPE scope) {
-    const DAT_RMR_SCOPE supported = adapter.provider.rmr_scope_supported;
-    return adapter.limits.max_rmrs > 0 && (supported == scope || supported == DAT_RMR_SCOPE_ANY);
+bool has_zero_based_addresses() { return Adapter().limits.zb_supported == DAT_TRUE; }
+
+// Soft-RoCE lets a peer reach beyond the bounds of a window.
+bool enforces_window_bounds() {
+    return !std::string_view(Adapter().limits.adapter_name).starts_with("rxe");
 }
 
 DAT_RETURN create_rmr(DAT_PZ_HANDLE pz, DAT_RMR_SCOPE scope, DAT_RMR_HANDLE* rmr) {
@@ -18,7 +20,6 @@ DAT_RETURN create_rmr(DAT_PZ_HANDLE pz, DAT_RMR_SCOPE scope, DAT_RMR_HANDLE* rmr
 // A connection whose server has an RMR, and memory that only the RMR can expose.
 struct WindowRig : Pair {
     explicit WindowRig(DAT_RMR_SCOPE scope = DAT_RMR_SCOPE_PZ) {
-        if (!has_scope(b, scope)) skip("the device has no memory windows of this scope");
         CHECK_OK(create_rmr(b.pz, scope, &rmr));
     }
 
@@ -71,7 +72,7 @@ DAPPLE_IA_TEST(an_rmr_of_each_scope_exists_where_advertised) {
     for (const DAT_RMR_SCOPE scope : both_scopes) {
         DAT_RMR_HANDLE rmr = DAT_HANDLE_NULL;
         const DAT_RETURN code = create_rmr(adapter.pz, scope, &rmr);
-        CHECK_RETURNS(has_scope(adapter, scope) ? DAT_SUCCESS : DAT_MODEL_NOT_SUPPORTED, code);
+        CHECK_RETURNS(adapter.supports(scope) ? DAT_SUCCESS : DAT_MODEL_NOT_SUPPORTED, code);
         if (code != DAT_SUCCESS) continue;
         DAT_RMR_PARAM found{};
         CHECK_OK(dat_rmr_query(rmr, DAT_RMR_FIELD_ALL, &found));
@@ -83,7 +84,7 @@ DAPPLE_IA_TEST(an_rmr_of_each_scope_exists_where_advertised) {
     }
 }
 
-DAPPLE_IA_TEST(a_bound_rmr_exposes_its_range) {
+DAPPLE_IA_TEST(a_bound_rmr_exposes_its_range, has_pz_windows, has_ep_windows) {
     for (const DAT_RMR_SCOPE scope : both_scopes) {
         WindowRig rig(scope);
         const Buffer window = rig.bind(rig.memory.slice(100, 200));
@@ -102,12 +103,10 @@ DAPPLE_IA_TEST(a_bound_rmr_exposes_its_range) {
     }
 }
 
-DAPPLE_IA_TEST(an_rmr_exposes_nothing_beyond_its_range) {
+DAPPLE_IA_TEST(an_rmr_exposes_nothing_beyond_its_range, has_pz_windows, has_ep_windows,
+               enforces_window_bounds) {
     for (const DAT_RMR_SCOPE scope : both_scopes) {
         WindowRig rig(scope);
-        if (std::string_view(rig.b.limits.adapter_name).starts_with("rxe")) {
-            skip("Soft-RoCE does not enforce a window's bounds");
-        }
         rig.bind(rig.memory.slice(100, 200));
         Buffer beyond = rig.memory.slice(300, 1);
         beyond.rmr_context = rig.key;
@@ -116,7 +115,7 @@ DAPPLE_IA_TEST(an_rmr_exposes_nothing_beyond_its_range) {
     }
 }
 
-DAPPLE_IA_TEST(an_rmr_grants_only_its_own_privileges) {
+DAPPLE_IA_TEST(an_rmr_grants_only_its_own_privileges, has_pz_windows) {
     WindowRig rig;
     const Buffer window = rig.bind(rig.memory, DAT_MEM_PRIV_REMOTE_READ_FLAG);
     rig.client.perform({Op::read, rig.a.buffer(kib), window.remote()});
@@ -124,7 +123,7 @@ DAPPLE_IA_TEST(an_rmr_grants_only_its_own_privileges) {
     rig.memory.expect_clear();
 }
 
-DAPPLE_IA_TEST(rebinding_gives_a_new_key_and_ends_the_old) {
+DAPPLE_IA_TEST(rebinding_gives_a_new_key_and_ends_the_old, has_pz_windows, has_ep_windows) {
     for (const DAT_RMR_SCOPE scope : both_scopes) {
         WindowRig rig(scope);
         const Buffer before = rig.bind(rig.memory.first(64));
@@ -137,7 +136,7 @@ DAPPLE_IA_TEST(rebinding_gives_a_new_key_and_ends_the_old) {
     }
 }
 
-DAPPLE_IA_TEST(binding_an_empty_range_unbinds) {
+DAPPLE_IA_TEST(binding_an_empty_range_unbinds, has_pz_windows, has_ep_windows) {
     for (const DAT_RMR_SCOPE scope : both_scopes) {
         WindowRig rig(scope);
         const Buffer window = rig.bind(rig.memory);
@@ -151,7 +150,7 @@ DAPPLE_IA_TEST(binding_an_empty_range_unbinds) {
     }
 }
 
-DAPPLE_IA_TEST(freeing_a_bound_rmr_ends_its_key_and_releases_the_lmr) {
+DAPPLE_IA_TEST(freeing_a_bound_rmr_ends_its_key_and_releases_the_lmr, has_pz_windows) {
     WindowRig rig;
     const Buffer window = rig.bind(rig.memory);
     CHECK_OK(dat_rmr_free(rig.rmr));
@@ -160,7 +159,7 @@ DAPPLE_IA_TEST(freeing_a_bound_rmr_ends_its_key_and_releases_the_lmr) {
     CHECK_OK(dat_lmr_free(rig.memory.lmr));
 }
 
-DAPPLE_IA_TEST(scope_decides_whether_other_endpoints_reach_an_rmr) {
+DAPPLE_IA_TEST(scope_decides_whether_other_endpoints_reach_an_rmr, has_pz_windows, has_ep_windows) {
     for (const DAT_RMR_SCOPE scope : both_scopes) {
         WindowRig rig(scope);
         const Buffer window = rig.bind(rig.memory);
@@ -176,7 +175,7 @@ DAPPLE_IA_TEST(scope_decides_whether_other_endpoints_reach_an_rmr) {
     }
 }
 
-DAPPLE_IA_TEST(a_key_sent_behind_its_bind_works_on_arrival) {
+DAPPLE_IA_TEST(a_key_sent_behind_its_bind_works_on_arrival, has_pz_windows) {
     WindowRig rig;
     const Buffer out = rig.b.buffer(8);
     const Buffer in = rig.a.buffer(8);
@@ -193,7 +192,7 @@ DAPPLE_IA_TEST(a_key_sent_behind_its_bind_works_on_arrival) {
 }
 
 // DAT 1.2 has no argument for the LMR.
-DAPPLE_IA_TEST(bind_finds_the_lmr_by_its_context) {
+DAPPLE_IA_TEST(bind_finds_the_lmr_by_its_context, has_pz_windows) {
     WindowRig rig;
     Buffer unnamed = rig.memory;
     unnamed.lmr = DAT_HANDLE_NULL;
@@ -202,9 +201,8 @@ DAPPLE_IA_TEST(bind_finds_the_lmr_by_its_context) {
     CHECK_RETURNS(DAT_INVALID_STATE, dat_lmr_free(rig.memory.lmr));
 }
 
-DAPPLE_IA_TEST(a_zero_based_rmr_is_addressed_by_offset) {
+DAPPLE_IA_TEST(a_zero_based_rmr_is_addressed_by_offset, has_ep_windows, has_zero_based_addresses) {
     WindowRig rig(DAT_RMR_SCOPE_EP);
-    if (rig.b.limits.zb_supported == DAT_FALSE) skip("the device has no zero-based addressing");
     CHECK_OK(rig.try_bind(rig.memory.slice(512, 128), remote_access, DAT_VA_TYPE_ZB));
     rig.expect_bind_event();
     CHECK_EQUAL(DAT_VA_TYPE_ZB, rig.parameters().va_type);
@@ -213,7 +211,7 @@ DAPPLE_IA_TEST(a_zero_based_rmr_is_addressed_by_offset) {
     rig.memory.first(520).expect_clear();
 }
 
-DAPPLE_IA_TEST(bind_checks_its_arguments) {
+DAPPLE_IA_TEST(bind_checks_its_arguments, has_pz_windows) {
     WindowRig rig;
     Buffer past_the_end = rig.memory;
     ++past_the_end.data;
@@ -240,7 +238,7 @@ DAPPLE_IA_TEST(bind_checks_its_arguments) {
     CHECK_OK(dat_lmr_free(rig.memory.lmr));
 }
 
-DAPPLE_IA_TEST(a_bind_on_a_disconnected_endpoint_is_flushed_and_binds_nothing) {
+DAPPLE_IA_TEST(a_bind_on_a_disconnected_endpoint_is_flushed_and_binds_nothing, has_pz_windows) {
     WindowRig rig;
     hang_up(rig.client, rig.server);
     CHECK_OK(rig.try_bind(rig.memory));
@@ -248,7 +246,7 @@ DAPPLE_IA_TEST(a_bind_on_a_disconnected_endpoint_is_flushed_and_binds_nothing) {
     CHECK_OK(dat_lmr_free(rig.memory.lmr));
 }
 
-DAPPLE_IA_TEST(a_send_invalidates_an_rmr) {
+DAPPLE_IA_TEST(a_send_invalidates_an_rmr, has_ep_windows) {
     WindowRig rig(DAT_RMR_SCOPE_EP);
     const Buffer window = rig.bind(rig.memory);
     const Buffer in = rig.b.buffer(64);
@@ -277,9 +275,9 @@ DAPPLE_IA_TEST(a_send_invalidates_an_rmr) {
     window.first(64).expect_clear();
 }
 
-DAPPLE_IA_TEST(a_send_cannot_invalidate_an_lmr) {
+// This does not apply to verbs: a device decides for itself which keys a Send may invalidate.
+DAPPLE_IA_TEST(a_send_cannot_invalidate_an_lmr, on_soft) {
     Pair pair;
-    pair.b.require_soft("a device decides for itself which keys a Send may invalidate");
     const Buffer target = pair.b.buffer(64);
     pair.server.receive({}, 1);
     CHECK_OK(dat_ep_post_send_with_invalidate(pair.client.handle, 0, nullptr, cookie(2), {},
@@ -293,7 +291,7 @@ DAPPLE_IA_TEST(a_send_cannot_invalidate_an_lmr) {
     target.expect_pattern(1);
 }
 
-DAPPLE_IA_TEST(a_read_lands_in_an_rmr) {
+DAPPLE_IA_TEST(a_read_lands_in_an_rmr, has_pz_windows) {
     WindowRig rig;
     const Buffer window = rig.bind(rig.memory.slice(128, 256));
     const DAT_RMR_TRIPLET sink = window.slice(16, 100).remote();

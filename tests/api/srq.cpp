@@ -35,13 +35,6 @@ struct SrqRig {
         CHECK_EQUAL(subject, event.event_data.asynch_error_event_data.dat_handle);
         CHECK_EQUAL(reason, event.event_data.asynch_error_event_data.reason);
     }
-    void require_high_watermarks() const {
-        if (far.provider.srq_watermarks_supported & high_watermarks) return;
-        CHECK_RETURNS(DAT_MODEL_NOT_SUPPORTED, dat_ep_set_watermark(servers[0].handle, 1, 1));
-        skip("the device does not say how many receives an endpoint holds, and refuses the call");
-    }
-
-    static constexpr int high_watermarks = 0x110;  // soft and hard
 
     Adapter near;
     Adapter far;
@@ -51,6 +44,18 @@ struct SrqRig {
     Endpoint servers[2];
     uint64_t supplied = 0;
 };
+
+bool has_high_watermarks() {
+    constexpr int soft_and_hard = 0x110;
+    return (Adapter().provider.srq_watermarks_supported & soft_and_hard) != 0;
+}
+bool lacks_high_watermarks() { return !has_high_watermarks(); }
+
+bool can_resize_an_srq() {
+    const Adapter adapter;
+    return adapter.is_soft() ||
+           DAT_GET_TYPE(dat_srq_resize(adapter.srq(4), 100)) != DAT_MODEL_NOT_SUPPORTED;
+}
 
 }  // namespace
 
@@ -164,9 +169,8 @@ DAPPLE_IA_TEST(srq_events_are_taken_out_of_order_across_endpoints) {
     in.slot(0, size).expect_pattern(1000);
 }
 
-DAPPLE_IA_TEST(immediate_data_arrives_on_an_srq) {
+DAPPLE_IA_TEST(immediate_data_arrives_on_an_srq, has_immediate_data) {
     SrqRig rig;
-    rig.near.require(Op::write_immediate);
     rig.supply(1);
     const Buffer target = rig.far.buffer(48);
     rig.clients[1].perform(
@@ -191,17 +195,18 @@ DAPPLE_IA_TEST(a_disconnect_reports_the_endpoint_and_leaves_the_srq_alone) {
     rig.far.async.expect_empty();
 }
 
-DAPPLE_IA_TEST(srq_resize_keeps_every_receive) {
+DAPPLE_IA_TEST(srq_resize_checks_the_size) {
     SrqRig rig(4);
     rig.supply(4);
     CHECK_RETURNS(DAT_INVALID_STATE, dat_srq_resize(rig.srq, 3));
     CHECK_CODE(bad_argument(2), dat_srq_resize(rig.srq, 0));
     CHECK_CODE(bad_argument(2), dat_srq_resize(rig.srq, rig.far.limits.max_recv_per_srq + 1));
-    const DAT_RETURN grown = dat_srq_resize(rig.srq, 100);
-    if (!rig.far.is_soft() && DAT_GET_TYPE(grown) == DAT_MODEL_NOT_SUPPORTED) {
-        skip("the device cannot resize an SRQ");
-    }
-    CHECK_OK(grown);
+}
+
+DAPPLE_IA_TEST(srq_resize_keeps_every_receive, can_resize_an_srq) {
+    SrqRig rig(4);
+    rig.supply(4);
+    CHECK_OK(dat_srq_resize(rig.srq, 100));
     CHECK_EQUAL(100, rig.parameters().max_recv_dtos);
     rig.supply(96);
     for (uint64_t id = 0; id < 100; ++id) rig.clients[0].perform({});
@@ -243,9 +248,13 @@ DAPPLE_IA_TEST(an_srq_does_not_shrink_below_its_low_watermark) {
     CHECK_RETURNS(DAT_INVALID_STATE, dat_srq_resize(srq, 5));
 }
 
-DAPPLE_IA_TEST(the_soft_high_watermark_reports_once_for_each_setting) {
+DAPPLE_IA_TEST(a_high_watermark_is_refused_where_there_is_none, lacks_high_watermarks) {
+    const SrqRig rig;
+    CHECK_RETURNS(DAT_MODEL_NOT_SUPPORTED, dat_ep_set_watermark(rig.servers[0].handle, 1, 1));
+}
+
+DAPPLE_IA_TEST(the_soft_high_watermark_reports_once_for_each_setting, has_high_watermarks) {
     SrqRig rig;
-    rig.require_high_watermarks();
     const DAT_EP_HANDLE ep = rig.servers[0].handle;
     CHECK_CODE(bad_argument(2), dat_ep_set_watermark(ep, -2, DAT_WATERMARK_INFINITE));
     CHECK_CODE(bad_argument(3), dat_ep_set_watermark(ep, DAT_WATERMARK_INFINITE, -2));
@@ -262,9 +271,8 @@ DAPPLE_IA_TEST(the_soft_high_watermark_reports_once_for_each_setting) {
     }
 }
 
-DAPPLE_IA_TEST(the_hard_high_watermark_breaks_that_connection_alone) {
+DAPPLE_IA_TEST(the_hard_high_watermark_breaks_that_connection_alone, has_high_watermarks) {
     SrqRig rig;
-    rig.require_high_watermarks();
     rig.supply(2);
     CHECK_OK(dat_ep_set_watermark(rig.servers[1].handle, DAT_WATERMARK_INFINITE, 0));
     rig.clients[1].send({});
@@ -276,9 +284,9 @@ DAPPLE_IA_TEST(the_hard_high_watermark_breaks_that_connection_alone) {
     rig.deliver();
 }
 
-DAPPLE_IA_TEST(watermarks_count_the_receives_posted_to_an_endpoint) {
+// This does not apply to verbs: a device has no high watermarks.
+DAPPLE_IA_TEST(watermarks_count_the_receives_posted_to_an_endpoint, on_soft) {
     Pair pair;
-    pair.b.require_soft("a device has no high watermarks");
     pair.server.receive({});
     pair.server.receive({});
     CHECK_OK(dat_ep_set_watermark(pair.server.handle, 1, 2));

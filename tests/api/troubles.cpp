@@ -93,9 +93,7 @@ DAPPLE_IA_TEST(the_callers_timeout_ends_an_attempt_and_the_log_names_the_peer) {
     CHECK_CONTAINS(log.text(), ia_name());
 }
 
-DAPPLE_IA_TEST(the_librarys_own_ports_do_not_collide_with_listeners) {
-    require_soft_ia("rdma_cm gives out the ports, and does not share them");
-    require_link("tcp");
+DAPPLE_IA_TEST(the_librarys_own_ports_do_not_collide_with_listeners, on_tcp) {
     enter_own_network();  // or another program's connection may have the same port
     Pair pair;
     DAT_PSP_HANDLE psp = DAT_HANDLE_NULL;
@@ -107,17 +105,16 @@ DAPPLE_IA_TEST(the_librarys_own_ports_do_not_collide_with_listeners) {
     expect_message_passes(pair);
 }
 
-DAPPLE_IA_TEST(a_disconnect_from_a_frozen_peer_ends_and_returns_the_work) {
+// This does not apply to verbs: a device answers for a frozen process.
+DAPPLE_IA_TEST(a_disconnect_from_a_frozen_peer_ends_and_returns_the_work, on_soft) {
     setenv("DAPL_CLOSE_TIMEOUT_MS", "100", 1);
     Peer server([](Channel& client) {
         const Adapter adapter;
-        adapter.require_soft("a device answers for a frozen process");
         accept_from(client, adapter, adapter.endpoint());
         accept_from(client, adapter, adapter.endpoint());
         client.await();
     });
     Adapter adapter;
-    adapter.require_soft("a device answers for a frozen process");
     const Endpoint ends[] = {connect_to(server, adapter.endpoint()),
                              connect_to(server, adapter.endpoint())};
     server.stop();

@@ -84,7 +84,6 @@ void commit(Pair& bystanders, Victim& victim, Op op, const DAT_RMR_TRIPLET& targ
 
 void expect_refused(const Violation& violation, Harm harm = Harm::none, bool atomics_only = false) {
     Pair bystanders;
-    if (atomics_only) bystanders.a.require(Op::fetch_add);
     const bool is_soft = bystanders.a.is_soft();
     for (const Memory memory : both_memories) {
         if (memory == Memory::allocator && !is_soft) continue;  // there it is ordinary memory
@@ -199,8 +198,8 @@ DAPPLE_IA_TEST(an_end_past_the_region) {
         Harm::within_the_grant);
 }
 
-DAPPLE_IA_TEST(an_address_that_wraps_around) {
-    require_soft_ia("what a device makes of such an address is its own affair");
+// This does not apply to verbs: what a device makes of such an address is its own affair.
+DAPPLE_IA_TEST(an_address_that_wraps_around, on_soft) {
     expect_refused([](Victim& victim, Op, size_t size) {
         DAT_RMR_TRIPLET target = victim.at(0, size);
         target.virtual_address = UINT64_MAX - 7;
@@ -208,7 +207,7 @@ DAPPLE_IA_TEST(an_address_that_wraps_around) {
     });
 }
 
-DAPPLE_IA_TEST(a_misaligned_atomic) {
+DAPPLE_IA_TEST(a_misaligned_atomic, has_atomics) {
     expect_refused([](Victim& victim, Op, size_t size) { return victim.at(4, size); }, Harm::none,
                    true);
 }
@@ -277,10 +276,10 @@ DAPPLE_IA_TEST(a_send_longer_than_its_receive) {
     }
 }
 
-DAPPLE_IA_TEST(keys_are_not_soon_reused_and_follow_no_rule) {
+// This does not apply to verbs: there the device chooses the keys.
+DAPPLE_IA_TEST(keys_are_not_soon_reused_and_follow_no_rule, on_soft) {
     const auto draw_keys = [](size_t count) {
         Adapter adapter;
-        adapter.require_soft("on verbs the device chooses the keys");
         const Buffer bytes = adapter.buffer(8);
         std::vector<uint32_t> keys;
         for (size_t i = 0; i < count; ++i) {

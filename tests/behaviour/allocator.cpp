@@ -53,8 +53,7 @@ DAPPLE_IA_TEST(a_peer_follows_it_through_release_and_reuse) {
 }
 
 // Nothing of such Writes passes through their target, which must still see that they go on.
-DAPPLE_IA_TEST(a_graceful_disconnect_gets_more_time_while_a_peer_writes_to_it) {
-    require_link("shm");
+DAPPLE_IA_TEST(a_graceful_disconnect_gets_more_time_while_a_peer_writes_to_it, on_shm) {
     constexpr std::chrono::milliseconds limit{50};
     constexpr size_t writes = 64;
     set_setting("DAPL_CLOSE_TIMEOUT_MS", text(limit.count()).c_str());
@@ -78,8 +77,7 @@ DAPPLE_IA_TEST(a_graceful_disconnect_gets_more_time_while_a_peer_writes_to_it) {
     }
 }
 
-DAPPLE_IA_TEST(once_mapped_it_needs_nothing_from_its_owner) {
-    require_link("shm");
+DAPPLE_IA_TEST(once_mapped_it_needs_nothing_from_its_owner, on_shm) {
     Peer peer([](Channel& parent) {
         Side self(parent);
         const Buffer region = self.buffer(mib, Memory::allocator);

@@ -110,9 +110,8 @@ DAPPLE_IA_TEST(suppressed_requests_give_no_event_and_free_their_slots) {
     }
 }
 
-DAPPLE_IA_TEST(a_suppressed_request_reports_its_flush) {
+DAPPLE_IA_TEST(a_suppressed_request_reports_its_flush, not_on_iwarp_device) {
     Pair pair;
-    if (is_iwarp_device(pair.a)) skip("an iWARP device cannot hold a Send back");
     const Buffer out = pair.a.buffer(bulk_size());
     for (size_t i = 0; i < 10; ++i) pair.client.send(out, i, i % 3 == 2 ? 0 : suppressed);
     pair.client.disconnect(DAT_CLOSE_ABRUPT_FLAG);

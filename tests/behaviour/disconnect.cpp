@@ -6,8 +6,6 @@
 namespace dapple::test {
 namespace {
 
-constexpr const char* drains_one_side = "on verbs a graceful disconnect drains its own side only";
-
 // Requests of each kind, more than any buffer holds, from one endpoint to another.
 class Traffic {
 public:
@@ -143,8 +141,8 @@ DAPPLE_IA_TEST(graceful_delivers_the_closers_requests) {
     }
 }
 
-DAPPLE_IA_TEST(graceful_delivers_both_ways_with_one_closer_or_two) {
-    require_soft_ia(drains_one_side);
+// This does not apply to verbs: there a graceful disconnect drains its own side only.
+DAPPLE_IA_TEST(graceful_delivers_both_ways_with_one_closer_or_two, on_soft) {
     for (const bool both_close : {false, true}) {
         Pair pair;
         const Traffic forward(pair.a, pair.client, pair.b, pair.server);
@@ -162,10 +160,9 @@ DAPPLE_IA_TEST(graceful_delivers_both_ways_with_one_closer_or_two) {
     }
 }
 
-DAPPLE_IA_TEST(graceful_in_every_order_of_send_receive_and_close) {
+DAPPLE_IA_TEST(graceful_in_every_order_of_send_receive_and_close, on_soft) {
     Adapter a;
     Adapter b;
-    a.require_soft(drains_one_side);
     const Listener listener(b);
     const Closer client{a.endpoint(), a.buffer(Closer::size).fill(1), a.buffer(Closer::size)};
     const Closer server{b.endpoint(), b.buffer(Closer::size).fill(1), b.buffer(Closer::size)};
@@ -225,10 +222,9 @@ DAPPLE_IA_TEST(graceful_finishes_with_no_call_on_either_side) {
     }
 }
 
-DAPPLE_IA_TEST(graceful_stays_pending_until_abrupt_cuts_it_short) {
+DAPPLE_IA_TEST(graceful_stays_pending_until_abrupt_cuts_it_short, not_on_iwarp_device) {
     set_setting("DAPL_CLOSE_TIMEOUT_MS", "600000");
     Pair pair;
-    if (is_iwarp_device(pair.a)) skip("an iWARP device cannot hold a Send back");
     const Buffer out = pair.a.buffer(bulk_size());
     pair.client.send(out);
     pair.client.disconnect(DAT_CLOSE_GRACEFUL_FLAG);
@@ -241,10 +237,9 @@ DAPPLE_IA_TEST(graceful_stays_pending_until_abrupt_cuts_it_short) {
     expect_quiet_afterwards(pair);
 }
 
-DAPPLE_IA_TEST(graceful_that_cannot_finish_is_flushed_in_time) {
+DAPPLE_IA_TEST(graceful_that_cannot_finish_is_flushed_in_time, not_on_iwarp_device) {
     set_setting("DAPL_CLOSE_TIMEOUT_MS", "100");
     Pair pair;
-    if (is_iwarp_device(pair.a)) skip("an iWARP device cannot hold a Send back");
     const Buffer out = pair.a.buffer(bulk_size());
     for (size_t i = 0; i < 3; ++i) pair.client.send(out, i);
     const Deadline earliest(std::chrono::milliseconds(90));

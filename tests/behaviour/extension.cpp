@@ -64,6 +64,8 @@ ExpectedEvent immediate_event(size_t length, uint32_t immediate) {
     return {DAT_IB_DTO_RECV_IMMED, length, DAT_IB_RDMA_WRITE_IMMED_DATA, immediate};
 }
 
+bool lacks_an_operation() { return !has_immediate_data() || !has_atomics(); }
+
 }  // namespace
 
 DAPPLE_IA_TEST(each_operation_sets_every_field) {
@@ -86,9 +88,9 @@ DAPPLE_IA_TEST(each_operation_sets_every_field) {
     expect_no_events(pair.server);
 }
 
-DAPPLE_IA_TEST(a_flushed_request_keeps_its_kind_and_a_flushed_receive_is_plain) {
+DAPPLE_IA_TEST(a_flushed_request_keeps_its_kind_and_a_flushed_receive_is_plain,
+               has_immediate_data) {
     Pair pair;
-    pair.a.require(Op::write_immediate);
     const Buffer here = pair.a.buffer(bulk_size());
     const Buffer there = pair.b.buffer(8);
     pair.server.receive({}, wide_cookie);
@@ -114,8 +116,7 @@ DAPPLE_IA_TEST(a_flushed_request_keeps_its_kind_and_a_flushed_receive_is_plain) 
     }
 }
 
-DAPPLE_IA_TEST(a_failed_request_keeps_its_kind_even_if_suppressed) {
-    Adapter().require(Op::write_immediate);
+DAPPLE_IA_TEST(a_failed_request_keeps_its_kind_even_if_suppressed, has_immediate_data) {
     for (const Op op : Adapter().operations()) {
         if (op == Op::send) continue;
         Pair pair;
@@ -128,9 +129,8 @@ DAPPLE_IA_TEST(a_failed_request_keeps_its_kind_even_if_suppressed) {
     }
 }
 
-DAPPLE_IA_TEST(an_immediate_write_takes_a_receive_but_not_its_buffer) {
+DAPPLE_IA_TEST(an_immediate_write_takes_a_receive_but_not_its_buffer, has_immediate_data) {
     Pair pair;
-    pair.a.require(Op::write_immediate);
     const Buffer unused = pair.b.buffer(16);
     const Buffer there = pair.b.buffer(bulk_size());
     const Buffer here = pair.a.buffer(bulk_size());
@@ -151,10 +151,9 @@ DAPPLE_IA_TEST(an_immediate_write_takes_a_receive_but_not_its_buffer) {
     unused.expect_clear();
 }
 
-DAPPLE_IA_TEST(an_immediate_write_to_an_srq_names_its_endpoint) {
+DAPPLE_IA_TEST(an_immediate_write_to_an_srq_names_its_endpoint, has_immediate_data) {
     Adapter a;
     Adapter b;
-    a.require(Op::write_immediate);
     const DAT_SRQ_HANDLE srq = b.srq(4);
     const Evd receives = b.evd(DAT_EVD_DTO_FLAG);
     for (uint32_t i = 1; i <= 2; ++i) {
@@ -167,14 +166,13 @@ DAPPLE_IA_TEST(an_immediate_write_to_an_srq_names_its_endpoint) {
     }
 }
 
-DAPPLE_IA_TEST(atomics_compute_on_all_64_bits_in_host_order) {
+DAPPLE_IA_TEST(atomics_compute_on_all_64_bits_in_host_order, has_atomics) {
     struct Case {
         Op op;
         uint64_t before, operand, swap, after;
     };
     constexpr uint64_t high = uint64_t{1} << 63;
     Pair pair;
-    pair.a.require(Op::fetch_add);
     const Buffer old = pair.a.buffer(8);
     for (const Memory memory : both_memories) {
         const Buffer words = pair.b.buffer(24, memory);
@@ -198,11 +196,10 @@ DAPPLE_IA_TEST(atomics_compute_on_all_64_bits_in_host_order) {
     expect_no_events(pair.server);
 }
 
-DAPPLE_IA_TEST(atomics_from_several_connections_lose_no_update) {
+DAPPLE_IA_TEST(atomics_from_several_connections_lose_no_update, has_atomics) {
     constexpr size_t clients = 3;
     const size_t each = rounds(500);
     Adapter target;
-    target.require(Op::fetch_add);
     for (const Memory memory : both_memories) {
         const Context context(memory);
         const Buffer word = target.buffer(8, memory);
@@ -225,9 +222,8 @@ DAPPLE_IA_TEST(atomics_from_several_connections_lose_no_update) {
     }
 }
 
-DAPPLE_IA_TEST(an_operation_that_the_device_lacks_is_refused) {
+DAPPLE_IA_TEST(an_operation_that_the_device_lacks_is_refused, lacks_an_operation) {
     Pair pair;
-    if (pair.a.operations().size() == 6) skip("this IA has every operation");
     for (const Op op : {Op::write_immediate, Op::fetch_add, Op::compare_swap}) {
         if (pair.a.supports(op)) continue;
         CHECK_RETURNS(DAT_MODEL_NOT_SUPPORTED,

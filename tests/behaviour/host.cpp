@@ -112,8 +112,8 @@ DAPPLE_IA_TEST(idle_connections_wake_no_thread) {
     CHECK(quiet);
 }
 
-DAPPLE_IA_TEST(waits_that_time_out_wake_no_thread) {
-    Adapter().require_soft("on verbs, a wait involves no thread of the library");
+// This does not apply to verbs: there a wait involves no thread of the library.
+DAPPLE_IA_TEST(waits_that_time_out_wake_no_thread, on_soft) {
     const ThreadCensus census;
     Pair pair;
     exercise(pair);

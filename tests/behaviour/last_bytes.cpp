@@ -116,10 +116,6 @@ Segments source_of(const Buffer& out, size_t size, uint64_t seed) {
     return {head, out.slice(out.size - 16, second).fill(seed, head.size)};
 }
 
-void require_ordered_placement() {
-    require_soft_ia("on verbs the order of placement is the device's");
-}
-
 void watch_incoming(Op op, Memory memory, const std::vector<Layout>& layouts) {
     Peer peer([&](Channel& parent) {
         Side self(parent);
@@ -216,50 +212,41 @@ void watch_for_tearing(Op op, Memory memory, size_t size, size_t end) {
 
 }  // namespace
 
-DAPPLE_IA_TEST(of_a_send_at_every_alignment) {
-    require_ordered_placement();
+DAPPLE_IA_TEST(of_a_send_at_every_alignment, on_soft) {
     watch_incoming(Op::send, Memory::ordinary, every_alignment());
 }
 
-DAPPLE_IA_TEST(of_a_write_at_every_alignment) {
-    require_ordered_placement();
+DAPPLE_IA_TEST(of_a_write_at_every_alignment, on_soft) {
     for (const Memory memory : both_memories) watch_incoming(Op::write, memory, every_alignment());
 }
 
-DAPPLE_IA_TEST(of_a_write_with_no_direct_copy) {
-    require_link("shm");
+DAPPLE_IA_TEST(of_a_write_with_no_direct_copy, on_shm) {
     set_setting("DAPL_SHM_DIRECT", "off");
     watch_incoming(Op::write, Memory::ordinary, every_alignment());
 }
 
-DAPPLE_IA_TEST(of_a_write_with_a_crc) {
-    require_link("tcp");
+DAPPLE_IA_TEST(of_a_write_with_a_crc, on_tcp) {
     set_setting("DAPL_TCP_CRC", "on");
     watch_incoming(Op::write, Memory::ordinary, every_alignment());
 }
 
-DAPPLE_IA_TEST(of_an_immediate_write_at_every_alignment) {
-    require_ordered_placement();
+DAPPLE_IA_TEST(of_an_immediate_write_at_every_alignment, on_soft) {
     watch_incoming(Op::write_immediate, Memory::ordinary, every_alignment());
 }
 
-DAPPLE_IA_TEST(of_a_read_at_every_alignment) {
-    require_ordered_placement();
+DAPPLE_IA_TEST(of_a_read_at_every_alignment, on_soft) {
     for (const Memory memory : both_memories) watch_reads(memory, every_alignment());
 }
 
-DAPPLE_IA_TEST(of_a_scattered_send) {
-    require_ordered_placement();
+DAPPLE_IA_TEST(of_a_scattered_send, on_soft) {
     watch_incoming(Op::send, Memory::ordinary, scatter_lists());
 }
 
-DAPPLE_IA_TEST(of_a_scattered_read) {
-    require_ordered_placement();
+DAPPLE_IA_TEST(of_a_scattered_read, on_soft) {
     for (const Memory memory : both_memories) watch_reads(memory, scatter_lists());
 }
 
-DAPPLE_IA_TEST(a_flag_at_the_end_never_tears) {
-    require_ordered_placement();
+DAPPLE_IA_TEST(a_flag_at_the_end_never_tears, on_soft) {
     for (const auto& [op, memory] : {std::pair{Op::send, Memory::ordinary},
                                      {Op::write, Memory::ordinary},
                                      {Op::write, Memory::allocator}}) {

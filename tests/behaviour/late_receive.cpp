@@ -5,10 +5,6 @@
 namespace dapple::test {
 namespace {
 
-void require_patient_sends(const Adapter& adapter) {
-    if (is_iwarp_device(adapter)) skip("an iWARP device needs the receive before the Send");
-}
-
 // An SRQ with no receives yet, and a connection to it that must not suffer for another's end.
 // Messages are too large to go before a receive has been set aside for them.
 struct Bystander {
@@ -38,13 +34,10 @@ struct Bystander {
     Endpoint server = b.endpoint({.srq = srq});
 };
 
-constexpr const char* sets_nothing_aside = "a device takes a shared receive as its message arrives";
-
 }  // namespace
 
-DAPPLE_IA_TEST(a_send_of_any_size_waits) {
+DAPPLE_IA_TEST(a_send_of_any_size_waits, not_on_iwarp_device) {
     Pair pair;
-    require_patient_sends(pair.a);
     const Buffer out = pair.a.buffer(bulk_size());
     const Buffer in = pair.b.buffer(bulk_size());
     for (const size_t size : {size_t{0}, size_t{8}, 4 * kib, 100 * kib, bulk_size()}) {
@@ -64,9 +57,8 @@ DAPPLE_IA_TEST(a_send_of_any_size_waits) {
     }
 }
 
-DAPPLE_IA_TEST(an_immediate_write_waits) {
+DAPPLE_IA_TEST(an_immediate_write_waits, has_immediate_data) {
     Pair pair;
-    pair.a.require(Op::write_immediate);
     for (const size_t size : {size_t{8}, bulk_size()}) {
         const Buffer there = pair.b.buffer(size);
         pair.client.post(
@@ -80,9 +72,8 @@ DAPPLE_IA_TEST(an_immediate_write_waits) {
     }
 }
 
-DAPPLE_IA_TEST(requests_behind_a_waiting_send_wait_too) {
+DAPPLE_IA_TEST(requests_behind_a_waiting_send_wait_too, not_on_iwarp_device) {
     Pair pair;
-    require_patient_sends(pair.a);
     for (const Memory memory : both_memories) {
         for (const size_t size : {size_t{8}, bulk_size()}) {
             const Context context("a send of ", size, " bytes and ", memory);
@@ -104,10 +95,9 @@ DAPPLE_IA_TEST(requests_behind_a_waiting_send_wait_too) {
     }
 }
 
-DAPPLE_IA_TEST(a_backlog_is_delivered_in_order_one_receive_at_a_time) {
+DAPPLE_IA_TEST(a_backlog_is_delivered_in_order_one_receive_at_a_time, not_on_iwarp_device) {
     const size_t count = rounds(600);
     Pair pair({.depth = static_cast<DAT_COUNT>(count)});
-    require_patient_sends(pair.a);
     const Buffer out = pair.a.buffer(count + 64 * kib).fill(1);
     const Buffer in = pair.b.buffer(64 * kib);
     // A device pauses for a time of its own choosing whenever it finds no receive.
@@ -127,10 +117,10 @@ DAPPLE_IA_TEST(a_backlog_is_delivered_in_order_one_receive_at_a_time) {
     expect_successes(pair.client.requests, count);
 }
 
-DAPPLE_IA_TEST(a_backlog_stays_at_the_sender) {
+// This does not apply to verbs: a device has nowhere else to keep it.
+DAPPLE_IA_TEST(a_backlog_stays_at_the_sender, on_soft) {
     constexpr size_t count = 4000;
     constexpr size_t size = 16 * kib;
-    require_soft_ia("a device has nowhere else to keep it");
     if (DAPPLE_SANITIZED) skip("a sanitizer's own memory hides the figure");
     Pair pair({.depth = count});
     const Buffer out = pair.a.buffer(size).fill(1);
@@ -167,11 +157,10 @@ DAPPLE_IA_TEST(the_accepting_side_may_send_first) {
     peer.meet();
 }
 
-DAPPLE_IA_TEST(responses_and_credits_overtake_a_waiting_send) {
+DAPPLE_IA_TEST(responses_and_credits_overtake_a_waiting_send, not_on_iwarp_device) {
     for (const size_t size : {size_t{8}, bulk_size()}) {
         const Context context("a send of ", size, " bytes waiting");
         Pair pair;
-        require_patient_sends(pair.a);
         const Buffer region = pair.a.buffer(size).fill(1);
         const Buffer in = pair.b.buffer(size);
         for (size_t i = 0; i < 32; ++i) pair.client.send(region, i);
@@ -191,10 +180,9 @@ DAPPLE_IA_TEST(responses_and_credits_overtake_a_waiting_send) {
     }
 }
 
-DAPPLE_IA_TEST(a_disconnect_overtakes_a_waiting_send) {
+DAPPLE_IA_TEST(a_disconnect_overtakes_a_waiting_send, not_on_iwarp_device) {
     for (const bool sender_closes : {true, false}) {
         Pair pair;
-        require_patient_sends(pair.a);
         const Buffer out = pair.a.buffer(bulk_size());
         for (size_t i = 0; i < 8; ++i) pair.client.send(out, i);
         settle();
@@ -205,9 +193,8 @@ DAPPLE_IA_TEST(a_disconnect_overtakes_a_waiting_send) {
     }
 }
 
-DAPPLE_IA_TEST(a_waiting_send_holds_up_no_other_connection) {
+DAPPLE_IA_TEST(a_waiting_send_holds_up_no_other_connection, not_on_iwarp_device) {
     Pair pair;
-    require_patient_sends(pair.a);
     const Endpoint client =
         pair.a.endpoint({.receives = pair.client.receives, .requests = pair.client.requests});
     const Endpoint server =
@@ -222,11 +209,10 @@ DAPPLE_IA_TEST(a_waiting_send_holds_up_no_other_connection) {
     in.expect_pattern(1);
 }
 
-DAPPLE_IA_TEST(senders_share_a_late_srq_one_receive_at_a_time) {
+DAPPLE_IA_TEST(senders_share_a_late_srq_one_receive_at_a_time, not_on_iwarp_device) {
     constexpr size_t senders = 4;
     Adapter a;
     Adapter b;
-    require_patient_sends(a);
     const size_t each = a.is_soft() ? 12 : 2;
     const DAT_SRQ_HANDLE srq = b.srq(4);
     const Evd receives = b.evd(DAT_EVD_DTO_FLAG);
@@ -260,8 +246,8 @@ DAPPLE_IA_TEST(senders_share_a_late_srq_one_receive_at_a_time) {
     for (const Endpoint& client : clients) expect_successes(client.requests, each);
 }
 
-DAPPLE_IA_TEST(a_message_that_is_too_long_costs_an_srq_one_receive) {
-    require_soft_ia(sets_nothing_aside);
+// This does not apply to verbs: a device takes a shared receive as its message arrives.
+DAPPLE_IA_TEST(a_message_that_is_too_long_costs_an_srq_one_receive, on_soft) {
     Bystander rig;
     const Endpoint culprit = rig.a.endpoint();
     connect(culprit, rig.b, rig.sharer());
@@ -278,8 +264,7 @@ DAPPLE_IA_TEST(a_message_that_is_too_long_costs_an_srq_one_receive) {
     }
 }
 
-DAPPLE_IA_TEST(a_shared_receive_that_was_set_aside_passes_to_a_waiting_sender) {
-    require_soft_ia(sets_nothing_aside);
+DAPPLE_IA_TEST(a_shared_receive_that_was_set_aside_passes_to_a_waiting_sender, on_soft) {
     for (const bool peer_dies : {false, true}) {
         const Context context(peer_dies ? "the peer killed" : "the endpoint freed");
         Peer peer([](Channel& parent) {

@@ -21,17 +21,12 @@ void for_each_kind_of_target(const std::function<void(Pair&, Memory)>& scenario)
 
 std::vector<size_t> order_sizes() { return {8, 5000, bulk_size() / 4}; }
 
-void require_delivery(const Adapter& adapter) {
-    if (is_iwarp_device(adapter)) skip("an iWARP device completes a request once it is sent");
-}
-
 enum class Exit { disconnect, free_endpoint, close_ia, end_process };
 
 // The receiver is sending too, so that the sender leaves with unread input.
 void send_and_leave(Exit how) {
     constexpr size_t count = 32;
     const size_t size = bulk_size() / 128;
-    require_delivery(Adapter());
     Peer peer([&](Channel& parent) {
         Side self(parent);
         const Buffer out = self.buffer(count * size).fill(5);
@@ -155,8 +150,7 @@ DAPPLE_IA_TEST(a_fenced_write_sends_what_the_read_before_it_fetched) {
     });
 }
 
-DAPPLE_IA_TEST(atomics_keep_their_place_among_writes_and_reads) {
-    Adapter().require(Op::fetch_add);
+DAPPLE_IA_TEST(atomics_keep_their_place_among_writes_and_reads, has_atomics) {
     for_each_kind_of_target([](Pair& pair, Memory memory) {
         const size_t size = bulk_size() / 4;
         const Buffer there = pair.b.buffer(size, memory);
@@ -184,8 +178,7 @@ DAPPLE_IA_TEST(more_reads_than_may_be_outstanding_wait_their_turn) {
     here.expect_pattern(8);
 }
 
-DAPPLE_IA_TEST(a_completed_write_is_placed) {
-    require_delivery(Adapter());
+DAPPLE_IA_TEST(a_completed_write_is_placed, not_on_iwarp_device) {
     for_each_kind_of_target([](Pair& pair, Memory memory) {
         const Buffer here = pair.a.buffer(128 * kib);
         const Buffer there = pair.b.buffer(128 * kib, memory);
@@ -199,8 +192,7 @@ DAPPLE_IA_TEST(a_completed_write_is_placed) {
 }
 
 // The target's memory is shared with this process, which can thus look while the target is stopped.
-DAPPLE_IA_TEST(a_write_to_a_stopped_peer_completes_only_if_placed) {
-    require_delivery(Adapter());
+DAPPLE_IA_TEST(a_write_to_a_stopped_peer_completes_only_if_placed, not_on_iwarp_device) {
     void* page = mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(page != MAP_FAILED);
     const Buffer shared{.data = static_cast<uint8_t*>(page), .size = 4096};
@@ -222,14 +214,21 @@ DAPPLE_IA_TEST(a_write_to_a_stopped_peer_completes_only_if_placed) {
     peer.notify();
 }
 
-DAPPLE_IA_TEST(completed_sends_survive_an_abrupt_disconnect) { send_and_leave(Exit::disconnect); }
-DAPPLE_IA_TEST(completed_sends_survive_a_freed_endpoint) { send_and_leave(Exit::free_endpoint); }
-DAPPLE_IA_TEST(completed_sends_survive_a_closed_ia) { send_and_leave(Exit::close_ia); }
-DAPPLE_IA_TEST(completed_sends_survive_an_exit) { send_and_leave(Exit::end_process); }
+DAPPLE_IA_TEST(completed_sends_survive_an_abrupt_disconnect, not_on_iwarp_device) {
+    send_and_leave(Exit::disconnect);
+}
+DAPPLE_IA_TEST(completed_sends_survive_a_freed_endpoint, not_on_iwarp_device) {
+    send_and_leave(Exit::free_endpoint);
+}
+DAPPLE_IA_TEST(completed_sends_survive_a_closed_ia, not_on_iwarp_device) {
+    send_and_leave(Exit::close_ia);
+}
+DAPPLE_IA_TEST(completed_sends_survive_an_exit, not_on_iwarp_device) {
+    send_and_leave(Exit::end_process);
+}
 
-DAPPLE_IA_TEST(a_send_that_found_no_receive_is_delivered_or_not_completed) {
+DAPPLE_IA_TEST(a_send_that_found_no_receive_is_delivered_or_not_completed, not_on_iwarp_device) {
     Pair pair;
-    require_delivery(pair.a);
     const Buffer in = pair.b.buffer(8);
     pair.client.send(pair.a.buffer(8).fill(1));
     settle();

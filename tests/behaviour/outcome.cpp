@@ -68,11 +68,11 @@ DAPPLE_IA_TEST(nobody_listens) {
     expect_no_events(client);
 }
 
-DAPPLE_IA_TEST(the_listener_appears_a_moment_late) {
+// This does not apply to verbs: a device refuses at once.
+DAPPLE_IA_TEST(the_listener_appears_a_moment_late, on_soft) {
     set_setting("DAPL_CONNECT_GRACE_MS", "600000");
     const Adapter a;
     const Adapter b;
-    a.require_soft("a device refuses at once");
     const Qualifier qualifier;
     const Endpoint client = a.endpoint();
     start_connect(client, {b.address(), qualifier.value()});

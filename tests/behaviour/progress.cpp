@@ -47,7 +47,6 @@ void push_to_idle_target(Op op, Idle idle, Memory memory) {
 }
 
 void push_in_every_way(Op op) {
-    Adapter().require(op);
     for (const Idle idle : {Idle::spinning, Idle::sleeping}) {
         for (const Memory memory : both_memories) {
             const Context context(idle == Idle::spinning ? "spinning on " : "sleeping on ", memory);
@@ -148,21 +147,21 @@ void serve_while_attending_elsewhere(const std::function<void(const Evd&)>& atte
 
 DAPPLE_IA_TEST(sends_reach_an_idle_target) { push_in_every_way(Op::send); }
 DAPPLE_IA_TEST(writes_reach_an_idle_target) { push_in_every_way(Op::write); }
-DAPPLE_IA_TEST(immediate_writes_reach_an_idle_target) { push_in_every_way(Op::write_immediate); }
+DAPPLE_IA_TEST(immediate_writes_reach_an_idle_target, has_immediate_data) {
+    push_in_every_way(Op::write_immediate);
+}
 
 DAPPLE_IA_TEST(reads_complete_between_idle_programs) {
     for (const Memory memory : both_memories) read_from_idle_target(memory);
 }
 
-DAPPLE_IA_TEST(transfers_need_no_direct_copy) {
-    require_link("shm");
+DAPPLE_IA_TEST(transfers_need_no_direct_copy, on_shm) {
     set_setting("DAPL_SHM_DIRECT", "off");
     push_to_idle_target(Op::write, Idle::spinning, Memory::ordinary);
     read_from_idle_target(Memory::ordinary);
 }
 
-DAPPLE_IA_TEST(atomics_complete_between_idle_programs) {
-    Adapter().require(Op::fetch_add);
+DAPPLE_IA_TEST(atomics_complete_between_idle_programs, has_atomics) {
     for (const Memory memory : both_memories) {
         const Context context(memory);
         Peer peer([&](Channel& parent) {
@@ -208,9 +207,8 @@ DAPPLE_IA_TEST(the_end_of_a_burst_is_not_held_back) {
 }
 
 // One message is acknowledged only at its end, so nothing but the room itself can wake the sender.
-DAPPLE_IA_TEST(a_sleeping_sender_is_woken_when_a_full_ring_drains) {
+DAPPLE_IA_TEST(a_sleeping_sender_is_woken_when_a_full_ring_drains, on_shm) {
     constexpr size_t three_rings = 3 * mib;
-    require_link("shm");
     set_setting("DAPL_SHM_DIRECT", "off");
     for (const bool in_a_wait : {false, true}) {
         const Context context(in_a_wait ? "asleep in dat_evd_wait" : "asleep outside the library");

@@ -59,8 +59,6 @@ void free_under_every_fire(bool stop_peer) {
     }
 }
 
-constexpr const char* device_revokes = "on verbs, revocation under traffic is the device's";
-
 // Any later access by the library, a load too, is then a crash.
 void free_and_protect(const Buffer& buffer) {
     CHECK_OK(dat_lmr_free(buffer.lmr));
@@ -69,15 +67,10 @@ void free_and_protect(const Buffer& buffer) {
 
 }  // namespace
 
-DAPPLE_IA_TEST(under_a_peers_traffic) {
-    require_soft_ia(device_revokes);
-    free_under_every_fire(false);
-}
+// This does not apply to verbs: there revocation under traffic is the device's.
+DAPPLE_IA_TEST(under_a_peers_traffic, on_soft) { free_under_every_fire(false); }
 
-DAPPLE_IA_TEST(while_the_peer_is_stopped_in_mid_transfer) {
-    require_soft_ia(device_revokes);
-    free_under_every_fire(true);
-}
+DAPPLE_IA_TEST(while_the_peer_is_stopped_in_mid_transfer, on_soft) { free_under_every_fire(true); }
 
 DAPPLE_IA_TEST(of_a_key_that_the_peer_has_used) {
     for (const Memory memory : both_memories) {
@@ -109,8 +102,7 @@ DAPPLE_IA_TEST(with_a_receive_still_posted) {
     }
 }
 
-DAPPLE_IA_TEST(with_requests_still_waiting) {
-    require_soft_ia(device_revokes);
+DAPPLE_IA_TEST(with_requests_still_waiting, on_soft) {
     for (const Op op : {Op::send, Op::write, Op::read, Op::fetch_add}) {
         const Context context(op);
         Pair pair;
@@ -128,8 +120,7 @@ DAPPLE_IA_TEST(with_requests_still_waiting) {
     }
 }
 
-DAPPLE_IA_TEST(in_the_middle_of_a_transfer) {
-    require_soft_ia(device_revokes);
+DAPPLE_IA_TEST(in_the_middle_of_a_transfer, on_soft) {
     for (uint64_t round = 0; round < 18; ++round) {
         const Op op = std::array{Op::send, Op::write, Op::read}[round % 3];
         const bool local = round % 2 == 0;

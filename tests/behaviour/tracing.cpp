@@ -40,13 +40,11 @@ DAPPLE_IA_TEST(every_transfer_is_named) {
     }
 }
 
-DAPPLE_IA_TEST(a_bind_and_an_invalidation_are_named) {
+DAPPLE_IA_TEST(a_bind_and_an_invalidation_are_named, has_ep_windows) {
     const Trace trace;
     Pair pair;
     DAT_RMR_HANDLE rmr = DAT_HANDLE_NULL;
-    const DAT_RETURN created = dat_rmr_create_for_ep(pair.b.pz, &rmr);
-    if (DAT_GET_TYPE(created) == DAT_MODEL_NOT_SUPPORTED) skip("the device has no memory windows");
-    CHECK_OK(created);
+    CHECK_OK(dat_rmr_create_for_ep(pair.b.pz, &rmr));
     const Buffer region = pair.b.buffer(64);
     const DAT_LMR_TRIPLET window = region.local();
     DAT_RMR_CONTEXT key = 0;

@@ -57,7 +57,6 @@ private:
 void trap_the_tail_of(Op op) {
     const int trap_flags = choose_trap_flags();
     Pair pair;
-    pair.a.require_soft("on verbs the order of placement is the device's");
     const auto page = static_cast<size_t>(getpagesize());
     const Buffer arena = (op == Op::read ? pair.a : pair.b).buffer(mib + page);
     const Buffer source = (op == Op::read ? pair.b : pair.a).buffer(mib);
@@ -86,9 +85,9 @@ void trap_the_tail_of(Op op) {
 
 }  // namespace
 
-DAPPLE_IA_TEST(of_a_send) { trap_the_tail_of(Op::send); }
-DAPPLE_IA_TEST(of_a_write) { trap_the_tail_of(Op::write); }
-DAPPLE_IA_TEST(of_an_immediate_write) { trap_the_tail_of(Op::write_immediate); }
-DAPPLE_IA_TEST(of_a_read) { trap_the_tail_of(Op::read); }
+DAPPLE_IA_TEST(of_a_send, on_soft) { trap_the_tail_of(Op::send); }
+DAPPLE_IA_TEST(of_a_write, on_soft) { trap_the_tail_of(Op::write); }
+DAPPLE_IA_TEST(of_an_immediate_write, on_soft) { trap_the_tail_of(Op::write_immediate); }
+DAPPLE_IA_TEST(of_a_read, on_soft) { trap_the_tail_of(Op::read); }
 
 }  // namespace dapple::test

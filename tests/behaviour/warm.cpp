@@ -78,11 +78,11 @@ DAPPLE_IA_TEST(a_message_longer_than_its_receive_fails_it) {
     warm.in.slice(8, 8).expect_clear();
 }
 
-DAPPLE_IA_TEST(a_source_beyond_its_region_is_refused) {
+// This does not apply to verbs: a device reads an inline Send without its key.
+DAPPLE_IA_TEST(a_source_beyond_its_region_is_refused, on_soft) {
     const Warm warm;
     Segments beyond = warm.out.first(8);
     beyond.triplets[0].virtual_address += warm.out.size - 7;
-    warm.a.require_soft("a device reads an inline Send without its key");
     warm.server.receive(warm.in);
     warm.client.send(beyond);
     CHECK_EQUAL(DAT_DTO_ERR_LOCAL_PROTECTION, warm.completion(warm.client.requests).status);
@@ -132,8 +132,7 @@ DAPPLE_IA_TEST(a_last_post_arrives_with_no_further_call) {
     warm.in.first(64).await_pattern(3);
 }
 
-DAPPLE_IA_TEST(a_loop_of_mapped_operations_still_polls) {
-    require_link("shm");
+DAPPLE_IA_TEST(a_loop_of_mapped_operations_still_polls, on_shm) {
     const Warm warm(Memory::allocator);
     const uint64_t before = counter(warm.client.requests.handle, "dequeues_polled");
     for (int i = 0; i < 64; ++i) {

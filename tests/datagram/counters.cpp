@@ -41,9 +41,8 @@ std::map<std::string, uint64_t> all_named(DAT_HANDLE object) {
     return all;
 }
 
-DAPPLE_IA_TEST(a_mixed_workload_gives_exactly_these_counts) {
+DAPPLE_IA_TEST(a_mixed_workload_gives_exactly_these_counts, has_immediate_data, has_atomics) {
     Pair pair;
-    for (const Op op : {Op::write_immediate, Op::fetch_add}) pair.a.require(op);
     const Buffer near = pair.a.buffer(8 * kib);
     const Buffer far = pair.b.buffer(8 * kib);
     for (uint64_t i = 0; i < 6; ++i) pair.server.receive(far.first(1000), i);
@@ -111,7 +110,7 @@ DAPPLE_IA_TEST(a_mixed_workload_gives_exactly_these_counts) {
     CHECK_EQUAL(1, numbered(pair.b.ia, DCNT_IA_CM_PASSIVE_EST));
 }
 
-DAPPLE_IA_TEST(a_datagrams_header_is_not_payload_and_a_failed_one_is_not_sent) {
+DAPPLE_IA_TEST(a_datagrams_header_is_not_payload_and_a_failed_one_is_not_sent, has_datagrams) {
     Station a;
     Station b;
     const DAT_IB_ADDR_HANDLE to_b = resolve(a.ep, b, b.ep).active.address;
@@ -194,8 +193,7 @@ DAPPLE_IA_TEST(start_and_stop_bracket_a_group) {
 }
 
 // A software device has no link errors to count, so its files are replaced in a mount namespace.
-DAPPLE_IA_TEST(link_and_diagnostic_counters_come_from_sysfs) {
-    if (Adapter().is_soft()) skip("only a device has them");
+DAPPLE_IA_TEST(link_and_diagnostic_counters_come_from_sysfs, on_verbs) {
     enter_namespaces(CLONE_NEWNS);
     const Adapter adapter;
     const std::string port = text("/sys/class/infiniband/", adapter.attribute("DAT_IB_DEVICE_NAME"),

@@ -70,7 +70,6 @@ DAPPLE_TEST(a_message_may_be_padded_but_not_short_or_of_another_version) {
 class HandMadePeer {
 public:
     explicit HandMadePeer(Station& station) {
-        station.require_soft("these are the software provider's packets");
         const DatagramEndpoint asker{station.endpoint()};
         const Bytes lookup = soft::udp::lookup_request();
         asker.ask(station.listener.service,
@@ -116,7 +115,7 @@ private:
     std::array<std::byte, 1024> input_{};
 };
 
-DAPPLE_IA_TEST(a_request_that_comes_again_gets_the_same_answer_and_no_event) {
+DAPPLE_IA_TEST(a_request_that_comes_again_gets_the_same_answer_and_no_event, on_soft) {
     using enum Message::Kind;
     Station station;
     HandMadePeer peer(station);
@@ -143,7 +142,7 @@ DAPPLE_IA_TEST(a_request_that_comes_again_gets_the_same_answer_and_no_event) {
     station.listener.requests.expect_empty();
 }
 
-DAPPLE_IA_TEST(packets_for_an_earlier_process_or_endpoint_are_counted_and_not_delivered) {
+DAPPLE_IA_TEST(packets_for_an_earlier_process_or_endpoint_are_counted_and_not_delivered, on_soft) {
     Station station;
     HandMadePeer peer(station);
     peer.send(Message{Message::Kind::request, {5, 1}, 1});
@@ -166,7 +165,7 @@ DAPPLE_IA_TEST(packets_for_an_earlier_process_or_endpoint_are_counted_and_not_de
     CHECK_EQUAL(4, counter(station.ia, "stray_packets"));
 }
 
-DAPPLE_IA_TEST(nonsense_is_counted_and_harms_nothing) {
+DAPPLE_IA_TEST(nonsense_is_counted_and_harms_nothing, on_soft) {
     Station station;
     const HandMadePeer peer(station);
     const uint64_t now = peer.listing.incarnation;

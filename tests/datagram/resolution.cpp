@@ -7,7 +7,7 @@
 namespace dapple::test {
 namespace {
 
-DAPPLE_IA_TEST(a_connect_gives_one_request_and_an_address_on_each_side) {
+DAPPLE_IA_TEST(a_connect_gives_one_request_and_an_address_on_each_side, has_datagrams) {
     Station a;
     Station b;
     a.ep.ask(b.listener.service, "who is there?");
@@ -28,7 +28,7 @@ DAPPLE_IA_TEST(a_connect_gives_one_request_and_an_address_on_each_side) {
     b.listener.requests.expect_empty();
 }
 
-DAPPLE_IA_TEST(a_receive_posted_before_any_connect_takes_the_first_datagram) {
+DAPPLE_IA_TEST(a_receive_posted_before_any_connect_takes_the_first_datagram, has_datagrams) {
     Station a;
     Station b;
     b.ep.receive(b.buffer(100), 9);
@@ -37,7 +37,7 @@ DAPPLE_IA_TEST(a_receive_posted_before_any_connect_takes_the_first_datagram) {
 }
 
 // As uDAPL's dtestx -U 4 does.
-DAPPLE_IA_TEST(repeated_and_crossed_connects_are_never_merged) {
+DAPPLE_IA_TEST(repeated_and_crossed_connects_are_never_merged, has_datagrams) {
     constexpr int count = 4;
     Station a;
     Station b;
@@ -74,7 +74,7 @@ DAPPLE_IA_TEST(repeated_and_crossed_connects_are_never_merged) {
     }
 }
 
-DAPPLE_IA_TEST(each_outcome_comes_to_its_own_endpoint_with_its_own_data) {
+DAPPLE_IA_TEST(each_outcome_comes_to_its_own_endpoint_with_its_own_data, has_datagrams) {
     constexpr size_t count = 3;
     Station a;
     Station b;
@@ -100,7 +100,7 @@ DAPPLE_IA_TEST(each_outcome_comes_to_its_own_endpoint_with_its_own_data) {
     }
 }
 
-DAPPLE_IA_TEST(a_handle_lives_until_its_own_free_and_no_longer) {
+DAPPLE_IA_TEST(a_handle_lives_until_its_own_free_and_no_longer, has_datagrams) {
     Station a;
     Station b;
     const Resolved first = resolve(a.ep, b, b.ep);
@@ -120,7 +120,7 @@ DAPPLE_IA_TEST(a_handle_lives_until_its_own_free_and_no_longer) {
     CHECK_RETURNS(DAT_INVALID_PARAMETER, dat_ib_ud_cm_free(a.ep.handle, second.active.context));
 }
 
-DAPPLE_IA_TEST(a_send_outlives_the_handle_that_it_was_posted_to) {
+DAPPLE_IA_TEST(a_send_outlives_the_handle_that_it_was_posted_to, has_datagrams) {
     Station a;
     Station b;
     const Resolution active = resolve(a.ep, b, b.ep).active;
@@ -131,7 +131,7 @@ DAPPLE_IA_TEST(a_send_outlives_the_handle_that_it_was_posted_to) {
     b.ep.receives.expect_completion(1);
 }
 
-DAPPLE_IA_TEST(a_rejection_brings_its_data_and_leaves_the_endpoint_usable) {
+DAPPLE_IA_TEST(a_rejection_brings_its_data_and_leaves_the_endpoint_usable, has_datagrams) {
     Station a;
     Station b;
     a.ep.ask(b.listener.service);
@@ -143,7 +143,7 @@ DAPPLE_IA_TEST(a_rejection_brings_its_data_and_leaves_the_endpoint_usable) {
     expect_delivery(a, a.ep, resolve(a.ep, b, b.ep).active.address, b, b.ep);
 }
 
-DAPPLE_IA_TEST(no_listener_is_an_error_event) {
+DAPPLE_IA_TEST(no_listener_is_an_error_event, has_datagrams) {
     Station a;
     const Qualifier unused;
     a.ep.ask({a.address(), unused.value()});
@@ -151,7 +151,7 @@ DAPPLE_IA_TEST(no_listener_is_an_error_event) {
     CHECK_EQUAL(1, counter(a.ep.handle, "connects_refused"));
 }
 
-DAPPLE_IA_TEST(a_listener_may_come_a_moment_late) {
+DAPPLE_IA_TEST(a_listener_may_come_a_moment_late, has_datagrams) {
     set_setting("DAPL_CONNECT_GRACE_MS", "60000");
     Station a;
     Station b;
@@ -164,7 +164,7 @@ DAPPLE_IA_TEST(a_listener_may_come_a_moment_late) {
     a.ep.expect(DAT_IB_UD_REMOTE_AH);
 }
 
-DAPPLE_IA_TEST(an_undecided_connect_times_out_once) {
+DAPPLE_IA_TEST(an_undecided_connect_times_out_once, has_datagrams) {
     Station a;
     Station b;
     CHECK_OK(a.ep.try_ask(b.listener.service, {}, 200'000));
@@ -179,7 +179,7 @@ DAPPLE_IA_TEST(an_undecided_connect_times_out_once) {
     expect_no_events(a.ep);
 }
 
-DAPPLE_IA_TEST(freeing_an_endpoint_ends_its_connects_and_tells_the_peer) {
+DAPPLE_IA_TEST(freeing_an_endpoint_ends_its_connects_and_tells_the_peer, has_datagrams) {
     Station a;
     Station b;
     a.ep.ask(b.listener.service);
@@ -193,7 +193,7 @@ DAPPLE_IA_TEST(freeing_an_endpoint_ends_its_connects_and_tells_the_peer) {
     a.ep.connection.expect_empty();
 }
 
-DAPPLE_IA_TEST(a_request_that_can_no_longer_be_decided_is_refused) {
+DAPPLE_IA_TEST(a_request_that_can_no_longer_be_decided_is_refused, has_datagrams) {
     Station a;
     Station b;
     a.ep.ask(b.listener.service);
@@ -209,7 +209,7 @@ DAPPLE_IA_TEST(a_request_that_can_no_longer_be_decided_is_refused) {
     a.ep.expect(DAT_IB_UD_CONNECT_ERROR);
 }
 
-DAPPLE_IA_TEST(one_service_point_takes_both_kinds_and_keeps_them_apart) {
+DAPPLE_IA_TEST(one_service_point_takes_both_kinds_and_keeps_them_apart, has_datagrams) {
     Station a;
     Station b;
     const Endpoint client = a.endpoint();
@@ -227,7 +227,7 @@ DAPPLE_IA_TEST(one_service_point_takes_both_kinds_and_keeps_them_apart) {
     a.ep.expect(DAT_IB_UD_REMOTE_AH);
 }
 
-DAPPLE_IA_TEST(a_request_can_be_handed_off) {
+DAPPLE_IA_TEST(a_request_can_be_handed_off, has_datagrams) {
     Station a;
     Station b;
     const Listener other(b);
@@ -238,7 +238,7 @@ DAPPLE_IA_TEST(a_request_can_be_handed_off) {
     a.ep.expect(DAT_IB_UD_REMOTE_AH);
 }
 
-DAPPLE_IA_TEST(private_data_goes_up_to_its_limit_each_way) {
+DAPPLE_IA_TEST(private_data_goes_up_to_its_limit_each_way, has_datagrams) {
     Station a;
     Station b;
     std::string question(a.provider.max_private_data_size, 'q');
@@ -255,7 +255,8 @@ DAPPLE_IA_TEST(private_data_goes_up_to_its_limit_each_way) {
     CHECK_EQUAL(answer, a.ep.expect(DAT_IB_UD_REMOTE_AH).data);
 }
 
-DAPPLE_IA_TEST(a_consumer_may_gather_more_requests_than_the_window_before_it_decides) {
+DAPPLE_IA_TEST(a_consumer_may_gather_more_requests_than_the_window_before_it_decides,
+               has_datagrams) {
     constexpr size_t count = 100;
     Station a;
     Station b;

@@ -8,8 +8,6 @@
 namespace dapple::test {
 namespace {
 
-constexpr const char* no_loss_on_verbs = "nothing drops a device's packets to itself";
-
 // Makes the IA open its socket.
 int socket_of(Station& station) {
     const Resolved self = resolve(station.ep, station, station.ep);
@@ -54,8 +52,8 @@ struct Rank : Station {
     }
 };
 
-DAPPLE_IA_TEST(thirty_two_processes_resolve_each_other_through_loss_and_leave_nothing) {
-    require_soft_ia(no_loss_on_verbs);
+// This does not apply to verbs: nothing drops a device's packets to itself.
+DAPPLE_IA_TEST(thirty_two_processes_resolve_each_other_through_loss_and_leave_nothing, on_soft) {
     constexpr size_t ranks = 32;
     // The last is this process's, which all connect to as well, and which stays to look.
     using Services = std::array<Service, ranks + 1>;
@@ -94,7 +92,7 @@ DAPPLE_IA_TEST(thirty_two_processes_resolve_each_other_through_loss_and_leave_no
     sleep_until([&] { return self.records() == 0; }, "the last record to go");
 }
 
-DAPPLE_IA_TEST(ten_thousand_handles_take_little_memory_and_no_descriptors) {
+DAPPLE_IA_TEST(ten_thousand_handles_take_little_memory_and_no_descriptors, has_datagrams) {
     const auto count = static_cast<int64_t>(rounds(10'000));
     constexpr int64_t batch = 100;
     allow_time(std::chrono::minutes(5));
@@ -134,8 +132,8 @@ DAPPLE_IA_TEST(ten_thousand_handles_take_little_memory_and_no_descriptors) {
     peer.notify();
 }
 
-DAPPLE_IA_TEST(what_is_kept_of_a_peer_that_vanished_is_reclaimed) {
-    require_soft_ia("on verbs that takes minutes, as the kernel repeats a request for one");
+// This does not apply to verbs: there that takes minutes, as the kernel repeats a request for one.
+DAPPLE_IA_TEST(what_is_kept_of_a_peer_that_vanished_is_reclaimed, on_soft) {
     Peer peer([](Channel& parent) {
         const Station self;
         const auto service = parent.get<Service>();
@@ -155,8 +153,8 @@ DAPPLE_IA_TEST(what_is_kept_of_a_peer_that_vanished_is_reclaimed) {
     self.ep.expect(DAT_IB_UD_CONNECT_ERROR);
 }
 
-DAPPLE_IA_TEST(a_connect_with_no_timeout_ends_when_its_peer_dies) {
-    require_soft_ia("on verbs the kernel takes a minute to give up");
+// This does not apply to verbs: there the kernel takes a minute to give up.
+DAPPLE_IA_TEST(a_connect_with_no_timeout_ends_when_its_peer_dies, on_soft) {
     Peer peer([](Channel& parent) {
         const Station self;
         parent.put(self.listener.service);
@@ -174,8 +172,7 @@ DAPPLE_IA_TEST(a_connect_with_no_timeout_ends_when_its_peer_dies) {
     self.ep.expect(DAT_IB_UD_CONNECT_ERROR);
 }
 
-DAPPLE_IA_TEST(an_ia_that_is_closing_repeats_an_answer_that_was_lost) {
-    require_soft_ia(no_loss_on_verbs);
+DAPPLE_IA_TEST(an_ia_that_is_closing_repeats_an_answer_that_was_lost, on_soft) {
     Station a;
     const int socket = socket_of(a);
     Station b;

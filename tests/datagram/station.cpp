@@ -71,7 +71,6 @@ DAT_EP_ATTR Station::datagram_attributes(const EndpointOptions& options) const {
 }
 
 DatagramEndpoint Station::datagram_endpoint(EndpointOptions options) const {
-    if (attribute(DAT_IB_ATTR_UD) != "TRUE") skip("this IA has no datagrams");
     DatagramEndpoint made;
     made.receives = evd(DAT_EVD_DTO_FLAG, options.depth);
     made.requests = evd(DAT_EVD_DTO_FLAG, options.depth);

@@ -1,5 +1,4 @@
-// An IA with a datagram endpoint and a service point. Making one skips the test on an IA that has
-// no datagrams.
+// An IA with a datagram endpoint and a service point.
 #pragma once
 
 #include "tests/support/scenario.hpp"

@@ -15,7 +15,7 @@ struct Acquaintances {
     const size_t mtu = std::stoul(a.attribute("DAT_IB_TRANSPORT_MTU"));
 };
 
-DAPPLE_IA_TEST(a_datagram_lands_behind_40_bytes_and_both_events_say_so) {
+DAPPLE_IA_TEST(a_datagram_lands_behind_40_bytes_and_both_events_say_so, has_datagrams) {
     Acquaintances two;
     for (const size_t size : {size_t{0}, size_t{1}, size_t{64}, size_t{65}, two.mtu}) {
         const Context context("size ", size);
@@ -41,7 +41,7 @@ DAPPLE_IA_TEST(a_datagram_lands_behind_40_bytes_and_both_events_say_so) {
     }
 }
 
-DAPPLE_IA_TEST(segments_are_gathered_and_scattered) {
+DAPPLE_IA_TEST(segments_are_gathered_and_scattered, has_datagrams) {
     Acquaintances two;
     const Buffer out = two.a.buffer(300).fill(3);
     const Buffer in = two.b.buffer(1000);
@@ -52,7 +52,7 @@ DAPPLE_IA_TEST(segments_are_gathered_and_scattered) {
     in.first(200).expect_pattern(3, 100);
 }
 
-DAPPLE_IA_TEST(a_datagram_arrives_with_no_dat_call_on_either_side) {
+DAPPLE_IA_TEST(a_datagram_arrives_with_no_dat_call_on_either_side, has_datagrams) {
     Acquaintances two;
     const Buffer in = two.b.buffer(header_room + 8);
     two.b.ep.receive(in);
@@ -62,14 +62,14 @@ DAPPLE_IA_TEST(a_datagram_arrives_with_no_dat_call_on_either_side) {
     in.slice(header_room, 8).expect_pattern(4);
 }
 
-DAPPLE_IA_TEST(more_than_the_mtu_is_refused_and_the_endpoint_goes_on) {
+DAPPLE_IA_TEST(more_than_the_mtu_is_refused_and_the_endpoint_goes_on, has_datagrams) {
     Acquaintances two;
     CHECK_RETURNS(DAT_LENGTH_ERROR, two.a.ep.try_send_to(two.to_b, two.a.buffer(two.mtu + 1)));
     two.a.ep.requests.expect_empty();
     expect_delivery(two.a, two.a.ep, two.to_b, two.b, two.b.ep);
 }
 
-DAPPLE_IA_TEST(with_no_receive_a_datagram_is_dropped) {
+DAPPLE_IA_TEST(with_no_receive_a_datagram_is_dropped, has_datagrams) {
     Acquaintances two;
     const DatagramEndpoint witness = two.b.datagram_endpoint();
     const DAT_IB_ADDR_HANDLE to_witness = resolve(two.a.ep, two.b, witness).active.address;
@@ -80,7 +80,7 @@ DAPPLE_IA_TEST(with_no_receive_a_datagram_is_dropped) {
     expect_delivery(two.a, two.a.ep, two.to_b, two.b, two.b.ep);
 }
 
-DAPPLE_IA_TEST(suppressed_sends_free_their_slots) {
+DAPPLE_IA_TEST(suppressed_sends_free_their_slots, has_datagrams) {
     Acquaintances two;
     const Buffer out = two.a.buffer(8);
     constexpr uint64_t count = 300;
@@ -93,7 +93,7 @@ DAPPLE_IA_TEST(suppressed_sends_free_their_slots) {
     CHECK_EQUAL(count, counter(two.a.ep.handle, "suppressed"));
 }
 
-DAPPLE_IA_TEST(freeing_an_endpoint_flushes_its_receives_and_nothing_more) {
+DAPPLE_IA_TEST(freeing_an_endpoint_flushes_its_receives_and_nothing_more, has_datagrams) {
     Acquaintances two;
     const Buffer in = two.b.buffer(100);
     for (uint64_t i = 0; i < 3; ++i) two.b.ep.receive(in, i);
@@ -102,7 +102,7 @@ DAPPLE_IA_TEST(freeing_an_endpoint_flushes_its_receives_and_nothing_more) {
     expect_no_events(two.b.ep);
 }
 
-DAPPLE_IA_TEST(a_disconnect_changes_nothing) {
+DAPPLE_IA_TEST(a_disconnect_changes_nothing, has_datagrams) {
     Acquaintances two;
     two.a.ep.disconnect(DAT_CLOSE_ABRUPT_FLAG);
     two.b.ep.disconnect(DAT_CLOSE_GRACEFUL_FLAG);
@@ -110,9 +110,9 @@ DAPPLE_IA_TEST(a_disconnect_changes_nothing) {
     expect_no_events(two.a.ep);
 }
 
-DAPPLE_IA_TEST(a_short_receive_fails_and_changes_no_byte) {
+// This does not apply to verbs: Soft-RoCE drops the datagram, with no completion.
+DAPPLE_IA_TEST(a_short_receive_fails_and_changes_no_byte, on_soft) {
     Acquaintances two;
-    two.b.require_soft("Soft-RoCE drops the datagram, with no completion");
     const Buffer in = two.b.buffer(200);
     two.b.ep.receive(in.first(header_room + 99), 1);
     two.a.ep.send_to(two.to_b, two.a.buffer(100).fill(1));
@@ -122,7 +122,7 @@ DAPPLE_IA_TEST(a_short_receive_fails_and_changes_no_byte) {
 }
 
 // A device decides for itself whether its queue pair survives.
-DAPPLE_IA_TEST(a_send_with_a_bad_key_fails_and_every_later_post_completes) {
+DAPPLE_IA_TEST(a_send_with_a_bad_key_fails_and_every_later_post_completes, has_datagrams) {
     Acquaintances two;
     Buffer out = two.a.buffer(500);
     const Buffer good = out;
@@ -137,9 +137,9 @@ DAPPLE_IA_TEST(a_send_with_a_bad_key_fails_and_every_later_post_completes) {
     CHECK(status == DAT_DTO_SUCCESS || (status == DAT_DTO_ERR_FLUSHED && !two.a.is_soft()));
 }
 
-DAPPLE_IA_TEST(a_receive_touches_no_memory_that_was_freed_or_is_not_writable) {
+// This does not apply to verbs: Soft-RoCE holds on to a region that a receive names.
+DAPPLE_IA_TEST(a_receive_touches_no_memory_that_was_freed_or_is_not_writable, on_soft) {
     Acquaintances two;
-    two.b.require_soft("Soft-RoCE holds on to a region that a receive names");
     const Buffer in = two.b.buffer(200);
     const Buffer freed = two.b.register_memory(in);
     two.b.ep.receive(freed, 0);
@@ -152,7 +152,7 @@ DAPPLE_IA_TEST(a_receive_touches_no_memory_that_was_freed_or_is_not_writable) {
     in.expect_clear();
 }
 
-DAPPLE_IA_TEST(each_kind_of_endpoint_refuses_the_others_posts) {
+DAPPLE_IA_TEST(each_kind_of_endpoint_refuses_the_others_posts, has_datagrams) {
     Acquaintances two;
     const Buffer bytes = two.a.buffer(8);
     for (const Op op : two.a.operations()) {
@@ -169,7 +169,7 @@ DAPPLE_IA_TEST(each_kind_of_endpoint_refuses_the_others_posts) {
                                          two.a.srq(4), &attributes, &reliable.handle));
 }
 
-DAPPLE_IA_TEST(a_late_datagram_never_reaches_a_later_endpoint) {
+DAPPLE_IA_TEST(a_late_datagram_never_reaches_a_later_endpoint, has_datagrams) {
     Acquaintances two;
     CHECK_OK(dat_ep_free(two.b.ep.handle));
     const DatagramEndpoint successor = two.b.datagram_endpoint();
@@ -183,9 +183,9 @@ DAPPLE_IA_TEST(a_late_datagram_never_reaches_a_later_endpoint) {
     if (two.b.is_soft()) CHECK_EQUAL(1, counter(two.b.ia, "stray_packets"));
 }
 
-DAPPLE_IA_TEST(endpoints_share_one_socket_and_a_listener_has_none) {
+// This does not apply to verbs: a device has no sockets.
+DAPPLE_IA_TEST(endpoints_share_one_socket_and_a_listener_has_none, on_soft) {
     Station station;
-    station.require_soft("a device has no sockets");
     CHECK_EQUAL(0, udp_sockets().size());
     for (int i = 0; i < 20; ++i) resolve(station.datagram_endpoint(), station, station.ep);
     CHECK_EQUAL(1, udp_sockets().size());

@@ -42,15 +42,13 @@ void transfer_to_sleeper(const std::function<void()>& midway = [] {}) {
 
 }  // namespace
 
-DAPPLE_IA_TEST(direct_copies_are_denied_from_the_start) {
-    require_link("shm");
+DAPPLE_IA_TEST(direct_copies_are_denied_from_the_start, on_shm) {
     require_system_call_filters();
     deny_direct_copies(EPERM);
     transfer_to_sleeper();
 }
 
-DAPPLE_IA_TEST(direct_copies_are_denied_after_they_have_worked) {
-    require_link("shm");
+DAPPLE_IA_TEST(direct_copies_are_denied_after_they_have_worked, on_shm) {
     require_system_call_filters();
     transfer_to_sleeper([] { deny_direct_copies(ENOSYS); });
 }

@@ -259,9 +259,7 @@ DAPPLE_IA_TEST(the_survivor_gets_one_event_and_all_its_work_back) {
     play_rounds({Fate::killed, Fate::stopped_then_killed});
 }
 
-DAPPLE_IA_TEST(a_stop_changes_nothing) {
-    require_soft_ia("on verbs a graceful disconnect drains its own side only");
-    play_rounds({Fate::stopped_then_resumed});
-}
+// This does not apply to verbs: there a graceful disconnect drains its own side only.
+DAPPLE_IA_TEST(a_stop_changes_nothing, on_soft) { play_rounds({Fate::stopped_then_resumed}); }
 
 }  // namespace dapple::test

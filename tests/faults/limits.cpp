@@ -8,8 +8,6 @@
 namespace dapple::test {
 namespace {
 
-constexpr const char* device_limits = "on verbs this limit is the device's";
-
 void expect_endpoint_refused(const Adapter& adapter, const Endpoint& like,
                              const DAT_EP_ATTR& attributes, Where where = {}) {
     DAT_EP_HANDLE made = DAT_HANDLE_NULL;
@@ -27,9 +25,9 @@ DAT_RETURN try_register(const Adapter& adapter, void* start, size_t size, DAT_LM
 
 }  // namespace
 
-DAPPLE_IA_TEST(the_software_provider_states_its_limits) {
+// This does not apply to verbs: there this limit is the device's.
+DAPPLE_IA_TEST(the_software_provider_states_its_limits, on_soft) {
     const Adapter adapter;
-    adapter.require_soft(device_limits);
     CHECK_EQUAL(248, adapter.provider.max_private_data_size);
     CHECK_EQUAL(32, adapter.limits.max_iov_segments_per_dto);
     CHECK_EQUAL(1'048'576, adapter.limits.max_dto_per_ep);
@@ -105,9 +103,8 @@ DAPPLE_IA_TEST(private_data) {
     data.first(data.size - 1).expect_bytes(static_cast<const uint8_t*>(request.private_data));
 }
 
-DAPPLE_IA_TEST(message_size) {
+DAPPLE_IA_TEST(message_size, on_soft) {
     Pair pair;
-    pair.a.require_soft(device_limits);
     const Buffer half = pair.a.buffer(size_t{1} << 31);  // never touched
     for (const Op op : {Op::send, Op::write, Op::read}) {
         const Context context(op);
@@ -116,9 +113,8 @@ DAPPLE_IA_TEST(message_size) {
     exchange(pair);
 }
 
-DAPPLE_IA_TEST(regions) {
+DAPPLE_IA_TEST(regions, on_soft) {
     Adapter adapter;
-    adapter.require_soft(device_limits);
     const Buffer first = adapter.buffer(8);
     DAT_LMR_HANDLE lmr = DAT_HANDLE_NULL;
     for (DAT_COUNT i = 1; i < adapter.limits.max_lmrs; ++i)
@@ -142,12 +138,12 @@ DAPPLE_IA_TEST(memory_that_is_not_mapped_as_asked) {
     CHECK_OK(try_register(adapter, pages.data, 64 * kib, lmr));
 }
 
-DAPPLE_IA_TEST(undecided_connection_requests) {
+// This does not apply to verbs: there the kernel's backlog comes first.
+DAPPLE_IA_TEST(undecided_connection_requests, on_soft) {
     constexpr size_t held = 1 + 4096;
     constexpr size_t excess = 3;
     const Adapter a;
     const Adapter b;
-    a.require_soft("on verbs the kernel's backlog comes first");
     if (slowdown() > 1) skip("too slow on an emulated machine");
     rlimit files{};
     getrlimit(RLIMIT_NOFILE, &files);
@@ -174,9 +170,9 @@ DAPPLE_IA_TEST(undecided_connection_requests) {
 }
 
 // An empty SRQ is below any watermark, so each setting gives an event at once.
-DAPPLE_IA_TEST(async_events_that_nobody_takes) {
+// This does not apply to verbs: a device reports its watermark in its own time.
+DAPPLE_IA_TEST(async_events_that_nobody_takes, on_soft) {
     const Adapter adapter;
-    adapter.require_soft("a device reports its watermark in its own time");
     DAT_EVD_PARAM async{};
     CHECK_OK(dat_evd_query(adapter.async.handle, DAT_EVD_FIELD_ALL, &async));
     const DAT_COUNT held = async.evd_qlen + 4096;
@@ -190,10 +186,9 @@ DAPPLE_IA_TEST(async_events_that_nobody_takes) {
 }
 
 // Four queues of 50,000, as NetPIPE asks. That many posts pass through, a few at a time.
-DAPPLE_IA_TEST(a_deep_queue_costs_memory_only_as_it_is_used) {
+DAPPLE_IA_TEST(a_deep_queue_costs_memory_only_as_it_is_used, on_soft) {
     constexpr size_t depth = 50'000;
     constexpr size_t in_use = 100;
-    require_soft_ia(device_limits);
     if (DAPPLE_SANITIZED) skip("a sanitizer's own memory hides the figure");
     const auto resident_after_use = [](DAT_COUNT asked) {
         const int64_t before = resident_bytes();

@@ -45,7 +45,6 @@ void replace_next_share(std::function<ssize_t(Share)> by) {
 constexpr size_t message_size = 256 * kib;
 
 void require_split_copies() {
-    require_link("shm");
 #if !defined(__x86_64__)
     skip("copies are split on x86-64 only");
 #endif
@@ -206,7 +205,7 @@ bool transfer_every_byte(PolledPair& pair, Op op, size_t size, uint64_t layout) 
 
 }  // namespace
 
-DAPPLE_IA_TEST(every_byte_arrives_whatever_the_size_and_segments) {
+DAPPLE_IA_TEST(every_byte_arrives_whatever_the_size_and_segments, on_shm) {
     require_split_copies();
     require_access_to(getpid());
     constexpr std::array sizes{256 * kib, size_t{300'001}, mib, mib + 3, mib + 9};
@@ -221,7 +220,7 @@ DAPPLE_IA_TEST(every_byte_arrives_whatever_the_size_and_segments) {
 }
 
 // Another connection may invalidate it at any time.
-DAPPLE_IA_TEST(a_window_is_never_opened_to_the_peer) {
+DAPPLE_IA_TEST(a_window_is_never_opened_to_the_peer, on_shm) {
     require_split_copies();
     require_access_to(getpid());
     repeat_until_split([](PolledPair& pair) {
@@ -244,7 +243,7 @@ DAPPLE_IA_TEST(a_window_is_never_opened_to_the_peer) {
     });
 }
 
-DAPPLE_IA_TEST(a_share_that_fails_goes_through_the_ring) {
+DAPPLE_IA_TEST(a_share_that_fails_goes_through_the_ring, on_shm) {
     require_split_copies();
     for (const bool peer_sends : {true, false}) {
         const Context context(peer_sends ? "the sender's share" : "the receiver's share");
@@ -283,7 +282,7 @@ DAPPLE_IA_TEST(a_share_that_fails_goes_through_the_ring) {
     }
 }
 
-DAPPLE_IA_TEST(a_flush_waits_for_a_share_that_is_in_the_kernel) {
+DAPPLE_IA_TEST(a_flush_waits_for_a_share_that_is_in_the_kernel, on_shm) {
     with_mishap(
         [](Channel& parent, Share share) {
             // The kernel has read its arguments, so nothing can cancel it.
@@ -303,7 +302,7 @@ DAPPLE_IA_TEST(a_flush_waits_for_a_share_that_is_in_the_kernel) {
         });
 }
 
-DAPPLE_IA_TEST(a_stopped_peers_share_is_cancelled) {
+DAPPLE_IA_TEST(a_stopped_peers_share_is_cancelled, on_shm) {
     with_mishap(
         [](Channel& parent, Share share) {
             parent.notify();
@@ -322,7 +321,7 @@ DAPPLE_IA_TEST(a_stopped_peers_share_is_cancelled) {
 }
 
 // As under a cgroup's freezer, where it does not show as stopped.
-DAPPLE_IA_TEST(a_peer_that_is_frozen_after_its_share_holds_nothing_up) {
+DAPPLE_IA_TEST(a_peer_that_is_frozen_after_its_share_holds_nothing_up, on_shm) {
     with_mishap(
         [](Channel& parent, Share share) {
             const ssize_t moved = share.copy();
@@ -338,7 +337,7 @@ DAPPLE_IA_TEST(a_peer_that_is_frozen_after_its_share_holds_nothing_up) {
         });
 }
 
-DAPPLE_IA_TEST(a_peer_that_is_killed_in_its_share_ends_the_connection) {
+DAPPLE_IA_TEST(a_peer_that_is_killed_in_its_share_ends_the_connection, on_shm) {
     with_mishap(
         [](Channel& parent, Share) {
             parent.notify();

@@ -116,7 +116,6 @@ Cost measure(const Load& load, size_t steps) {
 // polled, and that costs calls. So the budget must hold for some whole window: a cost on the path
 // itself is in all of them. `tcp_calls` is for one step, on both sides together.
 void expect_within_budget(const Load& load, uint64_t tcp_calls) {
-    require_soft_ia("on verbs the system calls are the driver's");
     const Meter meter;
     const size_t steps = requests_per_window / std::max<size_t>(load.batch, 1);
     const uint64_t allowed = Pair().client.link() == "shm" ? 0 : tcp_calls * steps;
@@ -149,19 +148,19 @@ DAPPLE_TEST(the_meter_counts) {
     CHECK_EQUAL(2, cost.system_calls);
 }
 
-DAPPLE_IA_TEST(an_empty_dequeue) { expect_within_budget({.batch = 0}, 1); }
+DAPPLE_IA_TEST(an_empty_dequeue, on_soft) { expect_within_budget({.batch = 0}, 1); }
 
-DAPPLE_IA_TEST(small_transfers) {
+DAPPLE_IA_TEST(small_transfers, on_soft) {
     for (const Op op : Adapter().operations()) expect_within_budget({.op = op}, 8);
 }
 
-DAPPLE_IA_TEST(a_burst_of_small_sends) { expect_within_budget({.batch = 32}, 16); }
+DAPPLE_IA_TEST(a_burst_of_small_sends, on_soft) { expect_within_budget({.batch = 32}, 16); }
 
-DAPPLE_IA_TEST(larger_transfers) {
+DAPPLE_IA_TEST(larger_transfers, on_soft) {
     for (const Op op : {Op::send, Op::write, Op::read}) expect_within_budget({op, 16 * kib}, 10);
 }
 
-DAPPLE_IA_TEST(transfers_to_allocator_memory) {
+DAPPLE_IA_TEST(transfers_to_allocator_memory, on_soft) {
     for (const Op op : {Op::write, Op::read, Op::fetch_add}) {
         expect_within_budget({.op = op, .memory = Memory::allocator}, 8);
     }

@@ -5,6 +5,7 @@ tests_libsupport_la_SOURCES = \
 	tests/support/adapter.cpp tests/support/adapter.hpp \
 	tests/support/buffer.cpp tests/support/buffer.hpp \
 	tests/support/check.cpp tests/support/check.hpp \
+	tests/support/conditions.cpp tests/support/conditions.hpp \
 	tests/support/dat.cpp tests/support/dat.hpp \
 	tests/support/endpoint.cpp tests/support/endpoint.hpp \
 	tests/support/main.cpp \

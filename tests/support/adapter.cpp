@@ -49,19 +49,16 @@ bool Adapter::supports(Op op) const {
     }
 }
 
+bool Adapter::supports(DAT_RMR_SCOPE scope) const {
+    const DAT_RMR_SCOPE supported = provider.rmr_scope_supported;
+    return limits.max_rmrs > 0 && (supported == scope || supported == DAT_RMR_SCOPE_ANY);
+}
+
 std::vector<Op> Adapter::operations() const {
     std::vector<Op> all{Op::send, Op::write,     Op::write_immediate,
                         Op::read, Op::fetch_add, Op::compare_swap};
     std::erase_if(all, [&](Op op) { return !supports(op); });
     return all;
-}
-
-void Adapter::require(Op op) const {
-    if (!supports(op)) skip(text("the device has no ", op));
-}
-
-void Adapter::require_soft(const char* why_not_on_verbs) const {
-    if (!is_soft()) skip(why_not_on_verbs);
 }
 
 sockaddr_storage Adapter::address() const {

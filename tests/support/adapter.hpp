@@ -50,11 +50,9 @@ public:
     std::string attribute(std::string_view name) const;
     bool is_soft() const { return attribute(DAPPLE_ATTR_TRANSPORT) == "soft"; }
     bool supports(Op op) const;
-    // Those of the six that it supports.
+    bool supports(DAT_RMR_SCOPE scope) const;
+    // The operations that the IA supports.
     std::vector<Op> operations() const;
-    // Each skips the test if the answer is no.
-    void require(Op op) const;
-    void require_soft(const char* why_not_on_verbs) const;
 
     sockaddr_storage address() const;
 

@@ -19,6 +19,8 @@ expect() {
 
 expect passes 0 'PASS samples/passes'
 expect names_its_ia 0 'PASS samples/names_its_ia/one' 'opened two'
+expect applies_to_one_ia 0 'PASS samples/applies_to_one_ia/two'
+expect has_a_bad_condition 1 'FAIL samples/has_a_bad_condition/one' 'no answer'
 expect skips 0 'SKIP samples/skips: no such device'
 expect compares 1 'FAIL samples/compares' 'samples.cpp:' '2 + 2 is 4, expected 5' 'with round 7'
 expect Classic 1 'FAIL dapple::test::Classic::fails' 'Expected: 1'

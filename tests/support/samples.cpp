@@ -28,6 +28,12 @@ DAPPLE_TEST(passes) {
 
 DAPPLE_IA_TEST(names_its_ia) { note("opened " + ia_name()); }
 
+static bool is_two() { return ia_name() == "two"; }
+DAPPLE_IA_TEST(applies_to_one_ia, is_two) { CHECK_EQUAL("two", ia_name()); }
+
+static bool cannot_tell() { fail("no answer"); }
+DAPPLE_IA_TEST(has_a_bad_condition, cannot_tell) {}
+
 DAPPLE_TEST(skips) { skip("no such device"); }
 
 DAPPLE_TEST(compares) {

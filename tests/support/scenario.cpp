@@ -20,12 +20,6 @@ bool is_iwarp_device(const Adapter& adapter) {
     return !adapter.is_soft() && !adapter.supports(Op::write_immediate);
 }
 
-void require_soft_ia(const char* why_not_on_verbs) { Adapter().require_soft(why_not_on_verbs); }
-
-void require_link(const char* link) {
-    if (Pair().client.link() != link) skip(text("it concerns the ", link, " link only"));
-}
-
 void set_setting(const char* name, const char* value) { CHECK(setenv(name, value, 1) == 0); }
 
 void exchange(Adapter& a, const Endpoint& client, Adapter& b, const Endpoint& server, Where where) {

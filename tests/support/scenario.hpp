@@ -19,12 +19,7 @@ size_t rounds(size_t count);
 inline bool is_atomic(Op op) { return op == Op::fetch_add || op == Op::compare_swap; }
 inline bool takes_receive(Op op) { return op == Op::send || op == Op::write_immediate; }
 
-// On an iWARP device a Send needs its receive first, and a completion says only that the data left.
 bool is_iwarp_device(const Adapter& adapter);
-
-// For tests that must know before they fork. Each opens the IA, and closes it again.
-void require_soft_ia(const char* why_not_on_verbs);
-void require_link(const char* link);
 
 void set_setting(const char* name, const char* value);
 

@@ -6,6 +6,8 @@
 #include <cppunit/extensions/TestFactory.h>
 #include <cppunit/extensions/TestFactoryRegistry.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
@@ -13,6 +15,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <map>
 #include <new>
 #include <vector>
 
@@ -42,7 +45,43 @@ struct Declaration {
     std::string name;
     std::string ia;  // empty if the test is not for one
     void (*body)();
+    std::vector<Condition> conditions;
 };
+
+// The values are exit statuses.
+enum class Applies { yes = 0, unknown = 1, no = 77 };
+
+// A child evaluates the condition, because every test must start from a process that has never
+// opened an IA.
+Applies evaluate(Condition condition, const std::string& ia) {
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(60 * static_cast<unsigned>(slowdown()));
+        current_ia() = ia;
+        try {
+            _exit(static_cast<int>(condition() ? Applies::yes : Applies::no));
+        } catch (const std::exception& error) {
+            std::fprintf(stderr, "a condition failed on %s: %s\n", ia.c_str(), error.what());
+            _exit(static_cast<int>(Applies::unknown));
+        }
+    }
+    int status = 0;
+    if (child < 0 || waitpid(child, &status, 0) != child || !WIFEXITED(status)) {
+        return Applies::unknown;
+    }
+    const auto answer = static_cast<Applies>(WEXITSTATUS(status));
+    return answer == Applies::yes || answer == Applies::no ? answer : Applies::unknown;
+}
+
+Applies applies(const Declaration& declaration) {
+    static std::map<std::string, std::map<Condition, Applies>> answers;
+    for (const Condition condition : declaration.conditions) {
+        const auto [answer, is_new] = answers[declaration.ia].try_emplace(condition);
+        if (is_new) answer->second = evaluate(condition, declaration.ia);
+        if (answer->second != Applies::yes) return answer->second;
+    }
+    return Applies::yes;
+}
 
 class FunctionCase : public CppUnit::TestCase {
 public:
@@ -50,6 +89,7 @@ public:
         : TestCase(declaration.name), declaration_(declaration) {}
 
     void runTest() override {
+        if (applies(declaration_) == Applies::unknown) fail("a condition of this test failed");
         if (!declaration_.ia.empty()) current_ia() = declaration_.ia;
         declaration_.body();
     }
@@ -67,7 +107,9 @@ public:
 
     CppUnit::Test* makeTest() override {
         auto* suite = new CppUnit::TestSuite("functions");
-        for (const Declaration& each : declarations_) suite->addTest(new FunctionCase(each));
+        for (const Declaration& each : declarations_) {
+            if (applies(each) != Applies::no) suite->addTest(new FunctionCase(each));
+        }
         return suite;
     }
 
@@ -82,15 +124,17 @@ std::string stem_of(std::string_view path) {
 
 }  // namespace
 
-Registration::Registration(const char* file, const char* name, void (*body)(),
-                           Repeat repeat) noexcept {
+Registration::Registration(const char* file, const char* name, void (*body)(), Repeat repeat,
+                           std::initializer_list<Condition> conditions) noexcept {
     static FunctionCases cases;
     const std::string full_name = text(stem_of(file), "/", name);
     if (repeat == Repeat::once) {
-        cases.add({full_name, "", body});
+        cases.add({full_name, "", body, {}});
         return;
     }
-    for (const std::string& ia : ia_names()) cases.add({text(full_name, "/", ia), ia, body});
+    for (const std::string& ia : ia_names()) {
+        cases.add({text(full_name, "/", ia), ia, body, conditions});
+    }
 }
 
 const std::string& ia_name() { return current_ia(); }

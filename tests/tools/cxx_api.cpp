@@ -37,9 +37,6 @@ std::error_code error_of(Call call) {
 struct Node {
     explicit Node(const dat::EpOptions& options = {}) : ep(pz, transfers, connections, options) {}
 
-    void need(const char* attribute) const {
-        if (!ia.supports(attribute)) skip(text("the IA lacks ", attribute));
-    }
     template <typename T>
     T done() const {
         return transfers.expect<T>(patience());
@@ -182,10 +179,9 @@ DAPPLE_IA_TEST(plain_transfers_gather_and_carry_their_cookie) {
     CHECK_EQUAL("abfabc", a.memory.text.data());
 }
 
-DAPPLE_IA_TEST(each_extension_has_its_own_event_type) {
+DAPPLE_IA_TEST(each_extension_has_its_own_event_type, has_atomics) {
     Node a;
     Node b;
-    a.need(DAT_IB_ATTR_FETCH_AND_ADD);
     join_nodes(a, b);
     const dat::Local old = a.region.local(a.memory.word);
     const dat::Remote word = b.region.remote(b.memory.word);
@@ -241,8 +237,7 @@ DAPPLE_IA_TEST(windows_allocations_and_shared_queues_work) {
     b.ep.close();
 }
 
-DAPPLE_IA_TEST(datagrams_have_their_own_event_types) {
-    Node().need(DAT_IB_ATTR_UD);
+DAPPLE_IA_TEST(datagrams_have_their_own_event_types, has_datagrams) {
     Node a({.datagram = true});
     Node b({.datagram = true});
     accept_call(a, b, true);
