@@ -1,4 +1,4 @@
-// Decodes dat_extension_op and passes each operation to its part.
+// Decodes dat_extension_op and dispatches each operation.
 #include "extensions/ib.hpp"
 
 #include <dat2/dapple.h>

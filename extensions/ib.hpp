@@ -9,7 +9,7 @@ namespace dapple::ib {
 
 extern const Extension extension;
 
-// Every operation but those of dto_calls.hpp.
+// Handles every operation that DtoCalls (dto/calls.hpp) does not.
 DAT_RETURN operate(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_list arguments);
 
 }  // namespace dapple::ib

@@ -11,28 +11,29 @@
 namespace dapple::ib {
 namespace {
 
-// Shows a count that only rises as one that can be reset and stopped. The count itself belongs to
-// the data path, so nobody else may write to it.
-struct Dial {
+// Lets a count that only rises appear to be reset or stopped. The count itself belongs to the data
+// path, so no other code may write to it.
+struct Adjustment {
     uint64_t baseline = 0;
     std::optional<uint64_t> frozen;
 };
 
-struct Dials final : Interface {
-    std::vector<Dial> by_number;
+struct Adjustments final : Interface {
+    std::vector<Adjustment> by_number;
 };
 
-// One object's numbered counters at one moment. Under the control lock.
-class Panel {
+// A snapshot of one object's numbered counters. It is used under the control lock.
+class Snapshot {
 public:
-    Panel(Ia& ia, Handle& object)
+    Snapshot(Ia& ia, Handle& object)
         : ia_(ia),
           object_(object),
           counters_(numbered_counters(object.type)),
           readings_(read_counters(object)),
-          dials_(dials()) {}
+          adjustments_(adjustments()) {}
 
-    // The one with that number, or all of them for the number after the last.
+    // Returns the counter with that number, or all counters for the number after the last
+    // (DCNT_*_ALL_COUNTERS).
     std::span<const NumberedCounter> select(int number) const {
         const auto index = static_cast<size_t>(number);
         require(index <= counters_.size(), bad_argument(2));
@@ -40,46 +41,47 @@ public:
     }
 
     uint64_t read(const NumberedCounter& counter, bool reset) {
-        Dial& dial = dials_[counter.number];
-        if (dial.frozen) return reset ? std::exchange(*dial.frozen, 0) : *dial.frozen;
+        Adjustment& adjustment = adjustments_[counter.number];
+        if (adjustment.frozen)
+            return reset ? std::exchange(*adjustment.frozen, 0) : *adjustment.frozen;
         const uint64_t now = count(counter);
         // An administrator may have cleared a device's counter.
-        if (now < dial.baseline) dial.baseline = 0;
-        return now - (reset ? std::exchange(dial.baseline, now) : dial.baseline);
+        if (now < adjustment.baseline) adjustment.baseline = 0;
+        return now - (reset ? std::exchange(adjustment.baseline, now) : adjustment.baseline);
     }
 
     void set_running(int group, bool running) {
         require(group >= DCNT_IA_CM && group <= DCNT_IA_DIAG, bad_argument(2));
         for (const NumberedCounter& counter : counters_) {
             if (group_of(counter.number) != group) continue;
-            dials_[counter.number] =
-                running ? Dial{count(counter), std::nullopt} : Dial{0, read(counter, false)};
+            adjustments_[counter.number] = running ? Adjustment{count(counter), std::nullopt}
+                                                   : Adjustment{0, read(counter, false)};
         }
     }
 
 private:
-    bool is_the_devices(const NumberedCounter& counter) const noexcept {
+    bool is_device_counter(const NumberedCounter& counter) const noexcept {
         return object_.type == Ia::handle_type &&
                group_of(counter.number).value_or(DCNT_IA_CM) != DCNT_IA_CM;
     }
 
-    std::span<Dial> dials() const {
+    std::span<Adjustment> adjustments() const {
         if (!object_.extension_state) {
-            auto fresh = std::make_unique<Dials>();
+            auto fresh = std::make_unique<Adjustments>();
             fresh->by_number.resize(counters_.size());
             for (const NumberedCounter& counter : counters_) {
-                if (is_the_devices(counter)) fresh->by_number[counter.number].frozen = 0;
+                if (is_device_counter(counter)) fresh->by_number[counter.number].frozen = 0;
             }
             object_.extension_state = std::move(fresh);
         }
-        return static_cast<Dials&>(*object_.extension_state).by_number;
+        return static_cast<Adjustments&>(*object_.extension_state).by_number;
     }
 
     uint64_t count(const NumberedCounter& counter) const {
         uint64_t sum = 0;
         for (const std::string& source : split_words(counter.sources)) {
-            sum += is_the_devices(counter) ? ia_.transport().device_counter(source).value_or(0)
-                                           : value_of(readings_, source).value();
+            sum += is_device_counter(counter) ? ia_.transport().device_counter(source).value_or(0)
+                                              : value_of(readings_, source).value();
         }
         return sum;
     }
@@ -88,10 +90,10 @@ private:
     Handle& object_;
     const std::span<const NumberedCounter> counters_;
     const Readings readings_;
-    const std::span<Dial> dials_;
+    const std::span<Adjustment> adjustments_;
 };
 
-// Runs body(ia, object) under the control lock, for the three types of object that count.
+// Runs body(ia, object) under the control lock, for the three types of object that have counters.
 template <typename Body>
 DAT_RETURN counter_call(const char* call, DAT_HANDLE handle, Body&& body) {
     const auto run = [&](auto& object) { body(object.ia(), static_cast<Handle&>(object)); };
@@ -105,7 +107,7 @@ DAT_RETURN counter_call(const char* call, DAT_HANDLE handle, Body&& body) {
 
 DAT_RETURN set_running(const char* call, DAT_HANDLE handle, int group, bool running) {
     return control_call<Ia>(call, handle,
-                            [&](Ia& ia) { Panel(ia, ia).set_running(group, running); });
+                            [&](Ia& ia) { Snapshot(ia, ia).set_running(group, running); });
 }
 
 }  // namespace
@@ -116,10 +118,10 @@ DAT_RETURN query_counters(DAT_HANDLE handle, va_list arguments) {
     const bool reset = va_arg(arguments, int) != 0;
     return counter_call("dat_query_counters", handle, [&](Ia& ia, Handle& object) {
         require(out != nullptr, bad_argument(3));
-        Panel panel(ia, object);
-        // As in uDAPL 2.1.10, a single counter too goes to its place in the array.
-        for (const NumberedCounter& counter : panel.select(number)) {
-            out[counter.number] = panel.read(counter, reset);
+        Snapshot snapshot(ia, object);
+        // As in uDAPL 2.1.10, even a single counter is stored at its own index in the array.
+        for (const NumberedCounter& counter : snapshot.select(number)) {
+            out[counter.number] = snapshot.read(counter, reset);
         }
     });
 }
@@ -128,9 +130,9 @@ DAT_RETURN print_counters(DAT_HANDLE handle, va_list arguments) {
     const int number = va_arg(arguments, int);
     const bool reset = va_arg(arguments, int) != 0;
     return counter_call("dat_print_counters", handle, [&](Ia& ia, Handle& object) {
-        Panel panel(ia, object);
-        for (const NumberedCounter& counter : panel.select(number)) {
-            log::print("%s = %" PRIu64, counter.name, panel.read(counter, reset));
+        Snapshot snapshot(ia, object);
+        for (const NumberedCounter& counter : snapshot.select(number)) {
+            log::print("%s = %" PRIu64, counter.name, snapshot.read(counter, reset));
         }
     });
 }

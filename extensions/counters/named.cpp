@@ -19,7 +19,7 @@ constexpr Label dispatcher_labels[] = {DAPPLE_DISPATCHER_COUNTERS(DAPPLE_LABEL)}
 struct WorkLabels {
     Opcode opcode;
     Label operations;
-    Label bytes;  // unnamed where the number of operations says it all
+    Label bytes;  // has no name if the operation's size is fixed
 };
 
 // clang-format off

@@ -10,14 +10,14 @@
 namespace dapple::ib {
 
 struct Reading {
-    const char* name;  // both static
+    const char* name;  // name and help are static strings
     const char* help;
     uint64_t value;
 };
 
 using Readings = std::vector<Reading>;
 
-// `object` is an IA, an endpoint or an EVD. Under the control lock.
+// `object` is an IA, an endpoint or an EVD. Needs the control lock.
 Readings read_counters(Handle& object);
 
 std::optional<uint64_t> value_of(const Readings& readings, std::string_view name) noexcept;

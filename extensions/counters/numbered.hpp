@@ -11,15 +11,15 @@ namespace dapple::ib {
 struct NumberedCounter {
     int number;
     const char* name;
-    // Words, whose values add up: Dapple's names or, for a device's counter, the names that
-    // various drivers give it in sysfs. With none, it stays zero.
+    // The blank-separated names of the counters that add up to this one: Dapple's names or, for a
+    // device counter, the names that various drivers give it in sysfs. With none, it stays zero.
     const char* sources;
 };
 
-// Indexed by number. `type` is that of an IA, an endpoint or an EVD.
+// The result is indexed by counter number. `type` is that of an IA, an endpoint or an EVD.
 std::span<const NumberedCounter> numbered_counters(DAT_HANDLE_TYPE type) noexcept;
 
-// The group that starts and stops an IA's counter, if it is in one.
+// Returns the group with which an IA's counter is started and stopped, if it has one.
 std::optional<DAT_IA_COUNTER_TYPE> group_of(int number) noexcept;
 
 }  // namespace dapple::ib

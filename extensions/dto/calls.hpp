@@ -1,4 +1,4 @@
-// The posts for immediate data and atomics, which each provider compiles around its transport's
+// The posts for immediate data and atomics. Each provider instantiates them with its transport's
 // fast path.
 #pragma once
 
@@ -26,7 +26,7 @@ private:
     [[gnu::flatten, gnu::noinline]] static DAT_RETURN post_atomic(DAT_HANDLE handle,
                                                                   va_list arguments) {
         constexpr bool swaps = opcode == Opcode::compare_swap;
-        // The result's place among the arguments of the consumer's macro.
+        // The position of `result` among the arguments of the consumer's macro, for error codes.
         constexpr int position = swaps ? 4 : 3;
         Operands operands;
         operands.operand = va_arg(arguments, DAT_UINT64);

@@ -9,13 +9,13 @@
 namespace dapple::ib {
 namespace {
 
-struct Typing {
+struct EventCodes {
     DAT_IB_EXT_TYPE type;
     DAT_IB_DTOS operation;
     bool has_immediate;
 };
 
-Typing typing_of(Opcode opcode) {
+EventCodes codes_of(Opcode opcode) {
     switch (opcode) {
         case Opcode::fetch_add: return {DAT_IB_FETCH_AND_ADD, DAT_IB_DTO_FETCH_ADD, false};
         case Opcode::compare_swap: return {DAT_IB_CMP_AND_SWAP, DAT_IB_DTO_CMP_SWAP, false};
@@ -32,24 +32,25 @@ Typing typing_of(Opcode opcode) {
 }  // namespace
 
 void describe_completion(const Cookie& cookie, DAT_EVENT& event) noexcept {
-    const Typing typing = typing_of(cookie.opcode);
+    const EventCodes codes = codes_of(cookie.opcode);
     event.event_number = static_cast<DAT_EVENT_NUMBER>(DAT_IB_DTO_EVENT);
-    event.event_data.dto_completion_event_data.operation = static_cast<DAT_DTOS>(typing.operation);
+    event.event_data.dto_completion_event_data.operation = static_cast<DAT_DTOS>(codes.operation);
     if (cookie.opcode == Opcode::receive_datagram) {
         event.event_data.dto_completion_event_data.transfered_length += routing_header_size;
     }
 
-    // Field by field: a structure built on the stack would be read back before it is stored.
+    // The fields are stored one by one. Building the structure on the stack and copying it would
+    // load it while its stores are still pending, which is slow.
     using Data = DAT_IB_EXTENSION_EVENT_DATA;
     static_assert(sizeof(Data) == sizeof event.event_extension_data);
     const auto put = [&](size_t offset, auto value) {
         std::memcpy(reinterpret_cast<std::byte*>(event.event_extension_data) + offset, &value,
                     sizeof value);
     };
-    put(offsetof(Data, type), typing.type);
+    put(offsetof(Data, type), codes.type);
     // As in uDAPL 2.1.10, this repeats the DTO's status.
     put(offsetof(Data, status), static_cast<DAT_IB_STATUS>(cookie.status));
-    if (typing.has_immediate) put(offsetof(Data, val.immed.data), cookie.immediate);
+    if (codes.has_immediate) put(offsetof(Data, val.immed.data), cookie.immediate);
 }
 
 }  // namespace dapple::ib

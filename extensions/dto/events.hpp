@@ -1,4 +1,4 @@
-// The extension path from completion to event.
+// Fills in the event for the completion of an extended operation.
 #pragma once
 
 #include "provider/core/spi/cookie.hpp"

@@ -1,4 +1,4 @@
-// The calls. The service is in ud_service.cpp.
+// The UD calls that post a send and free handles. Address resolution is in service.cpp.
 #include "extensions/ud/calls.hpp"
 
 #include "extensions/ud/channel.hpp"
@@ -12,7 +12,7 @@ Token token_of(const DAT_IB_ADDR_HANDLE& address) noexcept {
     return reinterpret_cast<Token>(address.ah);
 }
 
-// `free` says whether the channel had the thing.
+// `free` returns false if the channel did not own the handle.
 template <typename Free>
 DAT_RETURN free_call(const char* call, DAT_HANDLE handle, Free&& free) {
     return control_call<Endpoint>(call, handle, [&](const Endpoint& endpoint) {
@@ -42,7 +42,7 @@ DAT_RETURN post_send(DAT_HANDLE handle, va_list arguments) noexcept {
 
 DAT_RETURN free_context(DAT_HANDLE handle, va_list arguments) {
     const auto token = static_cast<Token>(va_arg(arguments, DAT_CONTEXT).as_index);
-    // An error event has none, and a program need not know that.
+    // An error event has no context, so freeing a zero one succeeds.
     return free_call("dat_ib_ud_cm_free", handle, [&](DatagramChannel& channel) {
         return token == 0 || channel.free_context(token);
     });

@@ -12,7 +12,7 @@ Token new_token() noexcept {
 
 DAT_IB_EXTENSION_EVENT_DATA data_about(DAT_IB_EXT_TYPE type, const Address& remote) noexcept {
     DAT_IB_EXTENSION_EVENT_DATA data = extension_data(type);
-    // It is an IA's address, which has no port.
+    // An IA's address has no port.
     std::memcpy(&data.remote_ah.ia_addr, remote.with_port(0).get(), remote.size());
     return data;
 }

@@ -1,5 +1,5 @@
 // A datagram endpoint's channel: its queues, and the address handles and contexts that its
-// connection events have given out. Under the control lock, apart from the posts.
+// connection events have given out. Every method but the posts runs under the control lock.
 #pragma once
 
 #include <dat2/dat_ib_extensions.h>
@@ -12,8 +12,8 @@
 
 namespace dapple::ib::ud {
 
-// What the consumer holds of an address handle or a context. None is zero and none is used twice,
-// so a stale one is an error and never somebody else's.
+// The value that the consumer holds for an address handle or a context. Tokens are never zero and
+// never reused, so a stale one gives an error rather than another object.
 using Token = uintptr_t;
 
 class DatagramChannel final : public Channel {
@@ -22,7 +22,7 @@ public:
 
     DatagramChannel(Endpoint& endpoint, DatagramPort& port, AbortHandler on_abort);
 
-    // Null if it has none yet.
+    // Returns null if the endpoint has no channel yet.
     static DatagramChannel* of(const Endpoint& endpoint) noexcept {
         return static_cast<DatagramChannel*>(endpoint.channel());
     }
@@ -41,13 +41,14 @@ public:
     void close_gracefully() noexcept override {}
     void abort(CloseReason reason) noexcept override;
 
-    // Each fills in a connection event, and keeps what that refers to. A Failure leaves nothing.
+    // Each of these fills in a connection event, and keeps the data and handles that the event
+    // refers to. After a Failure nothing is kept.
     void describe_established(DAT_EVENT& event, DAT_IB_EXT_TYPE side, const ReturnRoute& route,
                               Mailbox peer, Bytes private_data);
     void describe_rejected(DAT_EVENT& event, const Address& remote, Bytes private_data);
     void describe_error(DAT_EVENT& event, const Address& remote) const noexcept;
 
-    // False if it is not one of this endpoint's.
+    // These return false if the token is not one of this endpoint's.
     bool free_address(Token token);
     bool free_context(Token token) noexcept { return contexts_.erase(token) != 0; }
 
@@ -65,7 +66,7 @@ private:
     const uint32_t mtu_;
     const AbortHandler on_abort_;
     uint64_t sends_;  // counted as WorkQueue::finished() is, under the endpoint's lock
-    // Changes only with the endpoint's lock as well.
+    // Changing this map needs the endpoint's lock as well as the control lock.
     std::unordered_map<Token, std::unique_ptr<Destination>> destinations_;
     std::list<Retired> retired_;
     std::unordered_map<Token, std::vector<std::byte>> contexts_;

@@ -21,7 +21,7 @@ std::optional<Message> Message::decode(Bytes bytes) noexcept {
     message.id = {in.get<uint64_t>(), in.get<uint64_t>()};
     message.floor = in.get<uint64_t>();
     if (message.kind < Kind::request || message.kind > Kind::refuse ||
-        size > std::min(in.rest().size(), most_data) ||
+        size > std::min(in.rest().size(), max_data) ||
         (message.kind == Kind::request && message.floor > message.id.sequence)) {
         return std::nullopt;
     }

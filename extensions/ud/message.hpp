@@ -9,7 +9,7 @@
 
 namespace dapple::ib::ud {
 
-// Names one connect, and so all its retransmissions.
+// Identifies one connect and all its retransmissions.
 struct RequestId {
     uint64_t origin = 0;  // random, for each opening of an IA
     uint64_t sequence = 0;
@@ -20,13 +20,13 @@ struct RequestId {
 struct Message {
     static constexpr uint8_t version = 1;
     static constexpr size_t header_size = 36;
-    static constexpr size_t most_data = UINT8_MAX;
-    using Buffer = std::array<std::byte, header_size + most_data>;
+    static constexpr size_t max_data = UINT8_MAX;
+    using Buffer = std::array<std::byte, header_size + max_data>;
 
     enum class Kind : uint8_t {
         request = 1,
-        release,  // the asker needs nothing more of this request
-        pending,  // it has arrived, and the consumer has yet to decide
+        release,  // the active side is finished with this request
+        pending,  // the request has arrived, and the consumer has yet to decide
         accept,
         reject,
         refuse,  // by anything but the consumer
@@ -34,7 +34,7 @@ struct Message {
 
     Kind kind;
     RequestId id{};
-    // From the asker: all its requests before this one are over.
+    // Set by the active side: all its requests with a lower sequence number are finished.
     uint64_t floor = 0;
     Mailbox mailbox{};  // the sender's, in a request or an accept
     Bytes private_data{};

@@ -1,4 +1,5 @@
-// Joins connection matching to an IA: its service points, endpoints, transport and clock.
+// The UD service, which connects the state machines of matching.hpp to an IA's service points,
+// endpoints, transport and clock.
 #include <cinttypes>
 
 #include "extensions/ud/calls.hpp"
@@ -21,7 +22,7 @@ void check_size(Bytes private_data, size_t limit, int position) {
 }
 
 // Holds the event of a connect from its start, so that its outcome cannot be lost.
-class Connect final : public Inquiry {
+class Connect final : public OutcomeHandler {
 public:
     Connect(DatagramChannel& channel, const ConnectSpec& to)
         : channel_(channel), remote_(to.remote), qualifier_(to.qualifier) {}
@@ -32,18 +33,18 @@ public:
         if (answer.kind == Message::Kind::refuse) return failed(CloseReason::refused);
         const DAT_RETURN outcome = guarded("resolving an address", [&] {
             if (answer.kind == Message::Kind::accept) {
-                channel_.describe_established(announcement_->event, DAT_IB_UD_REMOTE_AH, back,
+                channel_.describe_established(event_->event, DAT_IB_UD_REMOTE_AH, back,
                                               answer.mailbox, answer.private_data);
             } else {
-                channel_.describe_rejected(announcement_->event, remote_, answer.private_data);
+                channel_.describe_rejected(event_->event, remote_, answer.private_data);
                 channel_.count(TrafficCounter::rejects_received);
             }
         });
         if (outcome != DAT_SUCCESS) return failed(CloseReason::broken);
-        announce();
+        post_event();
     }
 
-    // One event stands for every cause, so the log tells them apart.
+    // The same event reports every kind of failure, so the cause goes to the log.
     void failed(CloseReason reason) noexcept override {
         switch (reason) {
             case CloseReason::refused:
@@ -58,8 +59,8 @@ public:
                     TrafficCounter::connections_broken, log::Topic::warning,
                     reason == CloseReason::unreachable ? "unreachable" : "a failure on this side");
         }
-        channel_.describe_error(announcement_->event, remote_);
-        announce();
+        channel_.describe_error(event_->event, remote_);
+        post_event();
     }
 
 private:
@@ -69,33 +70,33 @@ private:
                    channel_.endpoint().ia().name().c_str(), remote_.numeric().data(), qualifier_,
                    cause);
     }
-    void announce() noexcept {
-        channel_.endpoint().config().connect_evd->post(std::move(announcement_));
+    void post_event() noexcept {
+        channel_.endpoint().config().connect_evd->post(std::move(event_));
     }
 
     DatagramChannel& channel_;
     const Address remote_;
     const DAT_CONN_QUAL qualifier_;
-    std::unique_ptr<ControlEvent> announcement_ = std::make_unique<ControlEvent>();
+    std::unique_ptr<ControlEvent> event_ = std::make_unique<ControlEvent>();
 };
 
-// A peer's request, until the consumer decides it.
+// A peer's request, until the consumer accepts or rejects it.
 class AddressRequest final : public ConnectRequest {
 public:
-    AddressRequest(Answerer& answerer, const Message& request, const Address& remote,
-                   size_t most_data)
-        : answerer_(answerer),
+    AddressRequest(PassiveSide& passive, const Message& request, const Address& remote,
+                   size_t max_data)
+        : passive_(passive),
           id_(request.id),
           mailbox_(request.mailbox),
           remote_(remote),
-          most_data_(most_data),
+          max_data_(max_data),
           private_data_(request.private_data.begin(), request.private_data.end()) {}
     ~AddressRequest() override {
-        if (owed_) answerer_.answer({Message::Kind::refuse, id_});
+        if (must_answer_) passive_.answer({Message::Kind::refuse, id_});
     }
 
-    // It has turned out to be no copy of an earlier one.
-    void owe_answer() noexcept { owed_ = true; }
+    // Called once the request is known not to be a duplicate.
+    void require_answer() noexcept { must_answer_ = true; }
 
     DAT_SERVICE_TYPE service_type() const noexcept override { return datagram_service; }
     const Address& remote() const noexcept override { return remote_; }
@@ -105,12 +106,12 @@ public:
     std::unique_ptr<Channel> accept(const ChannelSpec&, Bytes) override { fail(bad_argument(2)); }
 
     void reject(Bytes private_data) override {
-        check_size(private_data, most_data_, 2);
+        check_size(private_data, max_data_, 2);
         decide(Message::Kind::reject, {}, private_data);
     }
 
     void accept_on(DatagramChannel& channel, DAT_EVENT& event) const {
-        if (const ReturnRoute* const back = answerer_.route_of(id_)) {
+        if (const ReturnRoute* const back = passive_.route_of(id_)) {
             return channel.describe_established(event, DAT_IB_UD_PASSIVE_REMOTE_AH, *back, mailbox_,
                                                 private_data_);
         }
@@ -119,28 +120,28 @@ public:
     }
 
     void decide(Message::Kind kind, Mailbox mailbox, Bytes private_data) noexcept {
-        owed_ = false;
-        answerer_.answer({kind, id_, 0, mailbox, private_data});
+        must_answer_ = false;
+        passive_.answer({kind, id_, 0, mailbox, private_data});
     }
 
 private:
-    Answerer& answerer_;
+    PassiveSide& passive_;
     const RequestId id_;
     const Mailbox mailbox_;
     const Address remote_;
-    const size_t most_data_;
+    const size_t max_data_;
     const std::vector<std::byte> private_data_;
-    bool owed_ = false;
+    bool must_answer_ = false;
 };
 
 class Resolver final : public Service, DatagramOwner {
 public:
-    Resolver(Ia& ia, DatagramPort& port, const Rules& rules)
+    Resolver(Ia& ia, DatagramPort& port, const Policy& policy)
         : ia_(ia),
           port_(port),
-          most_data_(port.traits().message_size - Message::header_size),
-          asker_(rules, random_value<uint64_t>(), ia.traffic),
-          answerer_(rules, ia.traffic, ia.counters),
+          max_data_(port.traits().message_size - Message::header_size),
+          active_(policy, random_value<uint64_t>(), ia.traffic),
+          passive_(policy, ia.traffic, ia.counters),
           timer_(ia.reactor, [this] { on_timer(); }) {
         port.attach(*this);
     }
@@ -155,13 +156,13 @@ public:
     }
 
     void connect(Endpoint& endpoint, const ConnectSpec& to, DAT_TIMEOUT timeout) override {
-        check_size(to.private_data, most_data_, 5);
+        check_size(to.private_data, max_data_, 5);
         with_channel(endpoint, [&](DatagramChannel& channel) {
             const Time now = Clock::now();
-            asker_.ask(
+            active_.submit(
                 {
-                    .inquiry = std::make_unique<Connect>(channel, to),
-                    .route = port_.dial(to, asker_.next_sequence()),
+                    .handler = std::make_unique<Connect>(channel, to),
+                    .route = port_.dial(to, active_.next_sequence()),
                     .peer = std::hash<std::string>()(to.remote.host()) + to.qualifier,
                     .mailbox = channel.mailbox(),
                     .private_data = {to.private_data.begin(), to.private_data.end()},
@@ -175,15 +176,17 @@ public:
         set_timer();
     }
 
-    // Nothing that the asker could still say would change the outcome, so this does not wait.
+    // No later message from the active side could change the outcome, so the event is posted at
+    // once.
     void accept(Endpoint& endpoint, ConnectRequest& undecided, Bytes private_data) override {
-        check_size(private_data, most_data_, 3);
+        check_size(private_data, max_data_, 3);
         auto& request = static_cast<AddressRequest&>(undecided);
         auto control_event = std::make_unique<ControlEvent>();
         with_channel(endpoint, [&](DatagramChannel& channel) {
             request.accept_on(channel, control_event->event);
         });
-        // Only now are the receives in place for a datagram that follows the answer.
+        // The answer goes out only now that the receives are posted, since a datagram may follow it
+        // at once.
         request.decide(Message::Kind::accept, DatagramChannel::of(endpoint)->mailbox(),
                        private_data);
         endpoint.config().connect_evd->post(std::move(control_event));
@@ -201,10 +204,10 @@ private:
     }
 
     void withdraw(const DatagramChannel& channel) noexcept {
-        const auto is_its = [&channel](const Inquiry& inquiry) {
-            return static_cast<const Connect&>(inquiry).is_from(channel);
+        const auto is_from_channel = [&channel](const OutcomeHandler& handler) {
+            return static_cast<const Connect&>(handler).is_from(channel);
         };
-        asker_.withdraw_if(is_its, Clock::now());
+        active_.withdraw_if(is_from_channel, Clock::now());
         set_timer();
     }
 
@@ -214,19 +217,20 @@ private:
         if (!message) return ia_.traffic.add(TrafficCounter::malformed_frames);
         switch (message->kind) {
             case Message::Kind::request: on_request(*message, qualifier, std::move(back)); break;
-            case Message::Kind::release: answerer_.on_release(*message, Clock::now()); break;
-            default: asker_.on_answer(*message, *back, Clock::now()); break;
+            case Message::Kind::release: passive_.on_release(*message, Clock::now()); break;
+            default: active_.on_answer(*message, *back, Clock::now()); break;
         }
         set_timer();
     }
 
     void on_request(const Message& message, DAT_CONN_QUAL qualifier,
                     std::unique_ptr<ReturnRoute> back) {
-        // Made first: once the answerer knows the request, no copy of it gives a second chance.
+        // This is allocated first. Once passive_ has recorded the request, retransmissions count as
+        // duplicates, so a later failure would lose it.
         auto request =
-            std::make_unique<AddressRequest>(answerer_, message, back->remote(), most_data_);
-        if (!answerer_.on_request(message, std::move(back), Clock::now())) return;
-        request->owe_answer();
+            std::make_unique<AddressRequest>(passive_, message, back->remote(), max_data_);
+        if (!passive_.on_request(message, std::move(back), Clock::now())) return;
+        request->require_answer();
         if (ServicePoint* const point = ServicePoint::find(ia_, qualifier)) {
             ia_.counters.add(AdapterCounter::address_requests_received);
             point->on_request(std::move(request));
@@ -234,32 +238,32 @@ private:
     }
 
     void on_ready(uint64_t token) noexcept override {
-        asker_.on_ready(token, Clock::now());
+        active_.on_ready(token, Clock::now());
         set_timer();
     }
     void on_failed(uint64_t token, CloseReason reason) noexcept override {
-        asker_.on_failed(token, reason, Clock::now());
+        active_.on_failed(token, reason, Clock::now());
         set_timer();
     }
-    bool repeat_answers() noexcept override { return answerer_.repeat_answers(); }
+    bool repeat_answers() noexcept override { return passive_.repeat_answers(); }
 
     void on_timer() noexcept {
         const Time now = Clock::now();
-        asker_.advance(now);
-        answerer_.advance(now);
+        active_.advance(now);
+        passive_.advance(now);
         set_timer();
     }
     void set_timer() noexcept {
-        const Time due = std::min(asker_.next_due(), answerer_.next_due());
+        const Time due = std::min(active_.next_due(), passive_.next_due());
         if (due == never) return timer_.cancel();
         timer_.start(due - Clock::now());
     }
 
     Ia& ia_;
     DatagramPort& port_;
-    const size_t most_data_;
-    Asker asker_;
-    Answerer answerer_;
+    const size_t max_data_;
+    ActiveSide active_;
+    PassiveSide passive_;
     Timer timer_;
 };
 
@@ -268,7 +272,8 @@ private:
 std::unique_ptr<Service> open_service(Ia& ia) {
     DatagramPort* const port = ia.transport().datagrams();
     if (port == nullptr) return nullptr;
-    return std::make_unique<Resolver>(ia, *port, Rules(port->traits(), ia.settings().peer_timeout));
+    return std::make_unique<Resolver>(ia, *port,
+                                      Policy(port->traits(), ia.settings().peer_timeout));
 }
 
 }  // namespace dapple::ib::ud

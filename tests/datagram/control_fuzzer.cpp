@@ -25,8 +25,8 @@ struct CheckedRoute final : ReturnRoute {
     Address address;
 };
 
-struct CheckedInquiry final : Inquiry {
-    ~CheckedInquiry() override { insist(outcomes == 1); }
+struct CheckedHandler final : OutcomeHandler {
+    ~CheckedHandler() override { insist(outcomes == 1); }
     void answered(const Message&, const ReturnRoute&) noexcept override { ++outcomes; }
     void failed(CloseReason) noexcept override { ++outcomes; }
 
@@ -35,8 +35,8 @@ struct CheckedInquiry final : Inquiry {
 
 class Subject {
 public:
-    explicit Subject(const Rules& rules)
-        : asker_(rules, 0, traffic_), answerer_(rules, traffic_, counters_) {}
+    explicit Subject(const Policy& policy)
+        : active_(policy, 0, traffic_), passive_(policy, traffic_, counters_) {}
 
     void step(FuzzedDataProvider& input) {
         const auto small = [&] { return input.ConsumeIntegralInRange<uint8_t>(0, 63); };
@@ -50,31 +50,31 @@ public:
                 return take_message(Message{kind, {small() % 3U, small()}, small()}.encode(buffer));
             }
             case 2:
-                return asker_.ask({std::make_unique<CheckedInquiry>(),
-                                   std::make_unique<CheckedRoute>(),
-                                   small() % 2U,
-                                   {},
-                                   {},
-                                   now_ + small() * 1s},
-                                  now_);
-            case 3: return answerer_.answer({Message::Kind::accept, {small() % 3U, small()}});
-            case 4: return asker_.on_failed(small(), CloseReason::refused, now_);
-            case 5: answerer_.repeat_answers(); return;
+                return active_.submit({std::make_unique<CheckedHandler>(),
+                                       std::make_unique<CheckedRoute>(),
+                                       small() % 2U,
+                                       {},
+                                       {},
+                                       now_ + small() * 1s},
+                                      now_);
+            case 3: return passive_.answer({Message::Kind::accept, {small() % 3U, small()}});
+            case 4: return active_.on_failed(small(), CloseReason::refused, now_);
+            case 5: passive_.repeat_answers(); return;
             default: return advance(now_ + small() * 100ms);
         }
     }
 
     void finish() {
-        for (Time due; (due = std::min(asker_.next_due(), answerer_.next_due())) != never;) {
+        for (Time due; (due = std::min(active_.next_due(), passive_.next_due())) != never;) {
             advance(std::max(due, now_));
         }
-        insist(asker_.idle());
+        insist(active_.idle());
         insist(counters_[AdapterCounter::records_made] == counters_[AdapterCounter::records_freed]);
     }
 
 private:
     void take_packet(Bytes bytes) {
-        soft::udp::Listing::decode(bytes);
+        soft::udp::PortMapping::decode(bytes);
         const auto packet = soft::udp::Packet::decode(bytes);
         if (!packet) return take_message(bytes);  // as rdma_cm brings it
         soft::udp::Packet::Header buffer;
@@ -90,22 +90,23 @@ private:
         const Bytes again = message->encode(buffer);
         insist(std::ranges::equal(again, bytes.first(again.size())));
         auto back = std::make_unique<CheckedRoute>();
-        if (message->kind == Message::Kind::release) return answerer_.on_release(*message, now_);
-        if (message->kind != Message::Kind::request) return asker_.on_answer(*message, *back, now_);
-        answerer_.on_request(*message, std::move(back), now_);
-        insist(!answerer_.on_request(*message, std::make_unique<CheckedRoute>(), now_));
+        if (message->kind == Message::Kind::release) return passive_.on_release(*message, now_);
+        if (message->kind != Message::Kind::request)
+            return active_.on_answer(*message, *back, now_);
+        passive_.on_request(*message, std::move(back), now_);
+        insist(!passive_.on_request(*message, std::make_unique<CheckedRoute>(), now_));
     }
 
     void advance(Time to) {
         now_ = to;
-        asker_.advance(now_);
-        answerer_.advance(now_);
+        active_.advance(now_);
+        passive_.advance(now_);
     }
 
     Counters<TrafficCounter> traffic_;
     Counters<AdapterCounter> counters_;
-    Asker asker_;
-    Answerer answerer_;
+    ActiveSide active_;
+    PassiveSide passive_;
     Time now_ = Time() + 1h;
 };
 
@@ -113,7 +114,7 @@ private:
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     FuzzedDataProvider input(data, size);
-    Subject subject(Rules({0, 0, 20ms, input.ConsumeBool() ? 5s : 0s}, 1s));
+    Subject subject(Policy({0, 0, 20ms, input.ConsumeBool() ? 5s : 0s}, 1s));
     while (input.remaining_bytes() != 0) subject.step(input);
     subject.finish();
     return 0;

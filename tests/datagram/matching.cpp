@@ -31,32 +31,32 @@ public:
     static constexpr size_t hosts = 4;
 
     struct Host {
-        Host(const ud::Rules& rules, uint64_t origin)
-            : asker(rules, origin, traffic), answerer(rules, traffic, counters) {}
+        Host(const ud::Policy& policy, uint64_t origin)
+            : active(policy, origin, traffic), passive(policy, traffic, counters) {}
 
         Counters<TrafficCounter> traffic;
         Counters<AdapterCounter> counters;
-        ud::Asker asker;
-        ud::Answerer answerer;
+        ud::ActiveSide active;
+        ud::PassiveSide passive;
         bool deaf = false;
         uint64_t requests_sent_to_it = 0;
     };
 
     Simulation(uint64_t seed, Weather weather) : random(seed), weather_(weather) {
-        const ud::Rules rules({0, 0, 20ms, {}}, 30s);
-        for (size_t i = 0; i < hosts; ++i) host.emplace_back(rules, i + 1);
+        const ud::Policy policy({0, 0, 20ms, {}}, 30s);
+        for (size_t i = 0; i < hosts; ++i) host.emplace_back(policy, i + 1);
     }
 
     void connect(size_t from, size_t to, ud::Time deadline = ud::never) {
         const auto index = static_cast<uint32_t>(fates.size());
         const Bytes data = std::as_bytes(std::span(&index, 1));
-        host[from].asker.ask({std::make_unique<Witness>(fates.emplace_back(), index),
-                              std::make_unique<Wire>(*this, from, to),
-                              to,
-                              {},
-                              {data.begin(), data.end()},
-                              deadline},
-                             now);
+        host[from].active.submit({std::make_unique<Witness>(fates.emplace_back(), index),
+                                  std::make_unique<Wire>(*this, from, to),
+                                  to,
+                                  {},
+                                  {data.begin(), data.end()},
+                                  deadline},
+                                 now);
     }
 
     // Goes from one thing that is due to the next.
@@ -64,7 +64,7 @@ public:
         for (;;) {
             ud::Time next = agenda_.empty() ? ud::never : agenda_.begin()->first;
             for (const Host& one : host) {
-                next = std::min({next, one.asker.next_due(), one.answerer.next_due()});
+                next = std::min({next, one.active.next_due(), one.passive.next_due()});
             }
             if (next > end || next == ud::never) break;
             now = next;
@@ -72,8 +72,8 @@ public:
                 agenda_.extract(agenda_.begin()).mapped()();
             }
             for (Host& one : host) {
-                one.asker.advance(now);
-                one.answerer.advance(now);
+                one.active.advance(now);
+                one.passive.advance(now);
             }
         }
         if (end != ud::never) now = end;
@@ -81,7 +81,7 @@ public:
 
     void expect_nothing_left() const {
         for (const Host& one : host) {
-            CHECK(one.asker.idle());
+            CHECK(one.active.idle());
             CHECK_EQUAL(one.counters[AdapterCounter::records_made],
                         one.counters[AdapterCounter::records_freed]);
         }
@@ -107,7 +107,7 @@ private:
         Address address;
     };
 
-    struct Witness final : ud::Inquiry {
+    struct Witness final : ud::OutcomeHandler {
         Witness(Fate& its_fate, uint32_t its_index) : fate(its_fate), index(its_index) {}
         void answered(const ud::Message& answer, const ReturnRoute&) noexcept override {
             ++fate.outcomes;
@@ -149,15 +149,15 @@ private:
 
     void deliver(size_t from, size_t to, const ud::Message& message) {
         auto back = std::make_unique<Wire>(*this, to, from);
-        if (message.kind == Kind::release) return host[to].answerer.on_release(message, now);
-        if (message.kind != Kind::request) return host[to].asker.on_answer(message, *back, now);
-        if (!host[to].answerer.on_request(message, std::move(back), now)) return;
+        if (message.kind == Kind::release) return host[to].passive.on_release(message, now);
+        if (message.kind != Kind::request) return host[to].active.on_answer(message, *back, now);
+        if (!host[to].passive.on_request(message, std::move(back), now)) return;
         const uint32_t index = index_in(message);
         ++fates.at(index).requests;
         within(longest_decision_ms, [this, to, index, id = message.id] {
             const Kind kind = random.one_in(5) ? Kind::reject : Kind::accept;
             fates[index].decision = kind;
-            host[to].answerer.answer({kind, id, 0, {}, std::as_bytes(std::span(&index, 1))});
+            host[to].passive.answer({kind, id, 0, {}, std::as_bytes(std::span(&index, 1))});
         });
     }
 
@@ -220,7 +220,7 @@ DAPPLE_TEST(a_silent_peer_gets_one_window_at_a_time_and_holds_up_no_other) {
     for (int i = 0; i < 1000; ++i) world.connect(0, 1);
     world.connect(0, 2);
     world.run_until(world.now + 19ms);
-    CHECK_EQUAL(ud::Rules::window, world.host[1].requests_sent_to_it);
+    CHECK_EQUAL(ud::Policy::window, world.host[1].requests_sent_to_it);
     expect_decided_once(world.fates.back());
 
     world.fates.pop_back();
@@ -254,7 +254,7 @@ DAPPLE_TEST(a_consumer_may_take_far_longer_than_a_silent_peer_is_given) {
 DAPPLE_TEST(a_withdrawn_connect_has_no_outcome) {
     Simulation world(1, {});
     for (int i = 0; i < 100; ++i) world.connect(0, 1);
-    world.host[0].asker.withdraw_if([](const ud::Inquiry&) { return true; }, world.now);
+    world.host[0].active.withdraw_if([](const ud::OutcomeHandler&) { return true; }, world.now);
     world.run_until(ud::never);
     for (const Fate& fate : world.fates) CHECK_EQUAL(0, fate.outcomes);
     world.expect_nothing_left();
@@ -273,14 +273,14 @@ DAPPLE_TEST(a_route_that_repeats_by_itself_carries_only_answers) {
         std::vector<Kind>& sent;
         Address address;
     };
-    Simulation::Host host(ud::Rules({0, 0, 250ms, 66s}, 1s), 1);
+    Simulation::Host host(ud::Policy({0, 0, 250ms, 66s}, 1s), 1);
     std::vector<Kind> sent;
     const ud::Message request{Kind::request, {2, 1}, 1};
     const ud::Time start = ud::Time() + 1h;
-    CHECK(host.answerer.on_request(request, std::make_unique<Counting>(sent), start));
-    host.answerer.answer({Kind::accept, request.id});
-    host.answerer.advance(start + 66s);
-    CHECK(!host.answerer.on_request(request, std::make_unique<Counting>(sent), start + 66s));
+    CHECK(host.passive.on_request(request, std::make_unique<Counting>(sent), start));
+    host.passive.answer({Kind::accept, request.id});
+    host.passive.advance(start + 66s);
+    CHECK(!host.passive.on_request(request, std::make_unique<Counting>(sent), start + 66s));
     CHECK(sent == std::vector{Kind::accept, Kind::accept});
 }
 

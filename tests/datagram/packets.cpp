@@ -9,8 +9,8 @@ namespace dapple::test {
 namespace {
 
 using ib::ud::Message;
-using soft::udp::Listing;
 using soft::udp::Packet;
+using soft::udp::PortMapping;
 
 std::string in_hex(Bytes bytes) {
     constexpr std::string_view digits = "0123456789abcdef";
@@ -47,13 +47,13 @@ DAPPLE_TEST(the_layouts_are_those_of_the_manual) {
         "0000000000000006"
         "0000000000001234",
         in_hex(Packet{Packet::Kind::message, 5, {}, 6, 0x1234}.encode(header)));
-    Listing::Buffer listing;
+    PortMapping::Buffer mapping;
     CHECK_EQUAL(
         "44550103"
         "0000000000000005"
         "0000000000001234"
         "abcd01",
-        in_hex(Listing{5, 0x1234, 0xabcd, true}.encode(listing)));
+        in_hex(PortMapping{5, 0x1234, 0xabcd, true}.encode(mapping)));
 }
 
 DAPPLE_TEST(a_message_may_be_padded_but_not_short_or_of_another_version) {
@@ -75,8 +75,8 @@ public:
         asker.ask(station.listener.service,
                   {reinterpret_cast<const char*>(lookup.data()), lookup.size()});
         const Resolution answer(asker.connection.expect(DAT_CONNECTION_EVENT_PEER_REJECTED));
-        listing = Listing::decode(bytes_of(answer.data)).value();
-        const Address to = Address::loopback(AF_INET).with_port(listing.port);
+        mapping = PortMapping::decode(bytes_of(answer.data)).value();
+        const Address to = Address::loopback(AF_INET).with_port(mapping.port);
         CHECK_EQUAL(0, ::connect(socket_.get(), to.get(), to.size()));
     }
 
@@ -93,10 +93,10 @@ public:
     void send(const Message& message) const {
         Message::Buffer buffer;
         send({Packet::Kind::message,
-              listing.incarnation,
+              mapping.incarnation,
               {},
               99,
-              listing.qualifier,
+              mapping.qualifier,
               message.encode(buffer)});
     }
     Message expect(Message::Kind kind, Where where = {}) {
@@ -108,7 +108,7 @@ public:
         return message;
     }
 
-    Listing listing;
+    PortMapping mapping;
 
 private:
     Descriptor socket_ = Descriptor::open([] { return socket(AF_INET, SOCK_DGRAM, 0); });
@@ -153,7 +153,7 @@ DAPPLE_IA_TEST(packets_for_an_earlier_process_or_endpoint_are_counted_and_not_de
     const Buffer in = station.buffer(100);
     station.ep.receive(in);
 
-    const uint64_t now = peer.listing.incarnation;
+    const uint64_t now = peer.mapping.incarnation;
     constexpr auto datagram = Packet::Kind::datagram;
     peer.send({datagram, now + 1, box, 0, 0, bytes_of("a")});
     peer.send({datagram, now, {box.number + 1, box.key}, 0, 0, bytes_of("b")});
@@ -168,7 +168,7 @@ DAPPLE_IA_TEST(packets_for_an_earlier_process_or_endpoint_are_counted_and_not_de
 DAPPLE_IA_TEST(nonsense_is_counted_and_harms_nothing, on_soft) {
     Station station;
     const HandMadePeer peer(station);
-    const uint64_t now = peer.listing.incarnation;
+    const uint64_t now = peer.mapping.incarnation;
     const std::vector<std::byte> too_long(2 * size_t{soft::udp::mtu});
     peer.send_bytes({});
     peer.send_bytes(bytes_of("this is no packet of the software provider's"));

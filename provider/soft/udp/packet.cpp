@@ -9,14 +9,14 @@ namespace {
 
 constexpr uint16_t magic = 0x4455;  // "DU"
 constexpr size_t datagram_header = 20;
-constexpr uint8_t listing_kind = 3;
+constexpr uint8_t mapping_kind = 3;
 
-// The four bytes that everything begins with.
+// Writes the four bytes that begin every packet and port mapping.
 FieldWriter& put_preamble(FieldWriter& out, uint8_t kind) noexcept {
     return out.put(magic).put(version).put(kind);
 }
 
-// The kind, or zero.
+// Returns the kind, or zero if the magic number or version is wrong.
 uint8_t get_preamble(FieldReader& in) noexcept {
     return in.get<uint16_t>() == magic && in.get<uint8_t>() == version ? in.get<uint8_t>() : 0;
 }
@@ -49,24 +49,24 @@ std::optional<Packet> Packet::decode(Bytes bytes) noexcept {
 }
 
 Bytes lookup_request() noexcept {
-    // The bytes that are no text keep it from being any consumer's private data by chance.
+    // The non-text bytes keep this from matching a consumer's private data by chance.
     static constexpr std::string_view text =
         "\x89"
         "Dapple UD lookup\r\n\x1a\xd5\x3c\xe7\x92";
     return std::as_bytes(std::span(text));
 }
 
-Bytes Listing::encode(Buffer& buffer) const noexcept {
+Bytes PortMapping::encode(Buffer& buffer) const noexcept {
     FieldWriter out(buffer);
-    put_preamble(out, listing_kind).put(incarnation).put(uint64_t{qualifier}).put(port);
+    put_preamble(out, mapping_kind).put(incarnation).put(uint64_t{qualifier}).put(port);
     return out.put(static_cast<uint8_t>(on_loopback)).written();
 }
 
-std::optional<Listing> Listing::decode(Bytes bytes) noexcept {
+std::optional<PortMapping> PortMapping::decode(Bytes bytes) noexcept {
     FieldReader in(bytes);
-    if (bytes.size() != Buffer().size() || get_preamble(in) != listing_kind) return std::nullopt;
-    return Listing{in.get<Incarnation>(), in.get<uint64_t>(), in.get<uint16_t>(),
-                   in.get<uint8_t>() != 0};
+    if (bytes.size() != Buffer().size() || get_preamble(in) != mapping_kind) return std::nullopt;
+    return PortMapping{in.get<Incarnation>(), in.get<uint64_t>(), in.get<uint16_t>(),
+                       in.get<uint8_t>() != 0};
 }
 
 }  // namespace dapple::soft::udp

@@ -1,4 +1,4 @@
-// What goes on the wire for datagrams. docs/extensions.md has the layouts.
+// The wire formats of UD over UDP. docs/extensions.md has the layouts.
 #pragma once
 
 #include <optional>
@@ -10,8 +10,8 @@ namespace dapple::soft::udp {
 inline constexpr uint8_t version = 1;
 inline constexpr uint32_t mtu = 4096;
 
-// Random for each opening of an IA, and told only to its peers. A packet with another one is for
-// an earlier holder of the port, or from a stranger.
+// A random number for each opening of an IA, told only to its peers. A packet with a different one
+// was meant for an earlier holder of the port, or does not come from a peer.
 using Incarnation = uint64_t;
 
 struct Packet {
@@ -24,28 +24,30 @@ struct Packet {
     Incarnation to = 0;
     Mailbox mailbox{};            // of a datagram
     Incarnation from = 0;         // of a message
-    DAT_CONN_QUAL qualifier = 0;  // likewise
+    DAT_CONN_QUAL qualifier = 0;  // of a message
     Bytes payload{};
 
-    // All but the payload.
+    // Encodes the header, without the payload.
     Bytes encode(Header& buffer) const noexcept;
     static std::optional<Packet> decode(Bytes bytes) noexcept;
 };
 
-// A listener has no UDP port of its own. It is asked for its IA's, by a connection request with
-// lookup_request() as private data, and rejects that with a Listing.
+// A listener has no UDP port of its own. To learn its IA's port, a peer sends a connection request
+// with lookup_request() as private data, and the listener rejects that with a PortMapping.
 Bytes lookup_request() noexcept;
 
-struct Listing {
+struct PortMapping {
     using Buffer = std::array<std::byte, 23>;
 
     Incarnation incarnation = 0;
-    DAT_CONN_QUAL qualifier = 0;  // the listener's, which may be another that folds to its port
+    // The listener's own, which may differ from the one dialled if both fold to one port.
+    DAT_CONN_QUAL qualifier = 0;
     uint16_t port = 0;
-    bool on_loopback = false;  // whichever of the host's addresses was dialled
+    // The IA is at 127.0.0.1, whichever of the host's addresses was dialled.
+    bool on_loopback = false;
 
     Bytes encode(Buffer& buffer) const noexcept;
-    static std::optional<Listing> decode(Bytes bytes) noexcept;
+    static std::optional<PortMapping> decode(Bytes bytes) noexcept;
 };
 
 }  // namespace dapple::soft::udp

@@ -38,7 +38,8 @@ DAT_RETURN Queues::post_send(Cookie& cookie, Segments segments, const Destinatio
     Packet::Header header;
     pieces[0] = piece_of(
         Packet{Packet::Kind::datagram, peer.incarnation, destination.mailbox}.encode(header));
-    // One that the kernel has no room or no route for is lost, as it might be further on.
+    // A datagram that the kernel has no room or no route for is dropped, as the network might drop
+    // it.
     if (!peer.socket->send(peer.address, std::span(pieces).first(1 + count))) {
         owner_.counters.add(TrafficCounter::socket_drops);
     }

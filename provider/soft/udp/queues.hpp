@@ -1,4 +1,5 @@
-// The queues of a datagram endpoint. A send leaves within its post; the reactor delivers.
+// The queues of a UD endpoint. A datagram is sent within its post, and received on the reactor's
+// thread.
 #pragma once
 
 #include <unordered_map>
@@ -20,7 +21,7 @@ class Queues final : public DatagramQueues, KeyUser {
 public:
     using ByNumber = std::unordered_map<uint32_t, Queues*>;
 
-    // It is in `all` for as long as it takes datagrams.
+    // The object stays registered in `all` for as long as it accepts datagrams.
     Queues(const ChannelSpec& spec, KeyTable& keys, ByNumber& all, Mailbox mailbox);
     ~Queues() override;
 
@@ -30,7 +31,7 @@ public:
                          const Destination& to) noexcept override;
     void abort(CloseReason reason) noexcept override;
 
-    // Under the control lock alone.
+    // Called under the control lock alone.
     void deliver(Bytes payload) noexcept;
 
 private:
@@ -42,7 +43,8 @@ private:
     KeyTable& keys_;
     ByNumber& all_;
     const Mailbox mailbox_;
-    // Given a constant, g++ 12 warns of a queue with no EVD, which has no work to complete.
+    // Always null. With a literal nullptr, g++ 12 warns about a queue with no EVD, though such a
+    // queue has no work to complete.
     EventQueue* none_held_ = nullptr;
     bool aborted_ = false;
     Fifo<Cookie> receives_;  // under the endpoint's lock

@@ -50,13 +50,14 @@ void Socket::serve(std::chrono::milliseconds timeout) {
 }
 
 void Socket::receive() {
-    // Bounded, so that a flood leaves the control lock to others.
-    constexpr int most_packets = 64;
-    // The kernel drops only when the socket is full, which takes more packets than this.
+    // The loop is bounded, so that a flood does not keep other threads from the control lock.
+    constexpr int max_packets = 64;
+    // The kernel drops packets only when the socket is full, so drops are counted only after this
+    // many in a row.
     constexpr int backlog = 8;
-    // With room to spare, so that one that has been cut short is still too long.
+    // The spare byte makes a truncated packet still too long to be accepted.
     std::array<std::byte, Packet::longest_header + mtu + 1> buffer;
-    for (int count = 0; count < most_packets; ++count) {
+    for (int count = 0; count < max_packets; ++count) {
         Address sender;
         socklen_t size = sizeof sender;
         const ssize_t length =
@@ -68,10 +69,10 @@ void Socket::receive() {
 }
 
 void Socket::count_drops() noexcept {
-    std::array<uint32_t, SK_MEMINFO_VARS> figures{};
-    socklen_t size = sizeof figures;
-    if (getsockopt(descriptor_.get(), SOL_SOCKET, SO_MEMINFO, figures.data(), &size) != 0) return;
-    const uint32_t drops = figures[SK_MEMINFO_DROPS];
+    std::array<uint32_t, SK_MEMINFO_VARS> meminfo{};
+    socklen_t size = sizeof meminfo;
+    if (getsockopt(descriptor_.get(), SOL_SOCKET, SO_MEMINFO, meminfo.data(), &size) != 0) return;
+    const uint32_t drops = meminfo[SK_MEMINFO_DROPS];
     owner_.traffic.add(TrafficCounter::socket_drops, drops - std::exchange(drops_, drops));
 }
 

@@ -1,4 +1,4 @@
-// A UDP socket that the reactor reads. Under the control lock, apart from sending.
+// A UDP socket that the reactor reads. Every method but send() needs the control lock.
 #pragma once
 
 #include <sys/uio.h>
@@ -27,9 +27,10 @@ public:
 
     uint16_t port() const noexcept { return Address::local_of(descriptor_.get()).port(); }
 
-    // Never blocks, and is no cancellation point. False if the kernel would not take it.
+    // Never blocks, and is not a cancellation point. Returns false if the kernel refused the
+    // packet.
     bool send(const Address& to, std::span<const iovec> pieces) const noexcept;
-    // For when the reactor cannot: waits for input, and handles it.
+    // Waits for input and handles it, for use when the reactor is not running.
     void serve(std::chrono::milliseconds timeout);
 
 private:

@@ -10,12 +10,12 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto round_trip = 20ms;
-// Room for resolution's header, and as much private data as a connection has.
+// This has room for the header of a ud::Message, and as much private data as a connection has.
 constexpr uint32_t message_size = 36 + max_connection_data;
 
-class WayBack final : public ReturnRoute {
+class UdpReturnRoute final : public ReturnRoute {
 public:
-    WayBack(const Peer& peer, Incarnation from) noexcept : peer_(peer), from_(from) {}
+    UdpReturnRoute(const Peer& peer, Incarnation from) noexcept : peer_(peer), from_(from) {}
 
     const Address& remote() const noexcept override { return peer_.address; }
     void send(Bytes message) noexcept override { peer_.send_message(from_, 0, message); }
@@ -34,15 +34,15 @@ UdpPort::UdpPort(TransportOwner& adapter, Transport& transport, KeyTable& keys)
     : adapter_(adapter),
       transport_(transport),
       keys_(keys),
-      directory_(adapter, transport,
-                 [this](const Address& remote) -> const Socket& { return socket_for(remote); }) {}
+      mapper_(adapter, transport,
+              [this](const Address& remote) -> const Socket& { return socket_for(remote); }) {}
 
 DatagramPort::Traits UdpPort::traits() const noexcept {
     return {.mtu = mtu, .message_size = message_size, .round_trip = round_trip, .repeats_for = {}};
 }
 
 std::unique_ptr<DatagramQueues> UdpPort::create_queues(const ChannelSpec& spec) {
-    home();
+    main_socket();
     while (++last_number_ == 0 || queues_.contains(last_number_)) {
     }
     return std::make_unique<Queues>(spec, keys_, queues_,
@@ -56,18 +56,18 @@ ConnectRequestHandler UdpPort::answering_lookups(DAT_CONN_QUAL qualifier,
             if (!std::ranges::equal(request->private_data(), lookup_request())) {
                 return handler(std::move(request));
             }
-            const Listing listing{incarnation_, qualifier, home().port(),
-                                  transport_.address().same_host(Address::loopback(AF_INET))};
-            Listing::Buffer buffer;
-            request->reject(listing.encode(buffer));
+            const PortMapping mapping{incarnation_, qualifier, main_socket().port(),
+                                      transport_.address().same_host(Address::loopback(AF_INET))};
+            PortMapping::Buffer buffer;
+            request->reject(mapping.encode(buffer));
         };
 }
 
 void UdpPort::linger() noexcept {
-    if (!home_) return;
+    if (!main_socket_) return;
     const Clock::time_point deadline = Clock::now() + 25 * round_trip;
     guarded("closing", [&] {
-        while (Clock::now() < deadline && owner_->repeat_answers()) home_->serve(round_trip);
+        while (Clock::now() < deadline && owner_->repeat_answers()) main_socket_->serve(round_trip);
     });
 }
 
@@ -76,13 +76,14 @@ Socket& UdpPort::open(std::optional<Socket>& socket, sa_family_t family, const A
     return socket.emplace(adapter_, family, local, std::bind_front(&UdpPort::on_packet, this));
 }
 
-Socket& UdpPort::home() {
-    return open(home_, transport_.address().family(), &transport_.address());
+Socket& UdpPort::main_socket() {
+    return open(main_socket_, transport_.address().family(), &transport_.address());
 }
 
 const Socket& UdpPort::socket_for(const Address& remote) {
     const Address& own = transport_.address();
-    if (remote.family() == own.family() && (!own.is_loopback() || remote.is_local())) return home();
+    if (remote.family() == own.family() && (!own.is_loopback() || remote.is_local()))
+        return main_socket();
     return open(remote.family() == AF_INET ? outward_v4_ : outward_v6_, remote.family(), nullptr);
 }
 
@@ -93,7 +94,7 @@ void UdpPort::on_packet(Bytes bytes, const Socket& socket, const Address& sender
     if (packet->kind == Packet::Kind::message) {
         return owner_->on_message(
             packet->payload, packet->qualifier,
-            std::make_unique<WayBack>(Peer{&socket, sender, packet->from}, incarnation_));
+            std::make_unique<UdpReturnRoute>(Peer{&socket, sender, packet->from}, incarnation_));
     }
     const auto found = queues_.find(packet->mailbox.number);
     if (found == queues_.end() || found->second->mailbox().key != packet->mailbox.key) {

@@ -1,6 +1,6 @@
-// Finds the UDP socket of the IA that listens on a qualifier, by asking the listener itself. So a
-// listener costs no more for datagrams, and is reached, or absent, just as it is for connections.
-// Under the control lock.
+// Finds the UDP port of the IA that listens on a qualifier, by asking the listener itself. A
+// listener therefore needs no extra socket for datagrams, and is reachable for them exactly when it
+// is for connections. Everything here runs under the control lock.
 #pragma once
 
 #include <list>
@@ -11,12 +11,12 @@
 
 namespace dapple::soft::udp {
 
-class Directory : NonCopyable {
+class PortMapper : NonCopyable {
 public:
-    // Gives the socket for an address.
+    // Returns the local socket that can reach an address.
     using SocketChooser = std::function<const Socket&(const Address&)>;
 
-    Directory(TransportOwner& owner, Transport& transport, SocketChooser choose_socket);
+    PortMapper(TransportOwner& owner, Transport& transport, SocketChooser choose_socket);
 
     // Connects that are made together share one lookup.
     std::unique_ptr<Route> dial(const ConnectSpec& to, Incarnation from, DatagramOwner& owner,
@@ -24,7 +24,7 @@ public:
 
 private:
     class Lookup;
-    class Dialled;
+    class DialledRoute;
     using Target = std::pair<std::string, DAT_CONN_QUAL>;
 
     void start_lookups() noexcept;
@@ -33,10 +33,10 @@ private:
     Transport& transport_;
     const SocketChooser choose_socket_;
     const Clock::duration time_limit_;
-    // A connect joins only a lookup that has not begun, so its answer is never an older one.
+    // A connect joins only a lookup that has not begun, so that it never gets a stale answer.
     std::map<Target, std::weak_ptr<Lookup>> joinable_;
-    std::list<Lookup*> queue_;  // the same, oldest first
-    std::set<Target> under_way_;
+    std::list<Lookup*> queue_;  // the lookups in joinable_, oldest first
+    std::set<Target> running_;
     Timer start_;
 };
 
