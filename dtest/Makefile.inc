@@ -2,7 +2,7 @@ noinst_LTLIBRARIES += dtest/libtools.la
 dtest_libtools_la_SOURCES = \
 	dtest/common/channel.cpp dtest/common/channel.hpp \
 	dtest/common/command.cpp dtest/common/command.hpp \
-	dtest/common/meeting.cpp dtest/common/meeting.hpp \
+	dtest/common/bootstrap.cpp dtest/common/bootstrap.hpp \
 	dtest/common/pattern.cpp dtest/common/pattern.hpp
 
 bin_PROGRAMS += dtest/dtest dtest/dtestx

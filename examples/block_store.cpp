@@ -4,8 +4,8 @@
 //     block_store IA HOST QUALIFIER BLOCK          prints a block
 //     block_store IA HOST QUALIFIER BLOCK TEXT     appends to it
 //
-// A lock is a word that a client swaps from 0 to its own number. A write carries the block's
-// number as immediate data, which is all that the server hears of it.
+// A lock is a word that a client swaps from 0 to its own number. A write carries the block's number
+// as immediate data, which is all that the server is told about it.
 #include <dat2/dat.hpp>
 
 #include <atomic>

@@ -63,7 +63,8 @@ private:
     }
 
     void echo(const dat::Completed& received) {
-        // By number, since a completion may outlive its endpoint, whose handle is then reused.
+        // Clients are found by number, since a completion may outlive its endpoint, whose handle is
+        // then reused.
         const auto found = clients_.find(received.cookie);
         if (found == clients_.end()) return;
         Client& client = found->second;
@@ -72,7 +73,8 @@ private:
         std::error_code error;
         client.ep.receive(client.region.local(client.buffers[client.receiving]),
                           {.cookie = received.cookie, .error = &error});
-        // Suppressed: a completion would hold its place in the queue until it was dequeued.
+        // The completion is suppressed, since it would occupy a slot of the request queue until it
+        // was dequeued.
         if (!error) {
             client.ep.send(dat::slice(message, 0, received.length),
                            {.flags = dat::suppress, .error = &error});

@@ -73,7 +73,7 @@ static void post_receive(struct side* s) {
     CHECK(dat_ep_post_recv, s->ep, 1, &into, (DAT_DTO_COOKIE){0}, DAT_COMPLETION_DEFAULT_FLAG);
 }
 
-/* The receive for the answer is posted first, so that the answer never finds none. */
+/* The receive for the answer is posted first, so that it is there when the answer arrives. */
 static void send_number(struct side* s, uint64_t number) {
     DAT_LMR_TRIPLET from = {(uintptr_t)&s->memory.out, sizeof s->memory.out, s->key};
     s->memory.out = number;

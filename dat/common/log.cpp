@@ -36,7 +36,7 @@ std::atomic<uint32_t> destinations{to_stderr};
     const uint32_t where = destinations.load(std::memory_order_relaxed);
     if ((where & to_syslog) != 0) syslog(LOG_USER | LOG_WARNING, "%s", line.data());
     if ((where & to_stderr) != 0) {
-        // One write, so that the lines of several threads or processes do not mix.
+        // A single write keeps the lines of several threads or processes from mixing.
         line[used++] = '\n';
         [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), used);
     }

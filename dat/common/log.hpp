@@ -41,7 +41,7 @@ inline bool enabled(Topic topic) noexcept {
 [[gnu::cold, gnu::format(printf, 2, 3)]] void trace(Topic topic, const char* format, ...) noexcept;
 [[gnu::cold, gnu::format(printf, 1, 2)]] void error(const char* format, ...) noexcept;
 [[gnu::cold, gnu::format(printf, 1, 2)]] void warning(const char* format, ...) noexcept;
-// For output that was asked for by name, whatever the mask.
+// Prints whatever the mask is, for output that the user explicitly asked for.
 [[gnu::cold, gnu::format(printf, 1, 2)]] void print(const char* format, ...) noexcept;
 
 }  // namespace dapple::log

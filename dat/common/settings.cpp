@@ -8,7 +8,7 @@
 namespace dapple::settings {
 namespace {
 
-// Decimal, or hexadecimal after 0x, as masks are usually written.
+// Parses decimal, or hexadecimal after 0x, as masks are usually written.
 std::optional<uint64_t> parse_number(std::string_view value) {
     int base = 10;
     if (value.starts_with("0x") || value.starts_with("0X")) {
@@ -39,7 +39,7 @@ std::optional<std::string_view> given(const Setting& setting) {
     return value;
 }
 
-std::optional<std::string> objection(const Setting& setting, std::string_view value) {
+std::optional<std::string> why_invalid(const Setting& setting, std::string_view value) {
     if (setting.kind == Kind::number) {
         const auto parsed = parse_number(value);
         if (!parsed || *parsed < setting.minimum || *parsed > setting.maximum) {
@@ -55,7 +55,7 @@ std::optional<std::string> objection(const Setting& setting, std::string_view va
 std::string_view read_text(const Setting& setting) {
     const auto value = given(setting);
     if (!value) return setting.fallback;
-    if (const auto problem = objection(setting, *value)) {
+    if (const auto problem = why_invalid(setting, *value)) {
         log::error("%s=%.*s is ignored: %s; using %s", setting.name,
                    static_cast<int>(value->size()), value->data(), problem->c_str(),
                    setting.fallback);

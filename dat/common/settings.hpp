@@ -63,7 +63,7 @@ inline constexpr Setting wr_max = number("DAPL_WR_MAX", "0", 0, INT32_MAX,
 inline constexpr Setting ib_mtu =
     number("DAPL_IB_MTU", "0", 0, 4096, "openib_cma: lowers the reported MTU; 0 is the port's");
 
-// Dapple's own.
+// Settings that only Dapple has.
 inline constexpr Setting fallback =
     choice("DAPL_FALLBACK", "none", "none|soft", "provider for a name whose device is missing");
 inline constexpr Setting wait_spin_us =
@@ -117,13 +117,13 @@ inline constexpr std::array all = {
     &print_counters,
 };
 
-// What the environment holds, if anything. A set-uid program sees nothing.
+// Returns the variable's value if it is set and not empty. A set-uid program sees none.
 std::optional<std::string_view> given(const Setting& setting);
 
-// Why `value` will not do for `setting`, or nothing if it will.
-std::optional<std::string> objection(const Setting& setting, std::string_view value);
+// Returns the reason why `value` is invalid for `setting`, or nothing if it is valid.
+std::optional<std::string> why_invalid(const Setting& setting, std::string_view value);
 
-// The value in force. A bad one draws a warning and the default is used.
+// These return the value in force. An invalid one is logged, and the default is used.
 std::string_view read_text(const Setting& setting);
 uint64_t read_number(const Setting& setting);
 

@@ -1,4 +1,4 @@
-// Return codes, and the one way the control path fails.
+// Return codes, and the exception by which the control path fails.
 //
 // Posting and dequeuing return a DAT_RETURN and never throw. Everything else throws Failure, which
 // `guarded` turns into a return code at the C boundary.
@@ -16,7 +16,8 @@ constexpr DAT_RETURN error(DAT_RETURN_TYPE type, DAT_RETURN_SUBTYPE subtype = DA
     return DAT_CLASS_ERROR | static_cast<DAT_RETURN>(type) | static_cast<DAT_RETURN>(subtype);
 }
 
-// A code without the error class, where programs compare against uDAPL 2.1.10's.
+// A code without the error class, for the cases where uDAPL 2.1.10 omits it and programs compare
+// whole codes.
 constexpr DAT_RETURN bare(DAT_RETURN_TYPE type) { return type; }
 
 // `position` counts from 1.
@@ -27,7 +28,7 @@ constexpr DAT_RETURN bad_argument(int position) {
 
 class Failure : public std::exception {
 public:
-    // A reason is for something that a person must fix: what failed, the value seen, the remedy.
+    // Give a reason when a person must fix something: what failed, the value seen and the remedy.
     explicit Failure(DAT_RETURN code, std::string reason = {})
         : code_(code), reason_(std::move(reason)) {}
 

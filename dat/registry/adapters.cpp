@@ -30,7 +30,8 @@ bool is_scm_or_ucm(const Entry& entry) {
            names_library(entry, "libdaplscm.") || names_library(entry, "libdaplucm.");
 }
 
-// For entries of which none loads. One that names a library of ours needs no other name.
+// Returns advice for when no entry's library loads. There is none if an entry already names one of
+// Dapple's libraries.
 std::string library_advice(const std::vector<Entry>& entries) {
     const auto ours = [](const Entry& entry) {
         return entry.library == verbs_library || entry.library == soft_library;
@@ -39,14 +40,16 @@ std::string library_advice(const std::vector<Entry>& entries) {
     return std::string("; Dapple's providers are ") + verbs_library + " and " + soft_library;
 }
 
-// As opposed to a bad argument or a shortage, which another provider must not hide.
+// Whether the code means a missing device, rather than a bad argument or a shortage of resources,
+// which a fallback must not hide.
 bool means_no_device(DAT_RETURN code) {
     const DAT_RETURN type = DAT_GET_TYPE(code);
     return type == DAT_PROVIDER_NOT_FOUND || type == DAT_INVALID_ADDRESS ||
            type == DAT_INTERNAL_ERROR;
 }
 
-// One open, from its start to its number. Each step either finishes it or throws Failure.
+// One dat_ia_open, up to publishing the IA's number. Each step either completes the open or throws
+// Failure.
 class Opening {
 public:
     Opening(const Request& request, const OpenCall& open)
@@ -79,7 +82,7 @@ public:
         } catch (const Failure& failure) {
             if (!may_fall_back(failure, entries)) throw;
             open_first_loadable({fallback_entry(request_.name)});
-            announce_fallback(request_.name, failure.what());
+            log_fallback(request_.name, failure.what());
         }
         return number_;
     }
@@ -91,7 +94,7 @@ private:
                settings::read_text(settings::fallback) == "soft";
     }
 
-    // Once a library has loaded, its answer is final.
+    // The first library that loads decides the outcome; later entries are not tried.
     void open_first_loadable(const std::vector<Entry>& entries) {
         std::string problems;
         const Entry* replaceable = nullptr;
@@ -143,7 +146,7 @@ private:
         log::trace(log::Topic::utility, "opened \"%s\" by %s", name.c_str(), who.c_str());
     }
 
-    // The provider's own words if it gave any.
+    // Prefers the reason that the provider reported, if it gave one.
     static std::string reason(const std::string& parameters, const std::string& answer) {
         if (*failure_text() != '\0') return failure_text();
         return answer + " for \"" + parameters + "\": " + describe_devices(parameters);

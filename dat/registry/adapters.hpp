@@ -1,4 +1,4 @@
-// Opening and closing an IA: from a name, through its provider, to a number.
+// Opens an IA by name through its provider and gives it a number, and closes it again.
 #pragma once
 
 #include <dat2/dat_registry.h>

@@ -34,7 +34,7 @@ std::vector<Entry> builtin_entries() {
 std::optional<Entry> builtin_entry(const std::string& name) {
     const size_t colon = name.find(':');
     const std::string address = colon == std::string::npos ? loopback : name.substr(colon + 1);
-    // A blank would smuggle further words into the IA parameters.
+    // A blank in the address would add further words to the IA parameters.
     if (address.empty() || address.find_first_of(" \t\n\v\f\r") != std::string::npos) {
         return std::nullopt;
     }

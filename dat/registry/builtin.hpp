@@ -12,13 +12,13 @@ namespace dapple::registry {
 inline constexpr const char* verbs_library = "libdaplofa.so.2";
 inline constexpr const char* soft_library = "libdaplsoft.so.2";
 
-// dapl-soft, dapl-shm and dapl-tcp.
+// Returns the entries for dapl-soft, dapl-shm and dapl-tcp.
 std::vector<Entry> builtin_entries();
 
-// One of those, with or without ":interface" or ":address".
+// Returns the entry for a built-in name, which may end in ":interface" or ":address".
 std::optional<Entry> builtin_entry(const std::string& name);
 
-// dapl-soft under another name.
+// Returns dapl-soft's entry under another name.
 Entry fallback_entry(const std::string& name);
 
 }  // namespace dapple::registry

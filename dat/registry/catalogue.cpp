@@ -91,7 +91,7 @@ std::string Catalogue::explain_absence(const Request& request) const {
     }
     for (const Diagnostic& diagnostic : conf_.diagnostics) {
         if (diagnostic.name == request.name) {
-            // A line's last diagnostic is the one that kept it out.
+            // A line's last diagnostic is the one that caused it to be skipped.
             const Diagnostic* last = &diagnostic;
             while (last != &conf_.diagnostics.back() && last[1].line == last->line) ++last;
             return describe(*last);

@@ -1,4 +1,4 @@
-// The IA names on offer: finds dat.conf, and says what serves a name or why nothing does.
+// The available IA names. Finds dat.conf, and says which entries serve a name or why none does.
 #pragma once
 
 #include <string>
@@ -19,7 +19,7 @@ std::vector<std::string> standard_paths();
 
 Source read_source(const std::string& path);
 
-// DAT_OVERRIDE's file, or else the first of `paths` that exists.
+// Reads DAT_OVERRIDE's file, or else the first of `paths` that exists.
 Source find_source(const std::vector<std::string>& paths = standard_paths());
 
 struct Request {
@@ -28,7 +28,8 @@ struct Request {
     uint32_t minor = 0;
     bool thread_safe = false;
 
-    // Only 2.x providers have our table, and a later minor version includes the earlier ones.
+    // Only 2.x providers have a compatible call table, and a later minor version includes the
+    // earlier ones.
     bool accepts(uint32_t offered_major, uint32_t offered_minor) const {
         return major == 2 && offered_major == 2 && offered_minor >= minor;
     }
@@ -49,7 +50,7 @@ public:
     // The entries that could serve `request`, best first.
     std::vector<Entry> candidates(const Request& request) const;
 
-    // Why there are none.
+    // Explains why candidates() is empty.
     std::string explain_absence(const Request& request) const;
 
     // "file:line", or only the file for line 0.

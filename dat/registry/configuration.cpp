@@ -8,18 +8,18 @@ namespace {
 
 using Latest = std::shared_ptr<const Catalogue>;
 
-constexpr size_t most_faults_logged = 10;
+constexpr size_t max_faults_logged = 10;
 
 void log_faults(const Catalogue& catalogue) {
     size_t faults = 0;
     for (const Diagnostic& diagnostic : catalogue.diagnostics()) {
-        if (diagnostic.severity != Severity::note && ++faults <= most_faults_logged) {
+        if (diagnostic.severity != Severity::note && ++faults <= max_faults_logged) {
             log::error("%s", catalogue.describe(diagnostic).c_str());
         }
     }
-    if (faults > most_faults_logged) {
+    if (faults > max_faults_logged) {
         log::error("%s: %zu more faults; datinfo --check shows them all",
-                   catalogue.source().path.c_str(), faults - most_faults_logged);
+                   catalogue.source().path.c_str(), faults - max_faults_logged);
     }
 }
 
@@ -40,12 +40,13 @@ bool supersedes(const Source& found, const Source& known) {
 
 std::shared_ptr<const Catalogue> current_catalogue() {
     log::configure(settings::dat_dbg_type, settings::dat_dbg_dest);
-    // One reader at a time: two would share out a pipe's text, or log a fault twice.
+    // Only one thread reads at a time, since two would each get part of a pipe's text, or log a
+    // fault twice.
     const std::scoped_lock lifecycle(lifecycle_lock());
     Latest known;
     {
         const std::scoped_lock lock(state_lock());
-        known = immortal<Latest>();
+        known = singleton<Latest>();
     }
     if (known && is_spent_pipe(known->source())) return known;
     Source found = find_source();
@@ -54,7 +55,7 @@ std::shared_ptr<const Catalogue> current_catalogue() {
     auto catalogue = std::make_shared<const Catalogue>(std::move(found));
     log_faults(*catalogue);
     const std::scoped_lock lock(state_lock());
-    immortal<Latest>() = catalogue;
+    singleton<Latest>() = catalogue;
     return catalogue;
 }
 

@@ -25,13 +25,13 @@ enum Field : size_t {
     field_count,
 };
 
-// A value for a message, cut short if it is long.
+// Quotes a value for a message, and shortens it if it is long.
 std::string cite(std::string_view value) {
     constexpr size_t longest = 60;
     return '"' + std::string(value.substr(0, longest)) + (value.size() > longest ? "...\"" : "\"");
 }
 
-// Not tolower: the host program's locale must not change the grammar.
+// This avoids tolower(), since the host program's locale must not change the grammar.
 std::string lower_case(std::string text) {
     for (char& letter : text) {
         if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
@@ -47,7 +47,7 @@ bool parse_version(std::string_view text, uint32_t& major, uint32_t& minor) {
     return second.ec == std::errc() && second.ptr == end;
 }
 
-// The meaning of one line's fields.
+// Interprets and checks the fields of one line.
 class Record {
 public:
     Record(Fields fields, size_t line) : fields_(std::move(fields)) {
@@ -184,7 +184,8 @@ private:
         if (fields.values.empty() && fields.error.empty()) return std::nullopt;
         if (!fields.continued) return Record(std::move(fields), first_line);
 
-        // Lines are joined only if they make an entry, so a stray backslash costs no other line.
+        // Lines are joined only if they make a valid entry, so that a stray backslash does not
+        // swallow the next line.
         Fields joined = fields;
         joined.warn("the entry is continued with a backslash; write one line");
         std::string_view ahead = rest_;
@@ -210,7 +211,8 @@ private:
         }
         if (!record.is_default) return nondefault_.push_back(entry);
 
-        // A repeat with another library is an alternative; with the same one it is never reached.
+        // A repeated name with another library is an alternative. With the same library it would
+        // never be used.
         Entry key = entry;
         key.parameters.clear();
         const auto [first, is_new] = first_lines_.emplace(format_entry(key), entry.line);
@@ -235,7 +237,7 @@ private:
     std::map<std::string, size_t> first_lines_;
 };
 
-// By its byte-order mark or, lacking one, by the zero half of its first character.
+// Recognises UTF-16 or UTF-32 by its byte-order mark, or by a zero byte in its first character.
 bool is_wide_text(std::string_view text) {
     return text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") ||
            text.substr(0, 2).find('\0') != std::string_view::npos;

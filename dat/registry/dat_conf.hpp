@@ -45,7 +45,7 @@ DatConf parse_dat_conf(std::string_view text);
 
 std::string version_text(uint32_t major, uint32_t minor);
 
-// The line, without its ending, that reads back as `entry`.
+// Returns a dat.conf line, without a newline, that parses back to `entry`.
 std::string format_entry(const Entry& entry);
 
 }  // namespace dapple::registry

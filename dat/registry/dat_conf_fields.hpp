@@ -16,7 +16,7 @@ struct Fields {
     std::string error;       // if not empty, `values` stops short
     bool continued = false;  // the line ended in a backslash, outside quotes and comments
 
-    // Adds to the warning, unless it says so already.
+    // Appends `message` to the warning, unless it is already there.
     void warn(const std::string& message);
 };
 

@@ -21,7 +21,7 @@ std::vector<Device> find_devices(const std::string& root = {});
 // up come first, since some programs read only the head of the list.
 std::vector<Entry> device_entries(const std::string& root = {});
 
-// What the devices suggest about a provider that refused `parameters` without saying why.
+// Guesses from the host's devices why a provider refused `parameters` without giving a reason.
 std::string describe_devices(const std::string& parameters, const std::string& root = {});
 
 }  // namespace dapple::registry

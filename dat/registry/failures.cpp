@@ -10,12 +10,12 @@
 namespace dapple::registry {
 namespace {
 
-constexpr uint64_t most_failures_logged = 4;
+constexpr uint64_t max_failures_logged = 4;
 
 thread_local std::array<char, 1024> last_failure{};
 std::atomic<uint64_t> failures{0};
 
-struct AnnouncedNames : std::set<std::string> {};
+struct LoggedFallbacks : std::set<std::string> {};
 
 }  // namespace
 
@@ -27,17 +27,17 @@ const char* failure_text() noexcept { return last_failure.data(); }
 
 void log_failure() noexcept {
     const uint64_t earlier = failures++;
-    if (earlier < most_failures_logged || log::enabled(log::Topic::warning)) {
+    if (earlier < max_failures_logged || log::enabled(log::Topic::warning)) {
         log::error("%s", failure_text());
-    } else if (earlier == most_failures_logged) {
+    } else if (earlier == max_failures_logged) {
         log::error("further failed opens are not logged; run datinfo, or set DAT_DBG_TYPE=3");
     }
 }
 
-void announce_fallback(const std::string& name, const std::string& reason) {
+void log_fallback(const std::string& name, const std::string& reason) {
     {
         const std::scoped_lock lock(state_lock());
-        if (!immortal<AnnouncedNames>().insert(name).second) return;
+        if (!singleton<LoggedFallbacks>().insert(name).second) return;
     }
     log::error("DAPL_FALLBACK=soft: \"%s\" is served by the software provider, because %s",
                name.c_str(), reason.c_str());

@@ -1,4 +1,4 @@
-// Why an open failed: kept for the thread that tried, and logged without flooding.
+// Keeps the reason for each thread's last failed open, and logs it without flooding the log.
 #pragma once
 
 #include <string>
@@ -14,7 +14,7 @@ const char* failure_text() noexcept;
 // first few are logged unless warnings are on.
 void log_failure() noexcept;
 
-// Says, once for each name, that the software provider stands in.
-void announce_fallback(const std::string& name, const std::string& reason);
+// Logs, once for each name, that the software provider is used in its place.
+void log_fallback(const std::string& name, const std::string& reason);
 
 }  // namespace dapple::registry

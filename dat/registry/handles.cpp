@@ -52,7 +52,8 @@ DAT_HANDLE reserve_ia_number() noexcept {
 
 void publish_ia(DAT_HANDLE number, DAT_HANDLE object, Provider* provider) noexcept {
     const std::scoped_lock lock(state_lock());
-    // The address may be that of an IA which another thread has destroyed but not yet released.
+    // The new IA may reuse the address of one that another thread has destroyed but whose number it
+    // has not yet released.
     if (Slot& stale = slot_of(ia_number(object)); stale.provider == nullptr) stale.object = nullptr;
     slot_of(number).provider = provider;
     slot_of(number).object.store(object, std::memory_order_release);

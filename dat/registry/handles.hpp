@@ -10,7 +10,8 @@ namespace dapple::registry {
 
 struct Provider;
 
-// No object lies in the first page, so one comparison tells it from null and from an IA number.
+// No object lies in the first page, so one comparison tells an object from null and from an IA
+// number.
 inline constexpr uintptr_t ia_number_limit = 4096;
 
 inline bool is_object(DAT_HANDLE handle) noexcept {
@@ -26,18 +27,19 @@ inline const DAT_PROVIDER& table_of(DAT_HANDLE object) noexcept {
 DAT_HANDLE ia_object(DAT_HANDLE handle) noexcept;
 DAT_HANDLE ia_number(DAT_HANDLE handle) noexcept;
 
-// For calls that take a handle of any type.
+// Returns the provider's object, for calls that take a handle of any type.
 inline DAT_HANDLE any_object(DAT_HANDLE handle) noexcept {
     return is_object(handle) ? handle : ia_object(handle);
 }
 
-// A number is reserved before its IA opens, so that nothing can fail afterwards. Null if none is
-// free; otherwise the lowest.
+// A number is reserved before its IA opens, so that nothing can fail afterwards. Returns the lowest
+// free one, or null if there is none.
 DAT_HANDLE reserve_ia_number() noexcept;
 void publish_ia(DAT_HANDLE number, DAT_HANDLE object, Provider* provider) noexcept;
 void release_ia_number(DAT_HANDLE number) noexcept;
 
-// Gives one closer the IA's provider, and any other null. If the close fails, publish it again.
+// Returns the IA's provider to the first thread that closes it, and null to any other. If the close
+// fails, call publish_ia() again.
 Provider* claim_ia(DAT_HANDLE number) noexcept;
 
 }  // namespace dapple::registry

@@ -30,7 +30,7 @@ std::string publish_self() {
 
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
-// More than a provider and its dependencies take.
+// Tests whether more address space is free than a provider and its dependencies need.
 bool has_address_space() {
     constexpr size_t size = 16 << 20;
     void* const room = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -39,7 +39,7 @@ bool has_address_space() {
     return true;
 }
 
-// The errno of the shortage behind a failed dlopen, or zero. The loader ends its complaint with the
+// The errno of the shortage behind a failed dlopen, or zero. The loader ends its message with the
 // cause if it could not open a file, but gives none if it could not map one.
 int shortage_behind(const std::string& complaint) {
     for (const int number : shortages) {
@@ -59,8 +59,8 @@ Library::Library(const std::string& name) {
     if (!handle_) {
         const char* const text = dlerror();
         const std::string complaint = text != nullptr ? text : "";
-        // The complaint starts with the file at fault: a full path once a search has found it, or
-        // the name of a dependency.
+        // The loader's message starts with the file at fault: a full path once a search has found
+        // it, or the name of a dependency.
         absent_ = path.find('/') == std::string::npos ? complaint.starts_with(path + ": ") &&
                                                             complaint.ends_with(errno_text(ENOENT))
                                                       : !exists(path);

@@ -20,7 +20,8 @@ public:
     bool loaded() const { return handle_ != nullptr; }
     bool same_as(const Library& other) const { return handle_ == other.handle_; }
 
-    // For one that did not load: why, and whether that is because the file does not exist.
+    // For a library that did not load, these give the reason, and whether it is that the file does
+    // not exist.
     const std::string& problem() const { return problem_; }
     bool absent() const { return absent_; }
 

@@ -11,10 +11,10 @@ std::recursive_mutex& lifecycle_lock();
 // Guards the registry's tables. Nothing else is called while it is held.
 std::mutex& state_lock();
 
-// The one T of the process. It is never destroyed, since threads may outlive exit's destructors.
-// Only for use under the state lock, which also keeps a fork out of the first use.
+// Returns the process's single T. It is never destroyed, since threads may outlive static
+// destructors. Needs the state lock, which also keeps a fork from interrupting its construction.
 template <typename T>
-T& immortal() {
+T& singleton() {
     static T* const instance = new T();
     return *instance;
 }

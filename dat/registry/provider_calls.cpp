@@ -1,4 +1,4 @@
-// The entry points that belong to providers. Each checks that its handle can be followed, and
+// The entry points that providers implement. Each checks that its handle can be dereferenced, and
 // jumps through the provider's table.
 #include <dat2/dat_registry.h>
 

@@ -11,11 +11,13 @@
 namespace dapple::registry {
 namespace {
 
-// A list, so that a provider moves in and out without allocating or changing its address.
+// This is a list so that a provider can be spliced in and out without allocating or changing its
+// address.
 using Providers = std::list<Provider>;
 
-// The provider whose init or fini this thread is running. What it adds or removes is its own
-// table, so two libraries can serve one name at once, as happens during a fallback.
+// The provider whose init or fini this thread is running. A table that is added or removed
+// meanwhile belongs to that provider, so two libraries can serve one name at once, as happens
+// during a fallback.
 thread_local Provider* in_callback = nullptr;
 
 class Callback {
@@ -40,7 +42,7 @@ bool is_own_callback(const DAT_PROVIDER_INFO& info) {
 template <typename Predicate>
 ProviderUse use_first(Predicate fits) {
     const std::scoped_lock lock(state_lock());
-    for (Provider& provider : immortal<Providers>()) {
+    for (Provider& provider : singleton<Providers>()) {
         if (!fits(provider)) continue;
         ++provider.uses;
         return ProviderUse(&provider);
@@ -84,7 +86,7 @@ ProviderUse use_provider(const Entry& entry, Library library) {
 
     const std::scoped_lock lock(state_lock());
     provider.uses = 1;
-    immortal<Providers>().splice(immortal<Providers>().end(), fresh);
+    singleton<Providers>().splice(singleton<Providers>().end(), fresh);
     return ProviderUse(&provider);
 }
 
@@ -101,7 +103,7 @@ void EndUse::operator()(Provider* provider) const noexcept {
     {
         const std::scoped_lock lock(state_lock());
         if (--provider->uses != 0 || !provider->library.loaded()) return;
-        auto& providers = immortal<Providers>();
+        auto& providers = singleton<Providers>();
         ended.splice(ended.end(), providers,
                      std::find_if(providers.begin(), providers.end(),
                                   [&](const Provider& each) { return &each == provider; }));
@@ -117,7 +119,7 @@ DAT_RETURN add_provider(const DAT_PROVIDER& table, const DAT_PROVIDER_INFO& info
         return DAT_SUCCESS;
     }
     const std::scoped_lock lock(state_lock());
-    auto& providers = immortal<Providers>();
+    auto& providers = singleton<Providers>();
     if (find_registered(providers, info) != providers.end()) {
         return error(DAT_PROVIDER_ALREADY_REGISTERED);
     }
@@ -133,7 +135,7 @@ DAT_RETURN remove_provider(const DAT_PROVIDER_INFO& info) {
         return DAT_SUCCESS;
     }
     const std::scoped_lock lock(state_lock());
-    auto& providers = immortal<Providers>();
+    auto& providers = singleton<Providers>();
     const auto found = find_registered(providers, info);
     if (found == providers.end()) {
         const bool running =

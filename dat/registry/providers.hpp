@@ -1,4 +1,4 @@
-// The providers at work: each is one library serving one IA name, from its init to its fini.
+// The running providers. Each is one library serving one IA name, from its init to its fini.
 #pragma once
 
 #include <dat2/dat_registry.h>
@@ -23,15 +23,16 @@ struct EndUse {
     void operator()(Provider* provider) const noexcept;
 };
 
-// One use of a provider. The last to end stops it and unloads its library.
+// A counted reference to a provider. Releasing the last one calls its fini and unloads its library.
 using ProviderUse = std::unique_ptr<Provider, EndUse>;
 
 DAT_PROVIDER_INFO info_of(const Entry& entry);
 
-// Starts `library` for `entry`, unless it serves that name already. Null if it declines.
+// Initialises `library` for `entry`, unless it serves that name already. Returns null if the
+// library registers no table.
 ProviderUse use_provider(const Entry& entry, Library library);
 
-// A provider that the program registered itself, if one fits.
+// Returns a matching provider that the program registered itself, or null.
 ProviderUse use_registered_provider(const Request& request);
 
 DAT_RETURN add_provider(const DAT_PROVIDER& table, const DAT_PROVIDER_INFO& info);

@@ -34,7 +34,7 @@ DAT_RETURN check_open_arguments(const char* name, const DAT_IA_HANDLE* ia) {
         set_failure_text("the pointer for the IA handle is null");
         return bad_ia_handle;
     }
-    set_failure_text("out of memory");  // stands if an exception ends the open
+    set_failure_text("out of memory");  // remains if an exception ends the open
     return DAT_SUCCESS;
 }
 
@@ -75,7 +75,7 @@ DAT_RETURN open_by_extension(DAT_EXTENDED_OP op, va_list arguments) {
     return close_adapter(handle, std::cref(close));
 }
 
-// What the IA `name` says of `other`; nothing if its provider cannot tell.
+// Asks the IA `name` whether it is related to `other`. Returns nothing if its provider cannot tell.
 std::optional<bool> ask_whether_related(const char* name, std::string other) {
     constexpr DAT_COUNT async_qlen = 8;
     DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
@@ -104,7 +104,8 @@ DAT_RETURN dat_ia_openv(const char* name, DAT_COUNT async_qlen, DAT_EVD_HANDLE* 
         return bad_argument(3);
     }
     const auto open = [&](const DAT_PROVIDER& table, char* own_name, DAT_HANDLE& object) {
-        // A provider that fails may leave a dead handle, which the next try would take as input.
+        // A provider that fails may leave a stale handle, which the next attempt would take as
+        // input.
         DAT_EVD_HANDLE evd = *async_evd;
         const DAT_RETURN code = table.ia_open_func(own_name, async_qlen, &evd, &object);
         if (code == DAT_SUCCESS) *async_evd = evd;

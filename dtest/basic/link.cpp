@@ -10,9 +10,9 @@ namespace dapple::tools::basic {
 namespace {
 
 constexpr DAT_COUNT spare_depth = 8;
-constexpr std::uint64_t note_cookie = 0xaaaa;
+constexpr std::uint64_t sync_cookie = 0xaaaa;
 
-// A sweep by powers of two ends at the first that is not below the size.
+// A sweep by powers of two ends at the first power that is not below the size.
 std::size_t capacity(const Options& options) {
     return options.sweep && options.sweep_step == 0 ? std::bit_ceil(options.size) : options.size;
 }
@@ -29,62 +29,62 @@ std::vector<std::byte> counting_from(int first) {
 
 }  // namespace
 
-Link::Link(const Options& options, Meeting& meeting)
-    : outbox(meeting.pz, capacity(options), outbox_filler),
-      inbox(meeting.pz, capacity(options), inbox_filler),
+Link::Link(const Options& options, Bootstrap& bootstrap)
+    : outgoing(bootstrap.pz, capacity(options), outgoing_filler),
+      incoming(bootstrap.pz, capacity(options), incoming_filler),
       options_(options),
-      meeting_(meeting),
-      notes_region_(meeting.pz, notes_),
-      cno_(options.use_cno ? dat::Cno(meeting.ia) : dat::Cno()),
-      receives_(meeting.ia, dat::Streams::transfers, spare_depth, cno_),
-      requests_(meeting.ia, dat::Streams::transfers, request_depth(options), cno_) {
-    advertise(inbox);
+      bootstrap_(bootstrap),
+      syncs_region_(bootstrap.pz, syncs_),
+      cno_(options.use_cno ? dat::Cno(bootstrap.ia) : dat::Cno()),
+      receives_(bootstrap.ia, dat::Streams::transfers, spare_depth, cno_),
+      requests_(bootstrap.ia, dat::Streams::transfers, request_depth(options), cno_) {
+    advertise(incoming);
 }
 
 void Link::advertise(Buffer& buffer) {
-    notes_.out = swap_network_order(buffer.region.remote(buffer.first(options_.size)));
+    syncs_.out = swap_network_order(buffer.region.remote(buffer.first(options_.size)));
 }
 
 const dat::Ep& Link::prepare() {
     ep_.close();
-    while (receives_.poll()) continue;  // what a refused attempt flushed
-    ep_ = dat::Ep(meeting_.pz, receives_, requests_, meeting_.connections,
+    while (receives_.poll()) continue;  // discards the receives that a refused attempt flushed
+    ep_ = dat::Ep(bootstrap_.pz, receives_, requests_, bootstrap_.connections,
                   {.receives = spare_depth, .requests = request_depth(options_), .segments = 1});
-    for (std::size_t i = 0; i < notes_.in.size(); ++i) {
-        ep_.receive(notes_region_.local(notes_.in[i]), {.cookie = i});
+    for (std::size_t i = 0; i < syncs_.in.size(); ++i) {
+        ep_.receive(syncs_region_.local(syncs_.in[i]), {.cookie = i});
     }
     return ep_;
 }
 
 void Link::open() {
-    meeting_.join(
+    bootstrap_.establish(
         [this]() -> const dat::Ep& { return prepare(); },
-        {counting_from(1), counting_from(2), options_.agreement(), options_.accept_delay});
-    send_note();
-    receive_note();
+        {counting_from(1), counting_from(2), options_.shared_options(), options_.accept_delay});
+    send_sync();
+    receive_sync();
 }
 
-void Link::send_note(bool last) {
-    ep_.send(notes_region_.local(notes_.out), {.cookie = note_cookie});
-    complete(note_cookie, sizeof(dat::Remote), last);
+void Link::send_sync(bool last) {
+    ep_.send(syncs_region_.local(syncs_.out), {.cookie = sync_cookie});
+    complete(sync_cookie, sizeof(dat::Remote), last);
 }
 
-void Link::receive_note() {
-    receive(notes_received_, sizeof(dat::Remote));
-    const dat::Remote key = swap_network_order(notes_.in.at(notes_received_));
-    if (notes_received_++ == 0) peer_ = key;
+void Link::receive_sync() {
+    receive(syncs_received_, sizeof(dat::Remote));
+    const dat::Remote key = swap_network_order(syncs_.in.at(syncs_received_));
+    if (syncs_received_++ == 0) peer_ = key;
     if (key.segment_length != options_.size) {
         fail("the peer's size is %u and ours is %zu: give both sides the same options",
              key.segment_length, options_.size);
     }
     if (key.virtual_address != peer_.virtual_address || key.rmr_context != peer_.rmr_context) {
-        fail("message %zu does not repeat the peer's key", notes_received_);
+        fail("message %zu does not repeat the peer's key", syncs_received_);
     }
 }
 
 void Link::receive_immediate(std::uint32_t immediate) {
     const auto arrived = dat::expect<dat::WriteImmediateReceived>(next(receives_));
-    check(arrived, notes_received_++, options_.size);
+    check(arrived, syncs_received_++, options_.size);
     if (arrived.immediate != immediate) {
         fail("the immediate data is 0x%x, not 0x%x", arrived.immediate, immediate);
     }
@@ -107,11 +107,12 @@ void Link::check(const dat::Transfer& done, std::uint64_t cookie, std::size_t le
 }
 
 DAT_EVENT Link::next(const dat::Evd& evd) const {
-    // The peer may first have a whole stream of writes to make, so only its death ends the wait.
+    // The peer may first have a whole stream of writes to make, so the wait has no time limit and
+    // fails only if the peer has gone.
     constexpr std::chrono::seconds check_period{2};
     DAT_EVENT event;
     const bool dequeues = options_.poll || options_.use_cno;
-    for (bool gone = false;; gone = meeting_.peer_is_gone()) {
+    for (bool gone = false;; gone = bootstrap_.peer_is_gone()) {
         for (const auto until = Clock::now() + check_period; Clock::now() < until;) {
             if (dequeues ? evd.poll(event) : evd.wait(event, check_period)) return event;
             if (options_.use_cno) cno_.wait(check_period);

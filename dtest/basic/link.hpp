@@ -1,4 +1,5 @@
-// dtest's connection: its buffers, its checked completions, and the notes that keep it in step.
+// dtest's connection: its buffers, its checked completions, and the sync messages that keep the two
+// sides in step.
 #pragma once
 
 #include <array>
@@ -19,42 +20,43 @@ struct Buffer {
     dat::Lmr region;
 };
 
-// What the stock program's two buffers start with, but for a label at the front.
-inline constexpr std::byte inbox_filler{'a'};
-inline constexpr std::byte outbox_filler{'b'};
+// The bytes that fill the two buffers of uDAPL 2.1.10's dtest, after a label at the front.
+inline constexpr std::byte incoming_filler{'a'};
+inline constexpr std::byte outgoing_filler{'b'};
 inline constexpr std::size_t stock_label_size = 64;
 
 class Link {
 public:
-    Link(const Options& options, Meeting& meeting);
+    Link(const Options& options, Bootstrap& bootstrap);
 
-    // Connects and trades keys.
+    // Connects and exchanges remote keys.
     void open();
 
-    // A note is a message that holds the inbox's key. Each side has room for three.
-    void send_note(bool last = false);
-    // Later notes hold this buffer's key instead.
+    // A sync message holds the remote key of `incoming`. Each side posts receives for three.
+    void send_sync(bool last = false);
+    // Makes later sync messages hold this buffer's key instead.
     void advertise(Buffer& buffer);
-    void receive_note();
-    // A write with immediate data uses up the receive of a note.
+    void receive_sync();
+    // A write with immediate data consumes a receive that was posted for a sync message.
     void receive_immediate(std::uint32_t immediate);
     void receive(std::uint64_t cookie, std::size_t length);
 
-    // Once the client has the server's `last` transfer it disconnects, which may flush it.
+    // The client disconnects as soon as it has the server's `last` transfer, so the server may see
+    // that transfer flushed.
     template <typename Type = dat::Completed>
     void complete(std::uint64_t cookie, std::size_t length, bool last = false) {
         const DAT_EVENT event = next(requests_);
-        if (last && !meeting_.is_client() && is_flushed(event)) return;
+        if (last && !bootstrap_.is_client() && is_flushed(event)) return;
         check(dat::expect<Type>(event), cookie, length);
     }
 
     const dat::Ep& ep() const { return ep_; }
-    dat::Remote peers_inbox(std::size_t size) const {
+    dat::Remote peer_buffer(std::size_t size) const {
         return {peer_.virtual_address, static_cast<DAT_SEG_LENGTH>(size), peer_.rmr_context};
     }
 
-    Buffer outbox;
-    Buffer inbox;
+    Buffer outgoing;
+    Buffer incoming;
 
 private:
     static bool is_flushed(const DAT_EVENT& event);
@@ -63,13 +65,13 @@ private:
     DAT_EVENT next(const dat::Evd& evd) const;
 
     const Options& options_;
-    Meeting& meeting_;
+    Bootstrap& bootstrap_;
     struct {
         dat::Remote out;
         std::array<dat::Remote, 3> in;
-    } notes_{};
-    const dat::Lmr notes_region_;
-    std::size_t notes_received_ = 0;
+    } syncs_{};
+    const dat::Lmr syncs_region_;
+    std::size_t syncs_received_ = 0;
     dat::Remote peer_{};
     const dat::Cno cno_;
     const dat::Evd receives_;

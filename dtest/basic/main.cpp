@@ -21,21 +21,22 @@ void dtest(int argc, char** argv) {
         lap_start = Clock::now();
     };
 
-    Meeting meeting(options->meeting, {.qualifier = qualifier});
+    Bootstrap bootstrap(options->bootstrap, {.qualifier = qualifier});
     lap("open the IA and meet the peer");
-    Link link(*options, meeting);
+    Link link(*options, bootstrap);
     lap("register memory and make dispatchers");
     link.open();
     lap("connect and trade keys");
 
-    Transfers transfers(*options, meeting, link);
-    options->mode == Mode::write_ping_pong ? transfers.bounce_writes() : transfers.stream_writes();
+    Transfers transfers(*options, bootstrap, link);
+    options->mode == Mode::write_ping_pong ? transfers.ping_pong_writes()
+                                           : transfers.stream_writes();
     if (options->mode == Mode::everything) transfers.read_and_exchange_messages();
     lap("transfer");
 
-    meeting.part(link.ep());
+    bootstrap.disconnect(link.ep());
     lap("disconnect");
-    std::printf("%d: DAPL Test Complete. PASSED%s\n", getpid(), meeting.skip_count().c_str());
+    std::printf("%d: DAPL Test Complete. PASSED%s\n", getpid(), bootstrap.skip_count().c_str());
 }
 
 }  // namespace

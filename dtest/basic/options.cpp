@@ -40,7 +40,7 @@ constexpr option long_options[] = {{"help", no_argument, nullptr, 'U'}, {}};
 
 }  // namespace
 
-std::string Options::agreement() const {
+std::string Options::shared_options() const {
     std::string text = "-b " + std::to_string(size) + " -B " + std::to_string(count);
     if (mode == Mode::write_stream) text += " -w";
     if (mode == Mode::write_ping_pong) text += check_data ? " -D" : " -W";
@@ -55,13 +55,13 @@ std::optional<Options> parse_options(int argc, char** argv) {
     for (int flag = 0; (flag = getopt_long(argc, argv, ":UDauwWtscvpb:d:B:h:P:S:i:", long_options,
                                            nullptr)) != -1;) {
         switch (flag) {
-            case 's': o.meeting.host.clear(); break;
+            case 's': o.bootstrap.host.clear(); break;
             case 'h':
                 if (*optarg == '\0') fail_usage("-h needs a host");
-                o.meeting.host = optarg;
+                o.bootstrap.host = optarg;
                 break;
-            case 'P': o.meeting.ia = optarg; break;
-            case 'v': o.meeting.verbose = true; break;
+            case 'P': o.bootstrap.ia = optarg; break;
+            case 'v': o.bootstrap.verbose = true; break;
             case 'b':
                 o.size = parse_number("-b", optarg, 1, max_size);
                 size_given = true;

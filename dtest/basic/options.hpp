@@ -1,18 +1,18 @@
 // dtest's command line.
 #pragma once
 
-#include "dtest/common/meeting.hpp"
+#include "dtest/common/bootstrap.hpp"
 
 namespace dapple::tools::basic {
 
 enum class Mode { everything, write_stream, write_ping_pong };
 
 struct Options {
-    MeetingOptions meeting;
+    BootstrapOptions bootstrap;
     Mode mode = Mode::everything;
     std::size_t size = 4 << 20;
     std::uint64_t count = 1000;
-    std::uint64_t count_with_stock = 1000;  // there, -W and -D undo an earlier -B
+    std::uint64_t count_with_stock = 1000;  // in the stock dtest, -W and -D undo an earlier -B
     std::uint64_t signal_every = 10;
     bool one_way = false;
     bool check_data = false;
@@ -23,11 +23,11 @@ struct Options {
     bool print_times = false;
     std::chrono::seconds accept_delay{0};
 
-    // The options that decide what travels, which both sides must share.
-    std::string agreement() const;
+    // Spells out the options that affect the traffic, which both sides must share.
+    std::string shared_options() const;
 };
 
-// Nothing if the command line only asked for help.
+// Returns nothing if the command line only asked for help.
 std::optional<Options> parse_options(int argc, char** argv);
 
 }  // namespace dapple::tools::basic

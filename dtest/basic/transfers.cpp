@@ -42,7 +42,7 @@ void report(const char* what, std::uint64_t count, std::size_t size, Clock::time
 void Transfers::check_from_peer(const char* what, std::span<const std::byte> bytes,
                                 std::uint64_t seed) const {
     if (stock_) {
-        check_filled(what, bytes.first(bytes.size() - 1), outbox_filler, stock_label_size);
+        check_filled(what, bytes.first(bytes.size() - 1), outgoing_filler, stock_label_size);
     } else {
         check_pattern(what, bytes, seed);
     }
@@ -56,21 +56,22 @@ void Transfers::label(Buffer& buffer, const std::string& text) const {
 
 void Transfers::stream_writes() {
     bool ends_with_immediate = options_.mode == Mode::write_stream;
-    if (ends_with_immediate && meeting_.ia.attributes().extension_supported != DAT_EXTENSION_IB) {
-        meeting_.skip("write with immediate data", "this IA does not offer it");
+    if (ends_with_immediate && bootstrap_.ia.attributes().extension_supported != DAT_EXTENSION_IB) {
+        bootstrap_.skip("write with immediate data", "this IA does not offer it");
         ends_with_immediate = false;
     }
-    fill_pattern(link_.outbox.first(size_), seed_of(client_));
+    fill_pattern(link_.outgoing.first(size_), seed_of(client_));
     if (stock_) {
-        label(link_.outbox, ends_with_immediate
-                                ? "write data...rdma writes completed == " + std::to_string(count_)
-                                : "write data...");
-        // It reads from the key in the latest note, and at once: too soon to label the inbox.
-        link_.advertise(for_stock_to_read_.emplace(meeting_.pz, size_, inbox_filler));
+        label(link_.outgoing, ends_with_immediate ? "write data...rdma writes completed == " +
+                                                        std::to_string(count_)
+                                                  : "write data...");
+        // The stock program reads at once from the key in the latest sync message. That is too soon
+        // to label `incoming`, so it gets a buffer of its own.
+        link_.advertise(for_stock_to_read_.emplace(bootstrap_.pz, size_, incoming_filler));
         label(*for_stock_to_read_, "read data...");
     }
-    const dat::Local from = link_.outbox.local(size_);
-    const dat::Remote to = link_.peers_inbox(size_);
+    const dat::Local from = link_.outgoing.local(size_);
+    const dat::Remote to = link_.peer_buffer(size_);
     const auto start = Clock::now();
     for (std::uint64_t i = 1; i <= count_ && writes(client_); ++i) {
         if (i == count_ && ends_with_immediate) {
@@ -86,64 +87,64 @@ void Transfers::stream_writes() {
     if (writes(client_)) report("RDMA write", count_, size_, start);
 
     if (ends_with_immediate && writes(!client_)) link_.receive_immediate(final_immediate);
-    if (client_) link_.send_note();
-    link_.receive_note();
+    if (client_) link_.send_sync();
+    link_.receive_sync();
     if (writes(!client_))
-        check_from_peer("RDMA write", link_.inbox.first(size_), seed_of(!client_));
-    if (!client_) link_.send_note(true);
+        check_from_peer("RDMA write", link_.incoming.first(size_), seed_of(!client_));
+    if (!client_) link_.send_sync(true);
 }
 
-// Reads the peer's inbox, which holds whatever this side wrote.
+// Reads the peer's `incoming` buffer, which holds whatever this side wrote.
 void Transfers::read() {
-    const auto bytes = link_.outbox.first(size_);
+    const auto bytes = link_.outgoing.first(size_);
     const std::size_t from = stock_ ? stock_label_size : 0;
     const auto start = Clock::now();
     for (std::uint64_t i = 0; i < read_count; ++i) {
         std::ranges::fill(bytes, std::byte{0});
-        link_.ep().read(link_.outbox.local(size_), link_.peers_inbox(size_), {.cookie = i});
+        link_.ep().read(link_.outgoing.local(size_), link_.peer_buffer(size_), {.cookie = i});
         link_.complete(i, size_);
         if (writes(client_)) {
             check_pattern("RDMA read", bytes, seed_of(client_), from);
         } else {
-            check_filled("RDMA read", bytes, inbox_filler, from);
+            check_filled("RDMA read", bytes, incoming_filler, from);
         }
     }
     report("RDMA read, checked", read_count, size_, start);
 }
 
-void Transfers::exchange_messages(Buffer& mailbox) {
+void Transfers::exchange_messages(Buffer& received) {
     const auto send = [&](std::uint64_t round) {
-        fill_pattern(link_.outbox.first(size_), seed_of(client_, round));
-        link_.outbox.bytes[0] = message_mark(client_);
-        link_.ep().send(link_.outbox.local(size_), {.cookie = round});
+        fill_pattern(link_.outgoing.first(size_), seed_of(client_, round));
+        link_.outgoing.bytes[0] = message_mark(client_);
+        link_.ep().send(link_.outgoing.local(size_), {.cookie = round});
         link_.complete(round, size_, round == message_count);
     };
     const auto start = Clock::now();
     for (std::uint64_t round = 1; round <= message_count; ++round) {
         if (client_) send(round);
         link_.receive(round, size_);
-        check_filled("message", mailbox.first(1), message_mark(!client_));
+        check_filled("message", received.first(1), message_mark(!client_));
         // Past its first byte, a stock program's message is memory that it never set.
-        if (!stock_) check_pattern("message", mailbox.bytes, seed_of(!client_, round), 1);
-        if (round < message_count) link_.ep().receive(mailbox.local(size_), {.cookie = round + 1});
+        if (!stock_) check_pattern("message", received.bytes, seed_of(!client_, round), 1);
+        if (round < message_count) link_.ep().receive(received.local(size_), {.cookie = round + 1});
         if (!client_) send(round);
     }
     report("message, checked", 2 * message_count, size_, start);
 }
 
 void Transfers::read_and_exchange_messages() {
-    if (!meeting_.ia.supports("DAT_IB_RDMA_READ")) {
-        return meeting_.skip("RDMA read and messages", "this IA does not offer RDMA read");
+    if (!bootstrap_.ia.supports("DAT_IB_RDMA_READ")) {
+        return bootstrap_.skip("RDMA read and messages", "this IA does not offer RDMA read");
     }
     read();
-    Buffer mailbox(meeting_.pz, size_, std::byte{0});
-    link_.ep().receive(mailbox.local(size_), {.cookie = 1});
-    link_.send_note();
-    link_.receive_note();
-    exchange_messages(mailbox);
+    Buffer received(bootstrap_.pz, size_, std::byte{0});
+    link_.ep().receive(received.local(size_), {.cookie = 1});
+    link_.send_sync();
+    link_.receive_sync();
+    exchange_messages(received);
 }
 
-// Makes no DAT call: the write must land by itself.
+// Spins without making a DAT call, to check that the write arrives with no help from this side.
 void Transfers::await_mark(const std::byte& place, std::uint64_t round) const {
     const auto arrived = [&] {
         return __atomic_load_n(reinterpret_cast<const unsigned char*>(&place), __ATOMIC_ACQUIRE) ==
@@ -152,21 +153,21 @@ void Transfers::await_mark(const std::byte& place, std::uint64_t round) const {
     const auto deadline = Clock::now() + step_timeout;
     for (std::uint32_t spins = 1; !arrived(); ++spins) {
         if (spins % (1 << 22) != 0) continue;
-        if ((meeting_.peer_is_gone() || Clock::now() > deadline) && !arrived()) {
+        if ((bootstrap_.peer_is_gone() || Clock::now() > deadline) && !arrived()) {
             fail("write %" PRIu64 " did not arrive", round);
         }
     }
 }
 
 // The last byte counts the rounds. With -D the client fills the rest, and the server echoes it.
-void Transfers::bounce(std::size_t size) {
-    const auto out = link_.outbox.first(size);
-    const auto in = link_.inbox.first(size);
+void Transfers::ping_pong(std::size_t size) {
+    const auto out = link_.outgoing.first(size);
+    const auto in = link_.incoming.first(size);
     const auto out_data = out.first(size - 1);
     const auto in_data = in.first(size - 1);
     const auto serve = [&](std::uint64_t round) {
         out.back() = static_cast<std::byte>(round);
-        link_.ep().write(link_.outbox.local(size), link_.peers_inbox(size), {.cookie = round});
+        link_.ep().write(link_.outgoing.local(size), link_.peer_buffer(size), {.cookie = round});
         link_.complete(round, size, round == count_);
     };
     const auto start = Clock::now();
@@ -182,22 +183,22 @@ void Transfers::bounce(std::size_t size) {
             if (!filler && (client_ || !stock_)) check_pattern("RDMA write", in_data, round);
             if (!client_) std::ranges::copy(in_data, out.begin());
         }
-        // In a sweep, a byte left here could pass for the next size's first mark.
+        // In a sweep, a byte left in the buffer could be mistaken for the next size's first round.
         if (round == count_) std::ranges::fill(in, std::byte{0});
         if (!client_) serve(round);
     }
     report("RDMA write, one way", 2 * count_, size, start);
 }
 
-void Transfers::bounce_writes() {
-    if (!options_.sweep) return bounce(size_);
+void Transfers::ping_pong_writes() {
+    if (!options_.sweep) return ping_pong(size_);
     const std::size_t step = options_.sweep_step;
     const std::size_t end = step != 0 ? size_ : std::bit_ceil(size_);
     for (std::size_t size = std::max<std::size_t>(step, 1); size <= end;
          size += step ? step : size) {
-        if (size > 4) bounce(size - 1);
-        bounce(size);
-        if (size > 1 && size < size_) bounce(size + 1);
+        if (size > 4) ping_pong(size - 1);
+        ping_pong(size);
+        if (size > 1 && size < size_) ping_pong(size + 1);
     }
 }
 

@@ -7,18 +7,18 @@ namespace dapple::tools::basic {
 
 class Transfers {
 public:
-    Transfers(const Options& options, Meeting& meeting, Link& link)
+    Transfers(const Options& options, Bootstrap& bootstrap, Link& link)
         : options_(options),
-          meeting_(meeting),
+          bootstrap_(bootstrap),
           link_(link),
-          client_(meeting.is_client()),
-          stock_(meeting.peer_is_stock()),
+          client_(bootstrap.is_client()),
+          stock_(bootstrap.peer_is_stock()),
           size_(options.size),
           count_(stock_ ? options.count_with_stock : options.count) {}
 
     void stream_writes();
     void read_and_exchange_messages();
-    void bounce_writes();
+    void ping_pong_writes();
 
 private:
     bool writes(bool client) const { return client || !options_.one_way; }
@@ -26,12 +26,12 @@ private:
                          std::uint64_t seed) const;
     void label(Buffer& buffer, const std::string& text) const;
     void read();
-    void exchange_messages(Buffer& mailbox);
-    void bounce(std::size_t size);
+    void exchange_messages(Buffer& received);
+    void ping_pong(std::size_t size);
     void await_mark(const std::byte& place, std::uint64_t round) const;
 
     const Options& options_;
-    Meeting& meeting_;
+    Bootstrap& bootstrap_;
     Link& link_;
     const bool client_;
     const bool stock_;

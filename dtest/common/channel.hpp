@@ -32,7 +32,7 @@ public:
 
     void send(std::span<const std::byte> bytes) const;
     void receive(std::span<std::byte> bytes) const;
-    // Receiving fails after this long in silence. It waits forever by default.
+    // Makes receive() fail after this long without input. It waits forever by default.
     void set_timeout(std::chrono::seconds timeout) const;
 
     bool peer_is_gone() const;

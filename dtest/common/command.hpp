@@ -17,10 +17,10 @@ struct UsageError : std::runtime_error {
 
 [[noreturn, gnu::cold, gnu::format(printf, 1, 2)]] void fail(const char* format, ...);
 [[noreturn, gnu::cold, gnu::format(printf, 1, 2)]] void fail_usage(const char* format, ...);
-// For getopt's '?' and ':', with an option string that starts with ':'.
+// Reports getopt's '?' or ':' result. The option string must start with ':'.
 [[noreturn]] void fail_option(int result, char** argv);
 
-// A whole number within the limits, with an optional K, M or G (powers of 1024).
+// Parses a whole number within the limits, with an optional K, M or G (powers of 1024).
 std::uint64_t parse_number(const char* option, std::string_view text, std::uint64_t least,
                            std::uint64_t most);
 

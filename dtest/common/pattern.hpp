@@ -1,4 +1,4 @@
-// Payloads in which a stale, shifted or missing byte shows.
+// Test payloads in which a stale, shifted or missing byte can be detected.
 #pragma once
 
 #include <cstddef>
@@ -9,7 +9,8 @@ namespace dapple::tools {
 
 void fill_pattern(std::span<std::byte> bytes, std::uint64_t seed);
 
-// Each fails, naming `what` and the first wrong byte. Bytes before `from` are not looked at.
+// These fail on a mismatch, naming `what` and the first wrong byte. Bytes before `from` are not
+// checked.
 void check_pattern(const char* what, std::span<const std::byte> bytes, std::uint64_t seed,
                    std::size_t from = 0);
 void check_filled(const char* what, std::span<const std::byte> bytes, std::byte value,

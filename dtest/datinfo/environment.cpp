@@ -55,7 +55,7 @@ Environment examine_environment() {
     for (const settings::Setting* setting : settings::all) {
         SettingState state{setting, setting->fallback};
         if (const auto value = settings::given(*setting)) {
-            if (const auto problem = settings::objection(*setting, *value)) {
+            if (const auto problem = settings::why_invalid(*setting, *value)) {
                 result.warnings.push_back(std::string(setting->name) + '=' + std::string(*value) +
                                           " is ignored: " + *problem);
             } else {

@@ -1,4 +1,4 @@
-// dtestx -p: the counters that the test has moved.
+// dtestx -p: prints the counters that are not zero.
 #include <cinttypes>
 #include <cstdio>
 
@@ -17,26 +17,26 @@ void print_object(const std::string& label, DAT_HANDLE handle, int all_counters)
         if (value != 0) std::printf("  %-28s %" PRIu64 "\n", name, value);
         ++index;
     }
-    // Another provider does not give the names, and prints them itself.
+    // Other providers cannot list counters by name, so they are asked to print their own.
     if (index == 0)
         dat::check(dat_ib_print_counters(handle, all_counters, 0), "dat_print_counters");
 }
 
 }  // namespace
 
-void print_counters(const Options& options, Meeting& meeting, std::span<const dat::Ep> endpoints,
-                    const dat::Evd& transfers) {
+void print_counters(const Options& options, Bootstrap& bootstrap,
+                    std::span<const dat::Ep> endpoints, const dat::Evd& transfers) {
     if (!options.print_counters) return;
-    if (!meeting.ia.attribute(DAT_IB_ATTR_COUNTERS)) {
-        return meeting.skip("counters", "this IA does not keep them");
+    if (!bootstrap.ia.attribute(DAT_IB_ATTR_COUNTERS)) {
+        return bootstrap.skip("counters", "this IA does not keep them");
     }
-    print_object("the IA", meeting.ia.get(), DCNT_IA_ALL_COUNTERS);
+    print_object("the IA", bootstrap.ia.get(), DCNT_IA_ALL_COUNTERS);
     for (std::size_t i = 0; i < endpoints.size(); ++i) {
         print_object("endpoint " + std::to_string(i), endpoints[i].get(), DCNT_EP_ALL_COUNTERS);
     }
     print_object("the transfer EVD", transfers.get(), DCNT_EVD_ALL_COUNTERS);
-    print_object("the connection EVD", meeting.connections.get(), DCNT_EVD_ALL_COUNTERS);
-    print_object("the request EVD", meeting.requests.get(), DCNT_EVD_ALL_COUNTERS);
+    print_object("the connection EVD", bootstrap.connections.get(), DCNT_EVD_ALL_COUNTERS);
+    print_object("the request EVD", bootstrap.requests.get(), DCNT_EVD_ALL_COUNTERS);
 }
 
 }  // namespace dapple::tools::extended

@@ -19,19 +19,19 @@ using namespace std::chrono_literals;
 
 class DatagramTest {
 public:
-    DatagramTest(const Options& options, Meeting& meeting)
+    DatagramTest(const Options& options, Bootstrap& bootstrap)
         : options_(options),
-          meeting_(meeting),
+          bootstrap_(bootstrap),
           count_(options.datagram_connects),
           many_(options.endpoint_per_connect),
           slots_(count_ + 1),
-          region_(meeting.pz, slots_),
-          transfers_(meeting.ia, dat::Streams::transfers, static_cast<DAT_COUNT>(2 * count_)),
+          region_(bootstrap.pz, slots_),
+          transfers_(bootstrap.ia, dat::Streams::transfers, static_cast<DAT_COUNT>(2 * count_)),
           addresses_(many_ ? count_ : 1) {
         const auto depth = static_cast<DAT_COUNT>(count_);
         for (std::size_t i = 0; i < addresses_.size(); ++i) {
             endpoints_.emplace_back(
-                meeting.pz, transfers_, meeting.connections,
+                bootstrap.pz, transfers_, bootstrap.connections,
                 dat::EpOptions{.receives = many_ ? 1 : depth,
                                .requests = i == 0 ? depth : 1,
                                .segments = 1,
@@ -44,12 +44,12 @@ public:
     }
 
     void run() {
-        meeting_.require_reachable_peer();
+        bootstrap_.require_reachable_peer();
         resolve();
         std::printf("resolved %u addresses each way\n", count_);
         exchange();
         std::printf("sent and received %u datagrams\n", count_);
-        print_counters(options_, meeting_, endpoints_, transfers_);
+        print_counters(options_, bootstrap_, endpoints_, transfers_);
         for (std::uint32_t i = 0; i < addresses_.size(); ++i)
             source(i).free_address(*addresses_[i]);
     }
@@ -62,7 +62,7 @@ private:
 
     std::uint32_t index_of(std::uint32_t connect) const { return many_ ? connect : 0; }
     const dat::Ep& source(std::uint32_t index) const {
-        return endpoints_[meeting_.is_client() ? index : 0];
+        return endpoints_[bootstrap_.is_client() ? index : 0];
     }
     std::uint32_t index_in(dat::PrivateData data) const {
         const std::uint32_t index = be32toh(data.as<std::uint32_t>());
@@ -80,8 +80,8 @@ private:
     }
 
     void connect(std::uint32_t index) const {
-        source(index).connect(meeting_.peer(),
-                              meeting_.is_client() ? server_qualifier : client_qualifier,
+        source(index).connect(bootstrap_.peer(),
+                              bootstrap_.is_client() ? server_qualifier : client_qualifier,
                               htobe32(index), step_timeout);
     }
     void connect_all() const {
@@ -96,7 +96,7 @@ private:
         const std::uint32_t index = index_in(request.private_data());
         endpoints_[index].accept(request, htobe32(index));
         // The client's first request shows that it is listening.
-        if (++accepted_ == 1 && !meeting_.is_client()) connect_all();
+        if (++accepted_ == 1 && !bootstrap_.is_client()) connect_all();
     }
 
     void on_resolved(const dat::AddressResolved& resolved) {
@@ -114,28 +114,30 @@ private:
         if (++(resolved.passive ? passive_ : active_) > count_) fail("an address arrived twice");
     }
 
-    // A stock server listens only after it has greeted.
+    // A stock server listens only after sending its greeting, so the client retries a failed
+    // connect.
     void on_failed(const dat::ConnectionFailed& failed) const {
-        if (!meeting_.is_client() || failed.event_number == DAT_IB_UD_CONNECTION_REJECT_EVENT ||
-            Clock::now() > start_ + server_patience || meeting_.peer_is_gone()) {
-            throw std::system_error(failed.error(), "resolving " + meeting_.peer().to_string());
+        if (!bootstrap_.is_client() || failed.event_number == DAT_IB_UD_CONNECTION_REJECT_EVENT ||
+            Clock::now() > start_ + server_patience || bootstrap_.peer_is_gone()) {
+            throw std::system_error(failed.error(), "resolving " + bootstrap_.peer().to_string());
         }
         usleep(20'000);
         connect(index_of_handle(failed.ep));
     }
 
     void resolve() {
-        if (meeting_.is_client()) {
-            listener_ = dat::Psp(meeting_.ia, meeting_.requests, client_qualifier);
+        if (bootstrap_.is_client()) {
+            listener_ = dat::Psp(bootstrap_.ia, bootstrap_.requests, client_qualifier);
             connect_all();
         }
         while (active_ < count_ || passive_ < count_) {
-            // Sampled first: a peer that has finished leaves its last events behind.
-            const bool gone = meeting_.peer_is_gone();
-            for (DAT_EVENT event; meeting_.requests.poll(event);) {
+            // This is sampled before polling, since a peer that has finished may have left events
+            // queued.
+            const bool gone = bootstrap_.peer_is_gone();
+            for (DAT_EVENT event; bootstrap_.requests.poll(event);) {
                 on_request(dat::expect<dat::ConnectionRequest>(event));
             }
-            if (const auto event = meeting_.connections.wait_for(gone ? 1000ms : 5ms)) {
+            if (const auto event = bootstrap_.connections.wait_for(gone ? 1000ms : 5ms)) {
                 std::visit(
                     dat::Overloaded{
                         [&](const dat::AddressResolved& resolved) { on_resolved(resolved); },
@@ -189,7 +191,7 @@ private:
     }
 
     const Options& options_;
-    Meeting& meeting_;
+    Bootstrap& bootstrap_;
     const std::uint32_t count_;
     const bool many_;
     const Clock::time_point start_ = Clock::now();
@@ -206,8 +208,8 @@ private:
 
 }  // namespace
 
-void test_datagrams(const Options& options, Meeting& meeting) {
-    DatagramTest(options, meeting).run();
+void test_datagrams(const Options& options, Bootstrap& bootstrap) {
+    DatagramTest(options, bootstrap).run();
 }
 
 }  // namespace dapple::tools::extended

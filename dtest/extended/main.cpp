@@ -40,9 +40,9 @@ std::optional<Options> parse_options(int argc, char** argv) {
         switch (flag) {
             case 's':
             case 'c': role = flag; break;
-            case 'h': o.meeting.host = optarg; break;
-            case 'P': o.meeting.ia = optarg; break;
-            case 'v': o.meeting.verbose = true; break;
+            case 'h': o.bootstrap.host = optarg; break;
+            case 'P': o.bootstrap.ia = optarg; break;
+            case 'v': o.bootstrap.verbose = true; break;
             case 'b': o.size = parse_number("-b", optarg, 64, 256 << 20); break;
             case 'u': o.datagram_connects = 4; break;
             case 'U': o.datagram_connects = parse_number("-U", optarg, 1, 1000); break;
@@ -53,13 +53,13 @@ std::optional<Options> parse_options(int argc, char** argv) {
             default: fail_option(flag, argv);
         }
     }
-    if (optind < argc && role != 's' && o.meeting.host.empty()) {
-        o.meeting.host = argv[optind++];
+    if (optind < argc && role != 's' && o.bootstrap.host.empty()) {
+        o.bootstrap.host = argv[optind++];
         role = 'c';
     }
     if (optind < argc) fail_usage("unexpected argument \"%s\"", argv[optind]);
-    if (role == 'c' && o.meeting.host.empty()) fail_usage("a client needs the server's host");
-    if (role == 's') o.meeting.host.clear();  // stock's datagram server takes -h, and ignores it
+    if (role == 'c' && o.bootstrap.host.empty()) fail_usage("a client needs the server's host");
+    if (role == 's') o.bootstrap.host.clear();  // the stock UD server takes -h, and ignores it
     if (o.endpoint_per_connect && o.datagram_connects == 0) fail_usage("-m needs -u or -U");
     return o;
 }
@@ -81,17 +81,18 @@ void dtestx(int argc, char** argv) {
     const std::optional<Options> options = parse_options(argc, argv);
     if (!options) return;
     if (options->query_only) {
-        return query(options->meeting.ia.empty() ? default_ia : options->meeting.ia);
+        return query(options->bootstrap.ia.empty() ? default_ia : options->bootstrap.ia);
     }
     const bool datagrams = options->datagram_connects != 0;
-    Meeting meeting(options->meeting,
-                    {.qualifier = server_qualifier,
-                     .mutual = true,
-                     .connects = std::max<DAT_COUNT>(options->datagram_connects, 1),
-                     .needs = datagrams ? DAT_IB_ATTR_UD : DAT_IB_ATTR_IMMED_DATA});
-    datagrams ? test_datagrams(*options, meeting) : test_immediate_and_atomics(*options, meeting);
+    Bootstrap bootstrap(options->bootstrap,
+                        {.qualifier = server_qualifier,
+                         .mutual = true,
+                         .connects = std::max<DAT_COUNT>(options->datagram_connects, 1),
+                         .needs = datagrams ? DAT_IB_ATTR_UD : DAT_IB_ATTR_IMMED_DATA});
+    datagrams ? test_datagrams(*options, bootstrap)
+              : test_immediate_and_atomics(*options, bootstrap);
     std::printf("IB extension test - %s test PASSED%s\n", datagrams ? "UD" : "immed/atomic",
-                meeting.skip_count().c_str());
+                bootstrap.skip_count().c_str());
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 // dtestx's two tests. What each sends and awaits is fixed by uDAPL 2.1.10's dtestx.
 #pragma once
 
-#include "dtest/common/meeting.hpp"
+#include "dtest/common/bootstrap.hpp"
 
 namespace dapple::tools::extended {
 
@@ -9,7 +9,7 @@ inline constexpr DAT_CONN_QUAL server_qualifier = 31112;
 inline constexpr DAT_CONN_QUAL client_qualifier = 31111;  // datagrams connect both ways
 
 struct Options {
-    MeetingOptions meeting;
+    BootstrapOptions bootstrap;
     std::size_t size = 256;
     std::uint32_t datagram_connects = 0;  // each way; 0 chooses the connected test
     bool endpoint_per_connect = false;
@@ -17,11 +17,11 @@ struct Options {
     bool query_only = false;
 };
 
-void test_immediate_and_atomics(const Options& options, Meeting& meeting);
-void test_datagrams(const Options& options, Meeting& meeting);
+void test_immediate_and_atomics(const Options& options, Bootstrap& bootstrap);
+void test_datagrams(const Options& options, Bootstrap& bootstrap);
 
-// If the options ask for them.
-void print_counters(const Options& options, Meeting& meeting, std::span<const dat::Ep> endpoints,
-                    const dat::Evd& transfers);
+// Prints the counters if the options ask for them.
+void print_counters(const Options& options, Bootstrap& bootstrap,
+                    std::span<const dat::Ep> endpoints, const dat::Evd& transfers);
 
 }  // namespace dapple::tools::extended

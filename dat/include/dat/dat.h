@@ -61,7 +61,7 @@
 #define DAT_CNO_FIELD_AGENT ((DAT_CNO_PARAM_MASK)0x2)
 #define DAT_PZ_SAME ((DAT_PZ_SUPPORT)2) /* never reported */
 
-/* Solaris's requests for strongly ordered memory, which is the only kind here. */
+/* Solaris's flags for strongly ordered memory. All memory is strongly ordered here. */
 #define DAT_MEM_TYPE_SO_VIRTUAL ((DAT_MEM_TYPE)0x3)
 #define DAT_MEM_PRIV_RO_DISABLE_FLAG DAT_MEM_PRIV_NONE_FLAG
 #define DAT_INVALID_RO_COOKIE ((DAT_RETURN_SUBTYPE)0xFFFF) /* never returned */

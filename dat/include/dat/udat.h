@@ -7,7 +7,7 @@
 #include <dat/dat.h>
 #include <dat/dat_convert.h>
 
-/* For a call that fills a structure only on success. Inlined, it would draw warnings of
+/* Marks a wrapper that fills a structure only on success. Inlined, it would draw warnings of
  * uninitialised use from programs that compile cleanly against a DAT 1.2 library. */
 #define DAT12_OPAQUE static __attribute__((noinline, unused))
 
@@ -17,7 +17,7 @@ static __inline__ DAT_RETURN dat12_registry_list_providers(DAT_COUNT capacity, D
     DAT_COUNT kept = 0;
     const DAT_RETURN code = dat_registry_list_providers(capacity, count, list);
     if (code != DAT_SUCCESS) return code;
-    /* It is the 2.0 entries that this header can open. */
+    /* Programs built with this header open the DAT 2.0 entries of dat.conf. */
     for (i = 0; i < *count; ++i) {
         if (list[i]->dapl_version_major != 2) continue;
         *list[kept] = *list[i];

@@ -169,7 +169,7 @@ typedef enum dat_lmr_param_mask DAT_ENUM_BASE {
     DAT_LMR_FIELD_ALL = 0x7FF
 } DAT_LMR_PARAM_MASK;
 
-/* Through which endpoints a bound RMR can be reached. */
+/* Says through which endpoints a bound RMR can be reached. */
 typedef enum dat_rmr_scope DAT_ENUM_BASE {
     DAT_RMR_SCOPE_EP,
     DAT_RMR_SCOPE_PZ,

@@ -30,7 +30,7 @@ DAT_RETURN dat_ia_openv(const char* name, DAT_COUNT async_qlen, DAT_EVD_HANDLE* 
 DAT_RETURN dat_ia_query(DAT_IA_HANDLE ia, DAT_EVD_HANDLE* async_evd, DAT_IA_ATTR_MASK ia_mask,
                         DAT_IA_ATTR* ia_attr, DAT_PROVIDER_ATTR_MASK provider_mask,
                         DAT_PROVIDER_ATTR* provider_attr);
-/* Graceful fails while objects remain; abrupt destroys them. */
+/* A graceful close fails while objects remain; an abrupt one destroys them. */
 DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags);
 
 /* ---- Any handle ---- */
@@ -82,7 +82,7 @@ DAT_RETURN dat_evd_query(DAT_EVD_HANDLE evd, DAT_EVD_PARAM_MASK mask, DAT_EVD_PA
 DAT_RETURN dat_evd_resize(DAT_EVD_HANDLE evd, DAT_COUNT min_qlen);
 /* Never blocks. Test for DAT_QUEUE_EMPTY through DAT_GET_TYPE. */
 DAT_RETURN dat_evd_dequeue(DAT_EVD_HANDLE evd, DAT_EVENT* event);
-/* Takes one event once threshold are queued. */
+/* Waits until threshold events are queued, and takes one. */
 DAT_RETURN dat_evd_wait(DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout, DAT_COUNT threshold,
                         DAT_EVENT* event, DAT_COUNT* remaining);
 /* Queues a DAT_SOFTWARE_EVENT. */
@@ -132,7 +132,7 @@ DAT_RETURN dat_csp_create(DAT_IA_HANDLE ia, DAT_COMM* comm, DAT_IA_ADDRESS_PTR a
 DAT_RETURN dat_csp_query(DAT_CSP_HANDLE csp, DAT_CSP_PARAM_MASK mask, DAT_CSP_PARAM* param);
 DAT_RETURN dat_csp_free(DAT_CSP_HANDLE csp);
 
-/* ---- Connection requests. A successful accept, reject or handoff ends the handle's life ---- */
+/* ---- Connection requests. A successful accept, reject or handoff frees the handle ---- */
 
 DAT_RETURN dat_cr_query(DAT_CR_HANDLE cr, DAT_CR_PARAM_MASK mask, DAT_CR_PARAM* param);
 DAT_RETURN dat_cr_accept(DAT_CR_HANDLE cr, DAT_EP_HANDLE ep, DAT_COUNT private_data_size,
@@ -159,7 +159,7 @@ DAT_RETURN dat_ep_set_watermark(DAT_EP_HANDLE ep, DAT_COUNT soft_high, DAT_COUNT
 DAT_RETURN dat_ep_connect(DAT_EP_HANDLE ep, DAT_IA_ADDRESS_PTR address, DAT_CONN_QUAL qualifier,
                           DAT_TIMEOUT timeout, DAT_COUNT private_data_size, DAT_PVOID private_data,
                           DAT_QOS qos, DAT_CONNECT_FLAGS flags);
-/* Connects to wherever model is connected. */
+/* Connects to the service point that model is connected to. */
 DAT_RETURN dat_ep_dup_connect(DAT_EP_HANDLE ep, DAT_EP_HANDLE model, DAT_TIMEOUT timeout,
                               DAT_COUNT private_data_size, DAT_PVOID private_data, DAT_QOS qos);
 /* The address carries the port. */

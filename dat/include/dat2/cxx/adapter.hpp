@@ -19,7 +19,7 @@ public:
                     address.sa_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in));
     }
 
-    // Resolves a host name or literal address. IPv4 comes first: every provider has it.
+    // Resolves a host name or literal address. IPv4 is preferred, since every provider supports it.
     Address(const char* host) {
         for (const int family : {AF_INET, AF_INET6}) {
             addrinfo hints{};
@@ -69,7 +69,7 @@ public:
         if (code != DAT_SUCCESS) throw std::system_error(return_error(code), "opening IA " + name);
     }
 
-    // The IA owns it. dat::EvdRef(ia.async_evd()) reads its events.
+    // The IA owns this EVD. dat::EvdRef(ia.async_evd()) reads its events.
     DAT_EVD_HANDLE async_evd() const noexcept { return async_evd_; }
 
     DAT_IA_ATTR attributes() const {

@@ -26,7 +26,8 @@ public:
         check(dat_cno_create(ia.get(), DAT_OS_WAIT_PROXY_AGENT{}, &handle_), "dat_cno_create");
     }
 
-    // One whose fd() is readable once it is triggered, for poll or epoll. The CNO owns it.
+    // Creates a CNO whose fd() is readable once it is triggered, for poll or epoll. The CNO owns
+    // the descriptor.
     static Cno with_descriptor(const Ia& ia) {
         Cno cno;
         check(dat_cno_fd_create(ia.get(), &cno.fd_, &cno.handle_), "dat_cno_fd_create");
@@ -34,7 +35,8 @@ public:
     }
     int fd() const noexcept { return fd_; }
 
-    // A dispatcher that triggered it, or null on timeout. Triggers merge: drain every dispatcher.
+    // Returns a dispatcher that triggered the CNO, or null on timeout. Several triggers may merge
+    // into one, so drain every dispatcher.
     DAT_EVD_HANDLE wait(Timeout timeout = forever) const {
         DAT_EVD_HANDLE evd = nullptr;
         const DAT_RETURN code = dat_cno_wait(handle_, timeout.microseconds(), &evd);

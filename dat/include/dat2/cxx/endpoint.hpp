@@ -76,7 +76,7 @@ public:
         check(dat_psp_create(ia.get(), qualifier, requests.get(), DAT_PSP_CONSUMER_FLAG, &handle_),
               "dat_psp_create");
     }
-    // On any free qualifier.
+    // Listens on any free qualifier.
     Psp(const Ia& ia, const Evd& requests) {
         check(dat_psp_create_any(ia.get(), &qualifier_, requests.get(), DAT_PSP_CONSUMER_FLAG,
                                  &handle_),
@@ -121,7 +121,8 @@ public:
         }
     }
 
-    // These three begin a change; its outcome is an event on the connection dispatcher.
+    // These three calls only start the operation. Its outcome is an event on the connection
+    // dispatcher.
     void connect(const Address& peer, DAT_CONN_QUAL qualifier, PrivateData data = {},
                  Timeout timeout = std::chrono::seconds(30)) const {
         check(dat_ep_connect(handle_, const_cast<sockaddr*>(&peer.get()), qualifier,
@@ -164,7 +165,7 @@ public:
             post, "dat_ib_post_rdma_write_immed");
     }
 
-    // `word` is 8 aligned bytes of the peer's. What it held before lands in `old`.
+    // `word` is 8 aligned bytes of the peer's memory. Its previous value is stored in `old`.
     void fetch_add(const Local& old, const Remote& word, std::uint64_t addend,
                    Post post = {}) const {
         detail::posted(dat_ib_post_fetch_and_add(handle_, addend, &old, detail::cookie(post), &word,
@@ -178,7 +179,8 @@ public:
                        post, "dat_ib_post_cmp_and_swap");
     }
 
-    // Opens `window` on `part` of `region`. The result is good for the peer once the bind is done.
+    // Binds `window` to `part` of `region`. The peer may use the result once the bind has
+    // completed.
     Remote bind(const Rmr& window, const Lmr& region, const Local& part, Access access,
                 Post post = {}) const {
         Remote result{part.virtual_address, part.segment_length, 0};
@@ -190,7 +192,7 @@ public:
         return result;
     }
 
-    // Datagram endpoints only.
+    // These are for datagram endpoints only.
     void send_to(Segments from, const DAT_IB_ADDR_HANDLE& peer, Post post = {}) const {
         detail::posted(dat_ib_post_send_ud(handle_, from.count(), from.data(), &peer,
                                            detail::cookie(post), detail::flags(post)),
@@ -208,7 +210,7 @@ public:
         check(dat_ep_query(handle_, DAT_EP_FIELD_ALL, &result), "dat_ep_query");
         return result;
     }
-    // "shm", "tcp" or "verbs" once connected, if the provider says.
+    // Returns "shm", "tcp" or "verbs" once connected, if the provider reports its link.
     std::optional<std::string_view> link() const {
         const DAT_EP_ATTR all = parameters().ep_attr;
         return detail::find(all.ep_transport_specific, all.ep_transport_specific_count,

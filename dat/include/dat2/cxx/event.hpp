@@ -27,7 +27,8 @@ struct FetchAddCompleted : Transfer {};
 struct CompareSwapCompleted : Transfer {};
 struct DatagramSent : Transfer {};
 
-// The peer wrote `length` bytes. This used up a receive and left its buffer untouched.
+// The peer wrote `length` bytes with immediate data. This consumed a receive and left its buffer
+// untouched.
 struct WriteImmediateReceived : Transfer {
     std::uint32_t immediate;
 };
@@ -47,7 +48,7 @@ struct BindCompleted {
     std::error_code error() const noexcept { return completion_error(status); }
 };
 
-// To be answered once, by Ep::accept or by reject. Its private data lasts until then.
+// Answer each request once, with Ep::accept or reject(). Its private data is valid until then.
 struct ConnectionRequest {
     DAT_CR_HANDLE cr;
     DAT_CONN_QUAL qualifier;
@@ -97,7 +98,7 @@ struct AsyncEvent {
 struct SoftwareEvent {
     void* pointer;
 };
-// One that this header does not know. The raw calls give its data.
+// An event that this header has no type for. The raw calls give its data.
 struct OtherEvent {
     int event_number;
 };
@@ -197,7 +198,8 @@ inline Event decode(const DAT_EVENT& raw) noexcept {
     }
 }
 
-// The event as a T. Throws the status of a failed completion, or the number of any other event.
+// Returns the event as a T. Throws the status of a failed completion, or the number of any other
+// event.
 template <typename T>
 T expect(const DAT_EVENT& raw) {
     const int number = raw.event_number;

@@ -42,8 +42,8 @@ protected:
     DAT_HANDLE handle_ = nullptr;
 };
 
-// Any std::chrono duration, rounded up to microseconds. The default is to wait forever.
-// DAT counts in 32 bits: a longer duration is cut to the most that it can say, about 71 minutes.
+// Any std::chrono duration, rounded up to microseconds. The default is to wait forever. DAT counts
+// in 32 bits: a longer duration is cut to the maximum, about 71 minutes.
 class Timeout {
 public:
     constexpr Timeout() noexcept = default;
@@ -105,7 +105,7 @@ public:
         return value;
     }
 
-    // As the C calls take them.
+    // The size and pointer, in the form that the C calls take.
     DAT_PVOID pointer() const noexcept { return const_cast<std::byte*>(bytes_.data()); }
     DAT_COUNT count() const noexcept {
         constexpr std::size_t most = std::numeric_limits<DAT_COUNT>::max();

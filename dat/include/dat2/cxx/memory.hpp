@@ -36,7 +36,7 @@ Segment slice(Segment whole, std::size_t offset, std::size_t length) {
     return whole;
 }
 
-// A registration. The memory stays the caller's, and must outlive it.
+// A registered memory region. The caller still owns the memory, which must outlive this object.
 class Lmr : public Handle<dat_lmr_free> {
 public:
     Lmr() noexcept = default;
@@ -56,14 +56,14 @@ public:
               "dat_lmr_create");
     }
 
-    // The whole region, or a range or object within it, for this side's posts...
+    // These name the whole region, or a range or object within it, for this side's posts.
     Local local() const { return local(bytes_); }
     template <typename T>
     Local local(const T& part) const {
         return segment<Local>(bytes_of(part), local_key_);
     }
 
-    // ...and for the peer's.
+    // These name the same memory for the peer's posts.
     Remote remote() const { return remote(bytes_); }
     template <typename T>
     Remote remote(const T& part) const {
@@ -87,14 +87,14 @@ private:
     DAT_RMR_CONTEXT remote_key_ = 0;
 };
 
-// A window on part of a region, opened by Ep::bind.
+// A memory window on part of a region, bound by Ep::bind.
 class Rmr : public Handle<dat_rmr_free> {
 public:
     Rmr() noexcept = default;
     explicit Rmr(const Pz& pz) { check(dat_rmr_create(pz.get(), &handle_), "dat_rmr_create"); }
 };
 
-// Memory from dapple_allocate, which peers on this host map. Register it as any other.
+// Memory from dapple_allocate, which peers on this host can map. Register it like any other memory.
 class Allocation {
 public:
     Allocation() noexcept = default;

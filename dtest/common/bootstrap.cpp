@@ -1,5 +1,5 @@
-// The greeting on the side channel, and the connection that follows it.
-#include "dtest/common/meeting.hpp"
+// The exchange of addresses on the side channel, and the DAT connection that follows it.
+#include "dtest/common/bootstrap.hpp"
 
 #include <endian.h>
 #include <unistd.h>
@@ -18,8 +18,9 @@ using namespace std::chrono_literals;
 
 constexpr std::uint16_t side_port = 15828;
 
-// 128 bytes holding "LID:QPN:SCOPE:IPV4:NAME" and a NUL. The numbers are hexadecimal, and the
-// address is s_addr as it lies in memory. Only providers that we lack use the first three.
+// The greeting is 128 bytes holding "LID:QPN:SCOPE:IPV4:NAME" and a NUL. The numbers are
+// hexadecimal, and the address is s_addr as it lies in memory. Only providers that we lack use the
+// first three.
 using GreetingText = std::array<char, 128>;
 constexpr std::size_t address_offset = 23;
 constexpr std::size_t name_offset = 32;
@@ -30,7 +31,7 @@ struct Greeting {
     std::string ia;
 };
 
-void greet(const Channel& channel, const dat::Address& address, const std::string& ia) {
+void send_greeting(const Channel& channel, const dat::Address& address, const std::string& ia) {
     GreetingText text{};
     std::snprintf(text.data(), text.size(), "0000:00000000:00000000:%08x:%.*s",
                   reinterpret_cast<const sockaddr_in&>(address.get()).sin_addr.s_addr, longest_name,
@@ -38,7 +39,7 @@ void greet(const Channel& channel, const dat::Address& address, const std::strin
     channel.send(dat::bytes_of(text));
 }
 
-Greeting hear_greeting(const Channel& channel) {
+Greeting receive_greeting(const Channel& channel) {
     GreetingText text{};
     channel.set_timeout(server_patience);
     channel.receive(std::as_writable_bytes(std::span(text)));
@@ -56,13 +57,14 @@ Greeting hear_greeting(const Channel& channel) {
     return {dat::Address(reinterpret_cast<const sockaddr&>(address)), &text[name_offset]};
 }
 
-// Four bytes that mark the program as ours, then the FNV-1a hash of the agreement.
+// Dapple's programs append a tag to their private data: four bytes that identify them, then the
+// FNV-1a hash of the shared options.
 constexpr std::uint32_t tag_mark = 0x44504c31;
 constexpr std::size_t mark_size = sizeof tag_mark;
 
-std::vector<std::byte> tagged(std::vector<std::byte> data, std::string_view agreement) {
+std::vector<std::byte> tagged(std::vector<std::byte> data, std::string_view shared_options) {
     std::uint32_t hash = 2166136261;
-    for (const char c : agreement) hash = (hash ^ static_cast<unsigned char>(c)) * 16777619;
+    for (const char c : shared_options) hash = (hash ^ static_cast<unsigned char>(c)) * 16777619;
     const std::array tag{htobe32(tag_mark), htobe32(hash)};
     for (const std::byte byte : dat::bytes_of(tag)) data.push_back(byte);
     return data;
@@ -73,8 +75,8 @@ std::size_t matching(dat::PrivateData data, std::span<const std::byte> expected)
     return std::ranges::mismatch(expected, data.bytes()).in1 - expected.begin();
 }
 
-[[noreturn]] void fail_agreement(const std::string& agreement) {
-    fail("the two sides were given different options; this one has %s", agreement.c_str());
+[[noreturn]] void fail_options_differ(const std::string& shared_options) {
+    fail("the two sides were given different options; this one has %s", shared_options.c_str());
 }
 
 }  // namespace
@@ -91,48 +93,50 @@ void print_attributes(const DAT_PROVIDER_ATTR& attributes) {
     }
 }
 
-Meeting::Meeting(const MeetingOptions& options, const Terms& terms)
-    : client_(!options.host.empty()), terms_(terms) {
+Bootstrap::Bootstrap(const BootstrapOptions& options, const Config& config)
+    : client_(!options.host.empty()), config_(config) {
     std::string name = options.ia.empty() && !client_ ? default_ia : options.ia;
     if (!name.empty()) open(name, options.verbose);
     if (client_) {
         channel_ = Channel::connect(options.host, side_port);
-        const Greeting server = hear_greeting(channel_);
+        const Greeting server = receive_greeting(channel_);
         peer_ = server.address;
         require_reachable_peer();
         if (name.empty()) {
-            name = server.ia.substr(0, server.ia.find(':'));  // less the server's own interface
+            name = server.ia.substr(0, server.ia.find(':'));  // without the server's own interface
             open(name, options.verbose);
         }
-        if (terms.mutual) greet(channel_, ia.address(), name);
+        if (config.mutual) send_greeting(channel_, ia.address(), name);
     } else {
         listener_ =
-            dat::Psp(ia, requests, terms.qualifier);  // first: a stock client tries only once
+            // Before the greeting: a stock client tries only once.
+            dat::Psp(ia, requests, config.qualifier);
         channel_ = Channel::accept(side_port);
-        greet(channel_, ia.address(), name);
-        if (terms.mutual) peer_ = hear_greeting(channel_).address;
+        send_greeting(channel_, ia.address(), name);
+        if (config.mutual) peer_ = receive_greeting(channel_).address;
     }
 }
 
-void Meeting::open(const std::string& name, bool verbose) {
+void Bootstrap::open(const std::string& name, bool verbose) {
     ia = dat::Ia(name);
     const dat::Address address = ia.address();
     if (address.get().sa_family != AF_INET) {
         fail("IA %s is at %s, and this program's greeting holds only an IPv4 address", name.c_str(),
              address.to_string().c_str());
     }
-    if (terms_.needs != nullptr && !ia.supports(terms_.needs)) {
-        fail("this test needs %s, which IA %s does not offer", terms_.needs, name.c_str());
+    if (config_.needs != nullptr && !ia.supports(config_.needs)) {
+        fail("this test needs %s, which IA %s does not offer", config_.needs, name.c_str());
     }
     pz = dat::Pz(ia);
-    requests = dat::Evd(ia, dat::Streams::requests, 2 * terms_.connects + 8);
-    connections = dat::Evd(ia, dat::Streams::connections, 2 * terms_.connects + 8);
+    requests = dat::Evd(ia, dat::Streams::requests, 2 * config_.connects + 8);
+    connections = dat::Evd(ia, dat::Streams::connections, 2 * config_.connects + 8);
     std::printf("%s on IA %s at %s\n", client_ ? "client" : "server", printable(name).c_str(),
                 address.to_string().c_str());
     if (verbose) print_attributes(ia.provider_attributes());
 }
 
-void Meeting::join(const std::function<const dat::Ep&()>& prepare, const Handshake& handshake) {
+void Bootstrap::establish(const std::function<const dat::Ep&()>& prepare,
+                          const Handshake& handshake) {
     const dat::Ep* ep = nullptr;
     const auto remember = [&]() -> const dat::Ep& { return *(ep = &prepare()); };
     client_ ? connect(remember, handshake) : accept(remember(), handshake);
@@ -140,15 +144,16 @@ void Meeting::join(const std::function<const dat::Ep&()>& prepare, const Handsha
                 std::string(ep->link().value_or("unknown")).c_str());
 }
 
-void Meeting::connect(const std::function<const dat::Ep&()>& prepare, const Handshake& handshake) {
+void Bootstrap::connect(const std::function<const dat::Ep&()>& prepare,
+                        const Handshake& handshake) {
     const auto deadline = Clock::now() + server_patience;
     for (;;) {
-        prepare().connect(*peer_, terms_.qualifier, tagged(handshake.request, handshake.agreement),
-                          step_timeout);
+        prepare().connect(*peer_, config_.qualifier,
+                          tagged(handshake.request, handshake.shared_options), step_timeout);
         const dat::Event event = connections.wait();
         if (const auto* established = std::get_if<dat::Established>(&event)) {
-            const std::size_t good =
-                matching(established->private_data, tagged(handshake.reply, handshake.agreement));
+            const std::size_t good = matching(established->private_data,
+                                              tagged(handshake.reply, handshake.shared_options));
             if (good < handshake.reply.size()) fail("byte %zu of the accept's data is wrong", good);
             peer_is_stock_ = good < handshake.reply.size() + mark_size;
             return;
@@ -156,9 +161,9 @@ void Meeting::connect(const std::function<const dat::Ep&()>& prepare, const Hand
         const auto* failed = std::get_if<dat::ConnectionFailed>(&event);
         if (failed == nullptr) fail("the server closed the connection as it was being made");
         if (failed->event_number == DAT_CONNECTION_EVENT_PEER_REJECTED) {
-            fail_agreement(handshake.agreement);
+            fail_options_differ(handshake.shared_options);
         }
-        // A stock server listens only after it has greeted.
+        // A stock server listens only after sending its greeting, so a refusal is retried.
         if (failed->event_number != DAT_CONNECTION_EVENT_NON_PEER_REJECTED ||
             Clock::now() > deadline || peer_is_gone()) {
             throw std::system_error(failed->error(), "connecting to " + peer_->to_string());
@@ -167,13 +172,13 @@ void Meeting::connect(const std::function<const dat::Ep&()>& prepare, const Hand
     }
 }
 
-void Meeting::accept(const dat::Ep& ep, const Handshake& handshake) {
+void Bootstrap::accept(const dat::Ep& ep, const Handshake& handshake) {
     DAT_EVENT event;
     while (!requests.wait(event, 200ms)) {
         if (peer_is_gone()) fail("the client left before it had connected");
     }
     const auto request = dat::expect<dat::ConnectionRequest>(event);
-    const std::vector<std::byte> expected = tagged(handshake.request, handshake.agreement);
+    const std::vector<std::byte> expected = tagged(handshake.request, handshake.shared_options);
     const std::size_t good = matching(request.private_data(), expected);
     peer_is_stock_ = good < handshake.request.size() + mark_size;
     if (request.datagram || good < (peer_is_stock_ ? handshake.request.size() : expected.size())) {
@@ -181,25 +186,25 @@ void Meeting::accept(const dat::Ep& ep, const Handshake& handshake) {
         // Closing the IA at once could lose the rejection.
         const auto deadline = Clock::now() + 2s;
         while (!peer_is_gone() && Clock::now() < deadline) usleep(10'000);
-        if (request.datagram || !peer_is_stock_) fail_agreement(handshake.agreement);
+        if (request.datagram || !peer_is_stock_) fail_options_differ(handshake.shared_options);
         fail("byte %zu of the request's data is wrong", good);
     }
     sleep(handshake.accept_delay.count());
-    ep.accept(request, tagged(handshake.reply, handshake.agreement));
+    ep.accept(request, tagged(handshake.reply, handshake.shared_options));
     connections.expect<dat::Established>(step_timeout);
 }
 
-void Meeting::part(const dat::Ep& ep) const {
+void Bootstrap::disconnect(const dat::Ep& ep) const {
     if (client_) ep.disconnect();
     connections.expect<dat::Disconnected>(step_timeout);
 }
 
-void Meeting::skip(const char* what, const char* why) {
+void Bootstrap::skip(const char* what, const char* why) {
     std::printf("%s SKIPPED: %s\n", what, why);
     ++skipped_;
 }
 
-std::string Meeting::skip_count() const {
+std::string Bootstrap::skip_count() const {
     return skipped_ == 0 ? "" : " (" + std::to_string(skipped_) + " skipped)";
 }
 

@@ -1,4 +1,5 @@
-// How dtest and dtestx find and connect to a peer, which may be uDAPL 2.1.10's program.
+// How dtest and dtestx find and connect to a peer, which may be the "stock" program: that of uDAPL
+// 2.1.10.
 #pragma once
 
 #include <dat2/dat.hpp>
@@ -13,40 +14,40 @@ namespace dapple::tools {
 // The longest that either program waits for its peer to take one step.
 inline constexpr std::chrono::seconds step_timeout{120};
 
-struct MeetingOptions {
+struct BootstrapOptions {
     std::string host;  // empty on the server
     std::string ia;    // empty: dapl-soft on the server, and the server's choice on the client
     bool verbose = false;
 };
 
-// A region's address, length and key in network order. Converting twice gives the original.
+// Converts a region's address, length and key to or from network order.
 dat::Remote swap_network_order(dat::Remote region);
 
 void print_attributes(const DAT_PROVIDER_ATTR& attributes);
 
-class Meeting {
+class Bootstrap {
 public:
-    struct Terms {
+    struct Config {
         DAT_CONN_QUAL qualifier;      // on which the server listens
         bool mutual = false;          // the client gives its address too
-        DAT_COUNT connects = 1;       // at once, each way
+        DAT_COUNT connects = 1;       // how many are made at once, each way
         const char* needs = nullptr;  // an attribute that the IA must have
     };
-    // Opens the IA and trades addresses.
-    Meeting(const MeetingOptions& options, const Terms& terms);
+    // Opens the IA and exchanges addresses over the side channel.
+    Bootstrap(const BootstrapOptions& options, const Config& config);
 
-    // The private data of a connection. Our programs append a tag made from `agreement`, which
-    // spells out the options that both sides must share.
+    // The private data of a connection. Dapple's programs append a tag made from `shared_options`,
+    // the options that both sides must have been given.
     struct Handshake {
         std::vector<std::byte> request;
         std::vector<std::byte> reply;
-        std::string agreement;
+        std::string shared_options;
         std::chrono::seconds accept_delay{0};
     };
-    // Connects the endpoint that `prepare` makes. A client calls it anew for each attempt.
-    void join(const std::function<const dat::Ep&()>& prepare, const Handshake& handshake);
+    // Connects the endpoint that `prepare` makes. A client calls `prepare` again for each attempt.
+    void establish(const std::function<const dat::Ep&()>& prepare, const Handshake& handshake);
     // The client disconnects, and both sides wait for the event.
-    void part(const dat::Ep& ep) const;
+    void disconnect(const dat::Ep& ep) const;
 
     bool is_client() const { return client_; }
     bool peer_is_stock() const { return peer_is_stock_; }
@@ -55,7 +56,7 @@ public:
     void require_reachable_peer() const { channel_.require_reachable(peer_->to_string()); }
 
     void skip(const char* what, const char* why);
-    // Ends the line that reports success.
+    // Returns the suffix for the line that reports success, such as " (2 skipped)".
     std::string skip_count() const;
 
     dat::Ia ia;
@@ -69,7 +70,7 @@ private:
     void accept(const dat::Ep& ep, const Handshake& handshake);
 
     const bool client_;
-    const Terms terms_;
+    const Config config_;
     dat::Psp listener_;
     Channel channel_;
     std::optional<dat::Address> peer_;
