@@ -79,7 +79,7 @@ inline constexpr Setting connect_grace_ms =
            "software provider: time a connect waits for a listener to appear");
 inline constexpr Setting handshake_timeout_ms =
     number("DAPL_HANDSHAKE_TIMEOUT_MS", "10000", 1, day_ms,
-           "software provider: time a listener gives a newcomer to state its request");
+           "software provider: time a listener waits for a new peer's connection request");
 inline constexpr Setting tcp_crc = choice("DAPL_TCP_CRC", "auto", "auto|on|off",
                                           "CRC32c over TCP; auto leaves it out within one host");
 inline constexpr Setting shm_direct =

@@ -25,8 +25,8 @@ struct Policy {
 
     Policy(const DatagramPort::Traits& port, Clock::duration peer_timeout) noexcept;
 
-    bool routes_retransmit;  // routes retransmit by themselves, and carry only a request and its
-                             // answer
+    // Set if routes retransmit by themselves, and so carry only a request and its answer.
+    bool routes_retransmit;
     Clock::duration first_wait;
     Clock::duration longest_wait;
     Clock::duration silence_limit;  // how long a peer may be silent
@@ -40,6 +40,7 @@ public:
     virtual void failed(CloseReason reason) noexcept = 0;
 };
 
+// Sends the requests of an IA's connects, retransmits them and matches the answers to them.
 class ActiveSide : NonCopyable {
 public:
     struct RequestSpec {
@@ -73,6 +74,7 @@ public:
 private:
     using Schedule = std::set<std::pair<Time, uint64_t>>;  // due times and sequence numbers
 
+    // The requests to one peer, which share a window.
     struct PeerQueue {
         uint32_t requests = 0;
         uint32_t in_flight = 0;
@@ -116,6 +118,7 @@ private:
     Schedule deadlines_;
 };
 
+// Records the requests that arrive, so that a duplicate gets the same answer and no second event.
 class PassiveSide : NonCopyable {
 public:
     PassiveSide(const Policy& policy, Counters<TrafficCounter>& traffic,

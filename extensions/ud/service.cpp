@@ -178,9 +178,9 @@ public:
 
     // No later message from the active side could change the outcome, so the event is posted at
     // once.
-    void accept(Endpoint& endpoint, ConnectRequest& undecided, Bytes private_data) override {
+    void accept(Endpoint& endpoint, ConnectRequest& pending, Bytes private_data) override {
         check_size(private_data, max_data_, 3);
-        auto& request = static_cast<AddressRequest&>(undecided);
+        auto& request = static_cast<AddressRequest&>(pending);
         auto control_event = std::make_unique<ControlEvent>();
         with_channel(endpoint, [&](DatagramChannel& channel) {
             request.accept_on(channel, control_event->event);
