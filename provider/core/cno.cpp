@@ -1,5 +1,9 @@
 #include "provider/core/cno.hpp"
 
+#include <sched.h>
+
+#include <optional>
+
 #include "provider/core/calls/entry.hpp"
 #include "provider/core/sys/thread.hpp"
 
@@ -9,24 +13,38 @@ namespace dapple {
 // the CNO's lock.
 struct Cno::Waiter : dapple::NonCopyable {
     Waiter(Cno& owner, std::unique_lock<std::mutex>& held) noexcept
-        : cno(owner), guard(held), sleeper(owner.ia().wake_pool()), next(owner.waiters_) {
+        : cno(owner), guard(held), next(owner.waiters_) {
         cno.waiters_ = this;
     }
     ~Waiter() {
         if (!guard) guard.lock();  // cancelled in its sleep
+        if (sleeper) --cno.sleepers_;
         Waiter** link = &cno.waiters_;
         while (*link != this) link = &(*link)->next;
         *link = next;
     }
 
+    Sleeper::Outcome sleep(Clock::time_point deadline) {
+        if (!sleeper) {
+            sleeper.emplace(cno.ia().wake_pool());
+            ++cno.sleepers_;
+        }
+        guard.unlock();
+        std::array<pollfd, 1> own{};
+        const Sleeper::Outcome how = sleeper->sleep(own, deadline);
+        guard.lock();
+        return how;
+    }
+
     Cno& cno;
     std::unique_lock<std::mutex>& guard;
-    Sleeper sleeper;
+    std::optional<Sleeper> sleeper;
     Waiter* next;
 };
 
 Cno::Cno(Ia& owner, DAT_OS_WAIT_PROXY_AGENT agent, Descriptor signal)
     : Object(owner, handle_type), signal_(std::move(signal)) {
+    polled_.reserve(max_polled);
     set_agent(agent);
 }
 
@@ -34,7 +52,9 @@ DAT_RETURN Cno::wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
     evd = nullptr;
     const Clock::time_point deadline = deadline_after(timeout);
     std::unique_lock guard(lock_);
-    const Waiter waiter(*this, guard);
+    Waiter waiter(*this, guard);
+    const Clock::time_point spin_end = Clock::now() + ia().settings().wait_spin;
+    size_t polls_due = polled_.size();  // a wait of no length still polls each EVD once
     const uint64_t times_emptied = times_emptied_;
     for (auto how = Sleeper::Outcome::woken; !shut_down_ && times_emptied == times_emptied_;) {
         if (!members(TriggerState::triggered).empty()) {
@@ -46,12 +66,43 @@ DAT_RETURN Cno::wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
         // The standard and uDAPL 2.1.10 both return QUEUE_EMPTY here, not TIMEOUT_EXPIRED.
         if (how == Sleeper::Outcome::expired) return bare(DAT_QUEUE_EMPTY);
         if (how == Sleeper::Outcome::interrupted) return error(DAT_INTERRUPTED_CALL);
-        guard.unlock();
-        std::array<pollfd, 1> own{};
-        how = waiter.sleeper.sleep(own, deadline);
-        guard.lock();
+        if (polled_.empty()) {
+            how = waiter.sleep(deadline);
+            continue;
+        }
+        const Clock::time_point now = Clock::now();
+        poll_next(guard, now < spin_end || now >= deadline ? Poll::again : Poll::last);
+        polls_due -= std::min<size_t>(polls_due, 1);
+        if (now >= deadline && polls_due == 0) how = Sleeper::Outcome::expired;
     }
     return DAT_SUCCESS;
+}
+
+bool Cno::start_polling(Evd& evd) noexcept {
+    const std::lock_guard guard(lock_);
+    const bool waits_elsewhere = signal_ || agent_thread_.joinable();
+    if (waits_elsewhere || sleepers_ != 0 || polled_.size() == max_polled) return false;
+    polled_.push_back(&evd);
+    return true;
+}
+
+// The EVD's lock ranks above the CNO's, so it is only tried. Holding it keeps the EVD attached.
+void Cno::poll_next(std::unique_lock<std::mutex>& guard, Poll poll) noexcept {
+    Evd& evd = *polled_[++next_polled_ % polled_.size()];
+    const bool locked = evd.lock().try_lock();
+    if (locked && poll == Poll::last) std::erase(polled_, &evd);
+    guard.unlock();
+    bool yield = !locked;
+    if (locked) {
+        yield = evd.poll_for_cno(poll == Poll::last);
+        evd.lock().unlock();
+    }
+    if (yield) sched_yield();
+    guard.lock();
+}
+
+void Cno::stop_polling(std::unique_lock<std::mutex>& guard) noexcept {
+    while (!polled_.empty()) poll_next(guard, Poll::last);
 }
 
 void Cno::move(Evd& evd, TriggerState state) noexcept {
@@ -70,7 +121,7 @@ void Cno::move(Evd& evd, TriggerState state) noexcept {
 
 void Cno::wake_waiters() noexcept {
     for (const Waiter* waiter = waiters_; waiter != nullptr; waiter = waiter->next) {
-        Sleeper::wake(waiter->sleeper.wake_fd());
+        if (waiter->sleeper) Sleeper::wake(waiter->sleeper->wake_fd());
     }
 }
 
@@ -99,6 +150,7 @@ void Cno::attach(Evd& evd) {
 
 void Cno::detach(Evd& evd) noexcept {
     const std::lock_guard guard(lock_);
+    std::erase(polled_, &evd);
     move(evd, TriggerState::quiet);
     members(TriggerState::quiet).erase(attached_.extract(&evd).mapped().position);
     if (attached_.empty()) {
@@ -108,12 +160,13 @@ void Cno::detach(Evd& evd) noexcept {
 }
 
 void Cno::set_agent(DAT_OS_WAIT_PROXY_AGENT agent) {
-    const std::lock_guard guard(lock_);
+    std::unique_lock guard(lock_);
     if (agent.proxy_agent_func != nullptr) {
         require(!signal_ && !shut_down_, error(DAT_INVALID_STATE));
         if (!agent_thread_.joinable()) {
             agent_thread_ = start_thread("dapple-agent", [this] { run_agents(); });
         }
+        stop_polling(guard);
     }
     agent_ = agent;
     agent_due_.notify_one();

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <thread>
 #include <unordered_map>
+#include <vector>
 
 #include "provider/core/evd.hpp"
 
@@ -31,6 +32,9 @@ public:
     void trigger(Evd& evd) noexcept;
     // Recomputes the triggers after a dequeue or wait on `evd`, or a change of its state.
     void update(Evd& evd, bool may_trigger, bool has_events) noexcept;
+    // Asks wait() to poll `evd` until it next sleeps. Returns false if the CNO has no room for it,
+    // or if its consumer is asleep or may wait outside the library.
+    bool start_polling(Evd& evd) noexcept;
 
     // -- Under the control lock
 
@@ -61,6 +65,10 @@ private:
     void move(Evd& evd, TriggerState state) noexcept;
     void wake_waiters() noexcept;
     void run_agents() noexcept;
+    // Each of these releases the lock for a moment.
+    enum class Poll : uint8_t { again, last };
+    void poll_next(std::unique_lock<std::mutex>& guard, Poll poll) noexcept;
+    void stop_polling(std::unique_lock<std::mutex>& guard) noexcept;
 
     std::mutex lock_;  // a leaf lock
     std::unordered_map<const Evd*, Member> attached_;
@@ -68,6 +76,11 @@ private:
     Waiter* waiters_ = nullptr;
     uint64_t times_emptied_ = 0;  // how often the last attached EVD was detached
     bool shut_down_ = false;
+
+    static constexpr size_t max_polled = 8;
+    std::vector<Evd*> polled_;  // its capacity is max_polled
+    size_t next_polled_ = 0;
+    uint32_t sleepers_ = 0;
 
     Descriptor signal_;
     DAT_OS_WAIT_PROXY_AGENT agent_{};

@@ -33,8 +33,8 @@ Evd::Evd(Ia& owner, DAT_COUNT length, DAT_EVD_FLAGS flags)
 }
 
 Evd::~Evd() {
-    if (cno_ != nullptr) cno_->detach(*this);
     const std::lock_guard guard(lock());
+    if (cno_ != nullptr) cno_->detach(*this);
     merge_pushed();
     for (DAT_EVENT ignored; size() != 0;) take(ignored);
 }
@@ -48,6 +48,9 @@ DAT_RETURN Evd::dequeue_slow(DAT_EVENT& event) noexcept {
     std::unique_lock guard(lock(), std::adopt_lock);
     if (waiting_) return error(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
     lock().note_use();
+    if (cno_ != nullptr && !cno_polling_ && source() != nullptr) {
+        set_cno_polling(ia().capabilities().cno_polling && cno_->start_polling(*this));
+    }
     const bool polled = empty();
     const bool yield = polled && poll();
     if (!empty()) {
@@ -163,6 +166,7 @@ void Evd::set_cno(Cno* cno) {
         previous = std::exchange(cno_, cno);
     }
     if (previous != nullptr) previous->detach(*this);
+    set_cno_polling(false);
     arm_notify(cno != nullptr || waiting_);
     update_fast_path();
     update_cno();
@@ -181,6 +185,19 @@ void Evd::update_cno() noexcept {
     if (cno_ == nullptr) return;
     merge_pushed();
     cno_->update(*this, enabled_ && !waiting_, size() != 0);
+}
+
+void Evd::set_cno_polling(bool polling) noexcept {
+    if (std::exchange(cno_polling_, polling) != polling) source()->set_cno_polling(polling);
+}
+
+bool Evd::poll_for_cno(bool last) noexcept {
+    const uint64_t before = notifications();
+    lock().note_use();
+    if (last) set_cno_polling(false);
+    const bool yield = poll();
+    if (notifications() != before) announce();
+    return yield;
 }
 
 void Evd::announce() noexcept {

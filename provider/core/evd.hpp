@@ -85,6 +85,9 @@ private:
     void set_waiting(bool waiting) noexcept;
     void update_fast_path() noexcept;
     void update_cno() noexcept;
+    void set_cno_polling(bool polling) noexcept;
+    // Returns true if the transport advises a yield. `last` says that the CNO stops polling.
+    bool poll_for_cno(bool last) noexcept;
     DAT_RETURN wait_error() const noexcept;
     DAT_RETURN wait_code(DAT_RETURN_TYPE code) const noexcept;
 
@@ -96,6 +99,7 @@ private:
 
     // Under lock().
     bool fast_path_ = false;  // a DTO EVD with no waiter and no CNO
+    bool cno_polling_ = false;
     bool waitable_ = true;
     bool shut_down_ = false;
     Clock::duration spin_;

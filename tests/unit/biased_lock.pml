@@ -1,86 +1,94 @@
-/* BiasedLock: its favourite against two other threads, one of which only tries. The favourite's
- * stores to its mark wait in a buffer until memory takes them, or membarrier(2) does.
+/* BiasedLock: two threads that take turns as the bias owner, and one that only tries the lock. An
+ * owner's stores to the marks wait in its store buffer until memory takes them, or membarrier(2)
+ * does.
  */
 /* must-fail: -DNO_MEMBARRIER */
-/* must-fail: -DNO_SECOND_LOOK */
-/* must-fail: -DTRUSTS_AN_ENDED_BIAS */
+/* must-fail: -DNO_SECOND_CHECK */
+/* must-fail: -DTRUSTS_A_REVOKED_BIAS */
+/* must-fail: -DONE_MARK_FOR_ALL */
 
 #define TURNS 3
+#define NOBODY 2
+#ifdef ONE_MARK_FOR_ALL
+#define MARK 1
+#else
+#define MARK (1 << me)
+#endif
 
-bool biased;
-bool inside;
-chan buffered = [4] of { bool };
-bool plain;
+mtype = { set_own, clear_own, clear_all };
+
+byte bias = NOBODY;
+byte marks;
+chan buffered[2] = [4] of { mtype };
+bool fallback;
 byte holders;
 
 inline hold() { holders++; assert(holders == 1); holders-- }
-inline lock_plain() { atomic { !plain -> plain = true } }
+inline lock_fallback() { atomic { !fallback -> fallback = true } }
 
-inline end_bias() {
-    ended_it = biased;
-    biased = false;
+inline revoke_bias() {
+    revoked = bias != NOBODY;
+    bias = NOBODY;
 #ifndef NO_MEMBARRIER
-    if :: ended_it -> empty(buffered) :: else fi
+    if :: revoked -> empty(buffered[0]); empty(buffered[1]) :: else fi
 #else
     skip
 #endif
 }
 
-inline await_favourite() {
-    end_bias();
-#ifdef TRUSTS_AN_ENDED_BIAS
-    !inside || !ended_it
-#else
-    !inside
-#endif
-}
-
-active proctype memory() {
+proctype memory(byte me) {
 end:
-    do :: buffered ? inside od
+    do
+    :: atomic { buffered[me] ? set_own -> marks = marks | MARK }
+    :: atomic { buffered[me] ? clear_own -> marks = marks & ~MARK & 3 }
+    :: atomic { buffered[me] ? clear_all -> marks = 0 }
+    od
 }
 
-active proctype favourite() {
+proctype user(byte me) {
     bool entered;
-    bool ended_it;
+    bool revoked;
     byte turns;
     for (turns : 1 .. TURNS) {
         entered = false;
         if
-        :: biased ->
-            buffered ! true;
-#ifdef NO_SECOND_LOOK
+        :: bias == me ->
+            buffered[me] ! set_own;
+#ifdef NO_SECOND_CHECK
             entered = true;
 #else
-            entered = biased;
+            entered = bias == me;
 #endif
-            if :: entered -> hold() :: else fi;
-            buffered ! false
+            if
+            :: entered -> hold(); buffered[me] ! clear_all
+            :: else -> buffered[me] ! clear_own
+            fi
         :: else
         fi;
         if
         :: !entered ->
-            empty(buffered); /* an atomic exchange is a fence */
-            lock_plain();
-            await_favourite();
+            empty(buffered[me]); /* an atomic exchange is a fence */
+            lock_fallback();
+            revoke_bias();
+#ifdef TRUSTS_A_REVOKED_BIAS
+            marks == 0 || !revoked;
+#else
+            marks == 0;
+#endif
             hold();
-            if :: biased = true :: skip fi;
-            plain = false
+            if :: bias = me :: skip fi;
+            fallback = false
         :: else
         fi
     }
 }
 
-active proctype locker() {
-    bool ended_it;
-    byte turns;
-    for (turns : 1 .. TURNS) { lock_plain(); await_favourite(); hold(); plain = false }
+active proctype trier() {
+    bool revoked;
+    lock_fallback();
+    revoke_bias();
+    if :: marks == 0 -> hold() :: else fi;
+    fallback = false
 }
 
-active proctype trier() {
-    bool ended_it;
-    lock_plain();
-    end_bias();
-    if :: !inside -> hold() :: else fi;
-    plain = false
-}
+init { atomic { run memory(0); run memory(1); run user(0); run user(1) } }

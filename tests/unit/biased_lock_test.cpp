@@ -1,27 +1,30 @@
 // The lock of endpoints and EVDs. biased_lock.pml has the orders that a test cannot force.
 #include "provider/core/sys/biased_lock.hpp"
 
+#include <algorithm>
+#include <functional>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #include "tests/support/test.hpp"
 
 namespace dapple::test {
 namespace {
 
-bool is_favourite(BiasedLock& lock) {
+bool owns_bias(BiasedLock& lock) {
     if (!lock.enter()) return false;
     lock.leave();
     return true;
 }
 
-// How many turns it took, or zero if the lock never yielded.
+// Returns how many uses it took, or zero if the bias never came.
 int earn_bias(BiasedLock& lock) {
     for (int turns = 1; turns < 100'000; ++turns) {
         lock.lock();
         lock.note_use();
         lock.unlock();
-        if (is_favourite(lock)) return turns;
+        if (owns_bias(lock)) return turns;
     }
     return 0;
 }
@@ -39,24 +42,49 @@ auto in_another_thread(Work work) {
     return result;
 }
 
-DAPPLE_TEST(another_thread_ends_the_bias_and_makes_it_dearer) {
-    need_bias();
-    BiasedLock lock;
-    const int first = earn_bias(lock);
-    CHECK(!in_another_thread([&] { return is_favourite(lock); }));
-    CHECK(in_another_thread([&] { return std::unique_lock(lock, std::try_to_lock).owns_lock(); }));
-    CHECK(!is_favourite(lock));
-    CHECK_EQUAL(2 * first, earn_bias(lock));
-}
-
-DAPPLE_TEST(a_favourite_has_no_successor) {
+DAPPLE_TEST(another_thread_revokes_the_bias) {
     need_bias();
     BiasedLock lock;
     earn_bias(lock);
-    CHECK_EQUAL(0, in_another_thread([&] { return earn_bias(lock); }));
+    CHECK(!in_another_thread([&] { return owns_bias(lock); }));
+    CHECK(in_another_thread([&] { return std::unique_lock(lock, std::try_to_lock).owns_lock(); }));
+    CHECK(!owns_bias(lock));
+    CHECK(earn_bias(lock) != 0);
 }
 
-DAPPLE_TEST(nobody_gets_in_while_the_favourite_is_inside) {
+// The threads all stay alive, since a new one could otherwise take a dead one's identity.
+DAPPLE_TEST(the_bias_moves_among_as_many_threads_as_it_has_marks) {
+    need_bias();
+    BiasedLock lock;
+    std::vector<bool> earned;
+    const std::function<void()> next_thread = [&] {
+        earned.push_back(earn_bias(lock) != 0);
+        if (earned.size() <= BiasedLock::max_owners) std::thread(next_thread).join();
+    };
+    next_thread();
+    CHECK_EQUAL(BiasedLock::max_owners, static_cast<size_t>(std::ranges::count(earned, true)));
+    CHECK(!earned.back());
+    CHECK(earn_bias(lock) != 0);
+}
+
+DAPPLE_TEST(a_timed_attempt_gives_up_on_either_kind_of_holder) {
+    need_bias();
+    BiasedLock lock;
+    const auto attempt = [&] {
+        const bool taken = lock.try_lock_for(std::chrono::microseconds(50));
+        if (taken) lock.unlock();
+        return taken;
+    };
+    for (const bool biased : {true, false}) {
+        if (biased) earn_bias(lock);
+        lock.lock();
+        CHECK(lock.is_held() && !in_another_thread(attempt));
+        lock.unlock();
+        CHECK(!lock.is_held() && in_another_thread(attempt));
+    }
+}
+
+DAPPLE_TEST(nobody_gets_in_while_the_owner_is_inside) {
     need_bias();
     BiasedLock lock;
     earn_bias(lock);

@@ -71,6 +71,7 @@ struct Capabilities {
     bool low_watermark = false;
     bool high_watermark = false;  // the transport knows how many shared receives an endpoint holds
     bool read_needs_remote_write = false;
+    bool cno_polling = false;  // a CNO waiter that polls saves the transport a thread wake-up
 };
 
 // ---- Memory
@@ -123,7 +124,10 @@ public:
 class CompletionSource : public Interface {
 public:
     // While set, completions must reach the EventQueue although nobody polls or waits on it.
-    virtual void set_has_cno(bool unattended) = 0;
+    virtual void set_has_cno(bool has_cno) = 0;
+    // While set, the CNO's waiter polls this source and clears the setting before it sleeps, so
+    // completions may wait for a poll as they do with no CNO. Needs Capabilities::cno_polling.
+    virtual void set_cno_polling(bool /*polling*/) noexcept {}
 
     enum class Advice : uint8_t { carry_on, yield };
     // Appends what has completed. Never blocks or allocates. Advises a yield when polling is
@@ -261,10 +265,16 @@ public:
     // Ends the connection or attempt now. Calls closed() with `reason` before it returns, unless
     // that has been called. The core always aborts a started channel before destroying it.
     virtual void abort(CloseReason reason) noexcept = 0;
+    // A transport may put off closed() beyond abort() while a peer or a page fault is still using
+    // the endpoint's memory. This returns after closed(), and releases the control lock while it
+    // waits, so only a consumer's call may make it. It precedes the channel's destruction.
+    virtual void await_closed() noexcept {}
 
-    // These two run under the endpoint's lock alone. The first changes while data moves, even if
+    // These three run under the endpoint's lock alone. The first changes while data moves, even if
     // nothing completes.
     virtual uint64_t progress() const noexcept { return 0; }
+    // The same for this side's requests alone.
+    virtual uint64_t request_progress() const noexcept { return 0; }
     // Counts the receives of the shared queue that this channel holds.
     virtual uint32_t shared_receives_held() const noexcept { return 0; }
 };

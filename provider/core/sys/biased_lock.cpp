@@ -23,8 +23,8 @@ bool membarrier(membarrier_cmd command) noexcept {
 
 void fence_all_threads() noexcept {
     if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) return;
-    // A seccomp filter has come since. A store buffer drains in far less time than this, which
-    // each lock that is still biased costs once.
+    // A seccomp filter installed since enable_bias() has denied the call. Store buffers drain in
+    // far less time than this wait, which each lock that is still biased pays once.
     bias_enabled = false;
     const Clock::time_point drained = Clock::now() + std::chrono::milliseconds(10);
     for (Backoff backoff; Clock::now() < drained;) backoff.pause();
@@ -36,54 +36,62 @@ void BiasedLock::enable_bias() noexcept {
     bias_enabled = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
 }
 
-void BiasedLock::lock_plainly() noexcept {
-    plain_.lock();
-    await_favourite();
+void BiasedLock::lock_unbiased() noexcept {
+    fallback_.lock();
+    take_over(Clock::time_point::max());
 }
 
-void BiasedLock::lock_plainly_last() noexcept {
-    plain_.lock_last();
-    await_favourite();
+void BiasedLock::lock_unbiased_last() noexcept {
+    fallback_.lock_last();
+    take_over(Clock::time_point::max());
 }
 
-bool BiasedLock::try_lock_plainly() noexcept {
-    if (!plain_.try_lock()) return false;
-    end_bias();
-    if (favourite_is_inside()) {
-        plain_.unlock();
+bool BiasedLock::try_lock_unbiased() noexcept {
+    return fallback_.try_lock() && take_over(Clock::time_point::min());
+}
+
+bool BiasedLock::try_lock_for(Clock::duration limit) noexcept {
+    if (enter()) return true;
+    const Clock::time_point deadline = Clock::now() + limit;
+    return fallback_.try_lock_until(deadline) && take_over(deadline);
+}
+
+// Releases fallback_ and returns false if the bias owner is still inside at the deadline.
+bool BiasedLock::take_over(Clock::time_point deadline) noexcept {
+    revoke_bias();
+    for (Backoff backoff; owner_is_inside(); backoff.pause()) {
+        if (Clock::now() < deadline) continue;
+        fallback_.unlock();
         return false;
     }
-    note_holder();
+    held_unbiased_ = true;
+    if (std::exchange(last_holder_, this_thread()) != this_thread()) consecutive_uses_ = 0;
     return true;
 }
 
-void BiasedLock::await_favourite() noexcept {
-    end_bias();
-    for (Backoff backoff; favourite_is_inside();) backoff.pause();
-    note_holder();
-}
-
-// This costs as much as some hundreds of atomic exchanges, and interrupts every running thread of
-// the process, so the next bias is harder to earn.
-void BiasedLock::end_bias() noexcept {
-    constexpr int highest_price = 1 << 14;
-    if (biased_to_.load(std::memory_order_relaxed) == 0) [[likely]]
+// The fence costs as much as some hundreds of atomic exchanges, and interrupts every running thread
+// of the process. So a bias that was too brief to repay it raises the threshold for the next.
+void BiasedLock::revoke_bias() noexcept {
+    constexpr int max_threshold = 1 << 14;
+    constexpr auto worthwhile_bias = std::chrono::microseconds(100);
+    if (bias_.load(std::memory_order_relaxed) == 0) [[likely]]
         return;
-    biased_to_ = 0;
+    bias_ = 0;
+    const bool repaid = Clock::now() - biased_at_ > worthwhile_bias;
     fence_all_threads();
-    price_ = static_cast<uint16_t>(std::min(price_ * 2, highest_price));
-}
-
-void BiasedLock::note_holder() noexcept {
-    held_plainly_ = true;
-    if (std::exchange(last_holder_, this_thread()) != this_thread()) streak_ = 0;
+    threshold_ = static_cast<uint16_t>(
+        std::clamp<int>(repaid ? threshold_ / 2 : threshold_ * 2, min_threshold, max_threshold));
 }
 
 void BiasedLock::begin_bias() noexcept {
-    streak_ = 0;
-    if (!bias_enabled || (favourite_ != 0 && favourite_ != this_thread())) return;
-    favourite_ = this_thread();
-    biased_to_.store(favourite_, std::memory_order_relaxed);
+    consecutive_uses_ = 0;
+    const uintptr_t self = this_thread();
+    const auto owner = std::ranges::find_if(
+        owners_, [self](uintptr_t thread) { return thread == self || thread == 0; });
+    if (!bias_enabled || owner == owners_.end()) return;
+    *owner = self;
+    biased_at_ = Clock::now();
+    bias_.store(self + (owner - owners_.begin()), std::memory_order_relaxed);
 }
 
 }  // namespace dapple

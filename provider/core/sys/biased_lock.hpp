@@ -1,59 +1,75 @@
-// The lock of an endpoint or an EVD. Most are used by one thread nearly all the time, and that
-// thread, the favourite, comes to take it with plain loads and stores.
+// The lock of an endpoint or an EVD. Most of these are used by one thread nearly all the time, so
+// that thread becomes the bias owner, and then takes the lock with plain loads and stores.
 //
-// The favourite marks itself as inside and then checks that the bias still stands. Anyone else
-// takes a spin lock, ends the bias and then looks for the mark. The fence that this needs on both
-// sides is paid by the second alone, with membarrier(2).
+// The owner sets its mark and then checks that the bias still stands. Any other thread takes a spin
+// lock, revokes the bias and then looks for the mark. Both sides need a fence between their two
+// steps, and the revoking thread pays for both with membarrier(2).
+//
+// A former owner may be suspended between its first check and its mark, and set that mark at any
+// later time. Each thread that has owned the bias therefore keeps a mark of its own, and the bias
+// can move among at most `max_owners` threads. tests/unit/biased_lock.pml models the protocol.
 #pragma once
 
 #include <pthread.h>
 
+#include <array>
 #include <utility>
 
+#include "provider/core/sys/basics.hpp"
 #include "provider/core/sys/spin_lock.hpp"
 
 namespace dapple {
 
 class BiasedLock {
 public:
-    // Until this has been called no lock is biased. It is quickest before any thread is started.
+    static constexpr size_t max_owners = sizeof(uint64_t);
+
+    // No lock is biased until this has been called. It is quickest before any thread is started.
     static void enable_bias() noexcept;
 
-    // Takes the lock if this thread is its favourite. As with lock(), it must not hold it already.
+    // Takes the lock if this thread owns the bias. The thread must not hold the lock already.
     bool enter() noexcept {
-        const uintptr_t self = this_thread();
-        if (biased_to_.load(std::memory_order_relaxed) != self) [[unlikely]]
+        const uintptr_t bias = bias_.load(std::memory_order_relaxed);
+        const uintptr_t index = bias ^ this_thread();
+        if (index >= max_owners) [[unlikely]]
             return false;
-        inside_.store(true, std::memory_order_relaxed);
+        __atomic_store_n(mark(index), uint8_t{1}, __ATOMIC_RELAXED);
         std::atomic_signal_fence(std::memory_order_seq_cst);
-        if (biased_to_.load(std::memory_order_acquire) == self) [[likely]]
+        if (bias_is(bias)) [[likely]]
             return true;
-        leave();
+        __atomic_store_n(mark(index), uint8_t{0}, __ATOMIC_RELEASE);
         return false;
     }
-    // unlock(), after enter(). Pairs with the acquire in favourite_is_inside().
-    void leave() noexcept { inside_.store(false, std::memory_order_release); }
+    // Releases the lock after enter(). Any other mark that this clears is a former owner's, which
+    // is about to fail its check. The release pairs with the acquire in owner_is_inside().
+    void leave() noexcept { __atomic_store_n(&marks_, uint64_t{0}, __ATOMIC_RELEASE); }
 
     void lock() noexcept {
-        if (!enter()) lock_plainly();
+        if (!enter()) lock_unbiased();
     }
-    // lock() for a polling loop, which gives way to threads that are waiting.
+    // Takes the lock for a polling loop, after any threads that are already waiting for it.
     void lock_last() noexcept {
-        if (!enter()) lock_plainly_last();
+        if (!enter()) lock_unbiased_last();
     }
-    bool try_lock() noexcept { return !favourite_is_inside() && (enter() || try_lock_plainly()); }
+    bool try_lock() noexcept { return !owner_is_inside() && (enter() || try_lock_unbiased()); }
+    // Waits in turn as lock() does, but gives up on a holder that is stuck, as in a page fault.
+    bool try_lock_for(Clock::duration limit) noexcept;
     void unlock() noexcept {
-        if (!std::exchange(held_plainly_, false)) return leave();
-        plain_.unlock();
+        if (!std::exchange(held_unbiased_, false)) return leave();
+        fallback_.unlock();
     }
 
-    // The holder is a consumer on the data path. Enough such turns in a row earn it the bias.
+    // Any thread may ask this, and the answer may be out of date at once.
+    bool is_held() const noexcept { return owner_is_inside() || fallback_.is_held(); }
+
+    // The holder is a consumer on the data path. After enough such uses in a row it gets the bias.
     void note_use() noexcept {
-        if (held_plainly_ && ++streak_ >= price_) [[unlikely]]
+        if (held_unbiased_ && ++consecutive_uses_ >= threshold_) [[unlikely]]
             begin_bias();
     }
 
 private:
+    // The value is a multiple of max_owners, which leaves its low bits for the owner's index.
     static uintptr_t this_thread() noexcept {
 #if defined(__x86_64__) || defined(__aarch64__)
         return reinterpret_cast<uintptr_t>(__builtin_thread_pointer());
@@ -62,28 +78,43 @@ private:
 #endif
     }
 
-    bool favourite_is_inside() const noexcept { return inside_.load(std::memory_order_acquire); }
-    void lock_plainly() noexcept;
-    void lock_plainly_last() noexcept;
-    bool try_lock_plainly() noexcept;
+    uint8_t* mark(uintptr_t index) noexcept { return reinterpret_cast<uint8_t*>(&marks_) + index; }
+    bool owner_is_inside() const noexcept {
+        return __atomic_load_n(&marks_, __ATOMIC_ACQUIRE) != 0;
+    }
+    // Only this thread can have given itself the bias, so the load needs no ordering of its own.
+    bool bias_is(uintptr_t expected) const noexcept {
+#if defined(__x86_64__)
+        // Compilers do not fold an atomic load into the comparison.
+        bool equal = false;
+        asm volatile("cmpq %2, %1" : "=@ccz"(equal) : "m"(bias_), "r"(expected) : "memory");
+        return equal;
+#else
+        return bias_.load(std::memory_order_acquire) == expected;
+#endif
+    }
 
-    // These need plain_.
-    void end_bias() noexcept;
-    void await_favourite() noexcept;
-    void note_holder() noexcept;
+    void lock_unbiased() noexcept;
+    void lock_unbiased_last() noexcept;
+    bool try_lock_unbiased() noexcept;
+
+    // These need fallback_.
+    bool take_over(Clock::time_point deadline) noexcept;
+    void revoke_bias() noexcept;
     [[gnu::cold]] void begin_bias() noexcept;
 
-    std::atomic<uintptr_t> biased_to_{0};
-    std::atomic<bool> inside_{false};
-    bool held_plainly_ = false;
-    SpinLock plain_;
+    static constexpr uint16_t min_threshold = 32;
 
-    // Never replaced, since a former favourite that was halfway through enter() would overwrite its
-    // successor's mark.
-    uintptr_t favourite_ = 0;
+    std::atomic<uintptr_t> bias_{0};  // the owner's this_thread() plus its index in owners_
+    uint64_t marks_ = 0;              // one byte for each of owners_
+    bool held_unbiased_ = false;
+    SpinLock fallback_;
+
+    uint16_t consecutive_uses_ = 0;
+    uint16_t threshold_ = min_threshold;
     uintptr_t last_holder_ = 0;
-    uint16_t streak_ = 0;
-    uint16_t price_ = 32;
+    Clock::time_point biased_at_;
+    std::array<uintptr_t, max_owners> owners_{};
 };
 
 }  // namespace dapple

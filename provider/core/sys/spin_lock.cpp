@@ -24,14 +24,15 @@ void Backoff::pause() noexcept {
     ++rounds_;
 }
 
-void SpinLock::lock_contended() noexcept {
+bool SpinLock::try_lock_until(Clock::time_point deadline) noexcept {
     waiters_.fetch_add(1, std::memory_order_relaxed);
-    Backoff backoff;
-    while (held_.load(std::memory_order_relaxed) ||
-           held_.exchange(true, std::memory_order_acquire)) {
-        backoff.pause();
+    bool taken = false;
+    for (Backoff backoff;; backoff.pause()) {
+        taken = !is_held() && !held_.exchange(true, std::memory_order_acquire);
+        if (taken || (deadline != Clock::time_point::max() && Clock::now() >= deadline)) break;
     }
     waiters_.fetch_sub(1, std::memory_order_relaxed);
+    return taken;
 }
 
 void SpinLock::lock_after_waiters() noexcept {

@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "provider/core/sys/basics.hpp"
+
 namespace dapple {
 
 inline void cpu_relax() noexcept {
@@ -50,7 +52,7 @@ class SpinLock {
 public:
     void lock() noexcept {
         if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]]
-            lock_contended();
+            try_lock_until(Clock::time_point::max());
     }
 
     // Fails while threads wait in lock(), since a polling loop would otherwise starve them.
@@ -65,10 +67,13 @@ public:
             lock_after_waiters();
     }
 
+    // Waits in turn as lock() does, but only until `deadline`.
+    [[gnu::cold]] bool try_lock_until(Clock::time_point deadline) noexcept;
+
     void unlock() noexcept { held_.store(false, std::memory_order_release); }
+    bool is_held() const noexcept { return held_.load(std::memory_order_relaxed); }
 
 private:
-    [[gnu::cold]] void lock_contended() noexcept;
     [[gnu::cold]] void lock_after_waiters() noexcept;
 
     std::atomic<bool> held_{false};
