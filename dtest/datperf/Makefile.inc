@@ -4,10 +4,15 @@ dtest_datperf_datperf_SOURCES = \
 	dtest/datperf/main.cpp \
 	dtest/datperf/options.cpp dtest/datperf/options.hpp \
 	dtest/datperf/plan.cpp dtest/datperf/plan.hpp \
-	dtest/datperf/pump.hpp \
+	dtest/datperf/random_mix.cpp dtest/datperf/random_mix.hpp \
 	dtest/datperf/report.cpp dtest/datperf/report.hpp \
+	dtest/datperf/rhythm_endpoint.cpp dtest/datperf/rhythm_endpoint.hpp \
+	dtest/datperf/rhythm_plan.hpp \
+	dtest/datperf/rhythms.cpp dtest/datperf/rhythms.hpp \
 	dtest/datperf/session.cpp dtest/datperf/session.hpp \
-	dtest/datperf/traffic.cpp dtest/datperf/traffic.hpp
+	dtest/datperf/shared_state.hpp \
+	dtest/datperf/traffic.cpp dtest/datperf/traffic.hpp \
+	dtest/datperf/work_queue.hpp
 dtest_datperf_datperf_LDADD = dtest/libtools.la dat/libdat2.la
 dist_man_MANS += man/datperf.1
 

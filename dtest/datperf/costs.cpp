@@ -54,13 +54,13 @@ private:
     Clock::time_point start_;
 };
 
-std::uint64_t worse_side(const Session& session, std::uint64_t mine) {
-    tell(session.channel, mine);
-    return std::max(mine, hear(session.channel));
+std::uint64_t larger_of_both_sides(const Session& session, std::uint64_t mine) {
+    send_numbers(session.channel, mine);
+    return std::max(mine, receive_number(session.channel));
 }
 
 // Of all threads since the process began. A thread that is woken goes back to sleep once.
-Idleness activity() {
+IdleCost activity() {
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);
     return {static_cast<std::uint64_t>(usage.ru_nvcsw),
@@ -68,30 +68,30 @@ Idleness activity() {
                                        usage.ru_utime.tv_usec + usage.ru_stime.tv_usec)};
 }
 
-void wait_in_silence(const Session& session, std::chrono::milliseconds duration) {
+void wait_for_no_event(const Session& session, std::chrono::milliseconds duration) {
     if (session.transfers.wait_for(duration)) fail("an event arrived on an idle connection");
 }
 
 }  // namespace
 
 Cost cost_of_connections(Session& session) {
-    meet(session.channel);
+    barrier(session.channel);
     const Meter meter;
     session.connect_idle();
     Cost cost = meter.of(session.setup.idle_connections);
-    cost.resident_bytes = worse_side(session, cost.resident_bytes);
-    cost.anonymous_bytes = worse_side(session, cost.anonymous_bytes);
+    cost.resident_bytes = larger_of_both_sides(session, cost.resident_bytes);
+    cost.anonymous_bytes = larger_of_both_sides(session, cost.anonymous_bytes);
     return cost;
 }
 
-Idleness stay_idle(const Session& session, std::chrono::milliseconds duration) {
-    wait_in_silence(session, std::chrono::milliseconds(100));  // for timers of earlier traffic
-    const Idleness before = activity();
-    wait_in_silence(session, duration);
-    const Idleness after = activity();
+IdleCost stay_idle(const Session& session, std::chrono::milliseconds duration) {
+    wait_for_no_event(session, std::chrono::milliseconds(100));  // for timers of earlier traffic
+    const IdleCost before = activity();
+    wait_for_no_event(session, duration);
+    const IdleCost after = activity();
     const std::uint64_t sleeps = after.wakeups - before.wakeups;
-    return {worse_side(session, sleeps > 0 ? sleeps - 1 : 0),  // the wait itself is one
-            worse_side(session, after.cpu_microseconds - before.cpu_microseconds)};
+    return {larger_of_both_sides(session, sleeps > 0 ? sleeps - 1 : 0),  // the wait itself is one
+            larger_of_both_sides(session, after.cpu_microseconds - before.cpu_microseconds)};
 }
 
 Cost cost_of_regions(const Session& session, std::uint64_t count) {
@@ -107,7 +107,7 @@ Cost cost_of_regions(const Session& session, std::uint64_t count) {
 Cost cost_of_depth(const Session& session, std::uint64_t depth) {
     const auto entries = static_cast<DAT_COUNT>(depth);
     const dat::Evd connections(session.ia, dat::Streams::connections);
-    const dat::Local into = session.inbox.local(1);
+    const dat::Local into = session.destination.local(1);
     const Meter meter;
     const dat::Evd transfers(session.ia, dat::Streams::transfers, entries + 1);
     const dat::Ep ep(session.pz, transfers, connections,

@@ -1,5 +1,6 @@
 // datperf: the client chooses and times the runs, and the server does as it is told.
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -11,6 +12,7 @@
 #include <cstdio>
 
 #include "dtest/datperf/report.hpp"
+#include "dtest/datperf/rhythms.hpp"
 
 namespace dapple::tools::perf {
 namespace {
@@ -32,24 +34,25 @@ dat::Ia open_on(std::optional<int> cpu, const std::string& name) {
     return dat::Ia(name);
 }
 
-// A stranger on the port is found out here. Afterwards a silence may be a long measurement.
-void greet(const Channel& channel) {
+// Refuses a peer that is not datperf. Later reads have no timeout, since a measurement may be long.
+void check_protocol(const Channel& channel) {
     channel.set_timeout(server_patience);
-    meet(channel);
+    barrier(channel);
     channel.set_timeout({});
 }
 
 void serve(const dat::Ia& ia, const Channel& channel) {
-    greet(channel);
-    Session session(ia, channel, Role::server, hear_setup(channel));
+    check_protocol(channel);
+    Session session(ia, channel, Role::server, receive_setup(channel));
     for (;;) {
-        switch (hear_up_to(channel, Command::finish)) {
-            case Command::run: run_plan(session, hear_plan(channel, session.setup)); break;
+        switch (receive_enum(channel, Command::finish)) {
+            case Command::run: run_plan(session, receive_plan(channel, session.setup)); break;
             case Command::connect_idle: cost_of_connections(session); break;
             case Command::stay_idle:
-                stay_idle(session, std::chrono::milliseconds(hear(channel, 1, max_milliseconds)));
+                stay_idle(session,
+                          std::chrono::milliseconds(receive_number(channel, 1, max_milliseconds)));
                 break;
-            case Command::finish: return meet(channel);
+            case Command::finish: return barrier(channel);
         }
     }
 }
@@ -69,17 +72,17 @@ public:
             for (const Measure measure : options_.measures) sweep(op, measure);
         }
         if (options_.idle.count() != 0) {
-            tell(channel_, Command::stay_idle, options_.idle.count());
+            send_numbers(channel_, Command::stay_idle, options_.idle.count());
             report_.idle(stay_idle(session_, options_.idle));
         }
-        tell(channel_, Command::finish);
-        meet(channel_);
+        send_numbers(channel_, Command::finish);
+        barrier(channel_);
     }
 
 private:
     void report_costs() {
         if (options_.setup.idle_connections != 0) {
-            tell(channel_, Command::connect_idle);
+            send_numbers(channel_, Command::connect_idle);
             report_.cost("connections", cost_of_connections(session_));
         }
         if (const auto count = options_.regions; count != 0) {
@@ -90,7 +93,8 @@ private:
 
     void sweep(Op op, Measure measure) {
         Plan plan{op, measure, options_.wait, sizeof(std::uint64_t), 0, 0, 0};
-        if (const char* reason = obstacle(session_.ia, plan)) return report_.skipped(plan, reason);
+        if (const char* reason = reason_to_skip(session_.ia, plan))
+            return report_.skipped(plan, reason);
         for (const std::uint64_t size : is_atomic(op) ? std::vector{plan.size} : options_.sizes) {
             plan.size = size;
             const std::uint64_t count = options_.iterations ? options_.iterations : calibrate(plan);
@@ -103,8 +107,8 @@ private:
         plan.iterations = iterations;
         plan.warmup = iterations / 10 + 1;
         plan.seed = ++runs_;
-        tell(channel_, Command::run);
-        tell_plan(channel_, plan);
+        send_numbers(channel_, Command::run);
+        send_plan(channel_, plan);
         return run_plan(session_, plan);
     }
 
@@ -134,20 +138,64 @@ private:
 };
 
 void drive(const Options& options, const dat::Ia& ia, const Channel& channel, Report& report) {
-    greet(channel);
-    tell_setup(channel, options.setup);
+    check_protocol(channel);
+    send_setup(channel, options.setup);
     Client(options, ia, channel, report).run();
+}
+
+// Both sides call it, and the client has a report. Each run has a new connection, so that it does
+// not inherit what the provider has learnt from the run before.
+void run_rhythms(const Options& options, const dat::Ia& ia, const Channel& channel,
+                 SharedState& shared, Report* report) {
+    const auto run = [&](Rhythm rhythm, const std::vector<Op>& ops) {
+        const Session session(ia, channel, report ? Role::client : Role::server, options.setup);
+        if (report) report->connected(session.ep.link().value_or("unknown"));
+        const RhythmPlan plan{options.rhythm_settings, rhythm, ops, options.iterations,
+                              options.duration};
+        for (Delays& delays : run_rhythm(session, shared, plan)) {
+            if (report) report->delays(rhythm, std::move(delays));
+        }
+    };
+    for (const Rhythm rhythm : options.rhythms) {
+        const std::span<const Op> possible = ops_of(rhythm);
+        std::vector<Op> ops;
+        for (const Op op : options.ops.empty() ? possible : options.ops) {
+            const char* reason = std::ranges::count(possible, op) == 0
+                                     ? "this rhythm does not use it"
+                                     : reason_to_skip(ia, op);
+            if (!reason) ops.push_back(op);
+            if (reason && report) report->skipped(rhythm, op, reason);
+        }
+        if (rhythm != Rhythm::random_mix) {
+            for (const Op op : ops) run(rhythm, {op});
+        } else if (!ops.empty()) {
+            run(rhythm, ops);
+        }
+    }
+}
+
+SharedState& map_shared_state() {
+    void* memory = mmap(nullptr, sizeof(SharedState), PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) fail("cannot map shared memory: %s", std::strerror(errno));
+    return *new (memory) SharedState;
 }
 
 // The server is a child, forked before any IA is open. It starts once the client's IA has opened,
 // so that a fault common to both is reported once.
-[[noreturn]] void be_child_server(const Options& options, const Channel& channel) {
+[[noreturn]] void run_child_server(const Options& options, const Channel& channel,
+                                   SharedState& shared) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     int status = 0;
     try {
-        hear(channel);
+        receive_number(channel);
         status = 1;
-        serve(open_on(options.server_cpu, options.ia), channel);
+        const dat::Ia ia = open_on(options.server_cpu, options.ia);
+        if (options.rhythms.empty()) {
+            serve(ia, channel);
+        } else {
+            run_rhythms(options, ia, channel, shared, nullptr);
+        }
         status = 0;
     } catch (const std::exception& error) {
         if (status != 0) {
@@ -160,17 +208,22 @@ void drive(const Options& options, const dat::Ia& ia, const Channel& channel, Re
 
 void run_both_sides(const Options& options, Report& report) {
     auto [near, far] = Channel::pair();
+    SharedState& shared = map_shared_state();
     const pid_t child = fork();
     if (child < 0) fail("cannot fork: %s", std::strerror(errno));
     if (child == 0) {
         near = Channel();
-        be_child_server(options, far);
+        run_child_server(options, far, shared);
     }
     far = Channel();
     try {
         const dat::Ia ia = open_on(options.client_cpu, options.ia);
-        tell(near, 0);
-        drive(options, ia, near, report);
+        send_numbers(near, 0);
+        if (options.rhythms.empty()) {
+            drive(options, ia, near, report);
+        } else {
+            run_rhythms(options, ia, near, shared, &report);
+        }
     } catch (const std::exception&) {
         near = Channel();
         waitpid(child, nullptr, 0);  // the fault may be the server's, which has yet to say so

@@ -6,6 +6,9 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <set>
+
+#include "dtest/datperf/rhythm_endpoint.hpp"
 
 namespace dapple::tools::perf {
 namespace {
@@ -31,9 +34,25 @@ constexpr const char* help = R"(Usage: datperf [options]         run both sides 
   -p, --port N           TCP port on which the two sides meet (15829)
   -j, --json             print one JSON document instead of the table
   -h, --help             print this
+
+  -R, --rhythm LIST      time 8-byte requests in programs that do not only poll, on this host:
+                         reap-then-spin, target-computes, post-then-compute, bursts,
+                         spin-on-memory, polled-stream, random-mix or all; -T is then 1000
+      --exchanges N      polled round trips before each pause (100)
+      --pause US         how long a side computes (1500)
+      --burst N          messages that post-then-compute posts, up to 8 (2)
+      --seed N           of random-mix (1)
 )";
 
-enum LongOnly { regions_option = 256, depth_option, idle_option };
+enum LongOnly {
+    regions_option = 256,
+    depth_option,
+    idle_option,
+    exchanges_option,
+    pause_option,
+    burst_option,
+    seed_option
+};
 
 constexpr option long_options[] = {
     {"server", no_argument, nullptr, 's'},
@@ -50,6 +69,11 @@ constexpr option long_options[] = {
     {"regions", required_argument, nullptr, regions_option},
     {"depth", required_argument, nullptr, depth_option},
     {"idle", required_argument, nullptr, idle_option},
+    {"rhythm", required_argument, nullptr, 'R'},
+    {"exchanges", required_argument, nullptr, exchanges_option},
+    {"pause", required_argument, nullptr, pause_option},
+    {"burst", required_argument, nullptr, burst_option},
+    {"seed", required_argument, nullptr, seed_option},
     {"cpus", required_argument, nullptr, 'C'},
     {"port", required_argument, nullptr, 'p'},
     {"json", no_argument, nullptr, 'j'},
@@ -116,13 +140,44 @@ void parse_cpus(std::string_view list, Options& options) {
     options.server_cpu = parse_number("--cpus", cpus.back(), 0, CPU_SETSIZE - 1);
 }
 
+void refuse(const std::set<int>& given, std::initializer_list<int> flags, const char* reason) {
+    for (const int flag : flags) {
+        if (!given.contains(flag)) continue;
+        fail_usage("--%s %s", std::ranges::find(long_options, flag, &option::val)->name, reason);
+    }
+}
+
+// The first two CPUs that this process may use, or its only one twice.
+void choose_cpus(Options& options) {
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        fail("cannot choose CPUs: give --cpus");
+    for (int cpu = 0, found = 0; cpu < CPU_SETSIZE && found < 2; ++cpu) {
+        if (!CPU_ISSET(cpu, &allowed)) continue;
+        if (++found == 1) options.client_cpu = cpu;
+        options.server_cpu = cpu;
+    }
+}
+
+void complete_for_rhythms(Options& options, const std::set<int>& given) {
+    if (!options.host.empty())
+        fail_usage("--rhythm runs both sides on this host, so takes no HOST");
+    refuse(given, {'s', 'm', 'b', 'w', 'W', 'c', regions_option, depth_option, idle_option},
+           "does not go with --rhythm");
+    if (!given.contains('T')) options.duration = std::chrono::seconds(1);
+    if (!given.contains('C')) choose_cpus(options);
+    options.setup = RhythmEndpoint::setup(options.setup.memory);
+}
+
 }  // namespace
 
 std::optional<Options> parse_options(int argc, char** argv) {
     Options o;
     const char* cpus = nullptr;
-    for (int flag = 0; (flag = getopt_long(argc, argv, ":sP:t:m:b:w:M:T:n:W:c:C:p:jh", long_options,
-                                           nullptr)) != -1;) {
+    std::set<int> given;
+    for (int flag = 0; (flag = getopt_long(argc, argv, ":sP:t:m:b:w:M:T:n:W:c:R:C:p:jh",
+                                           long_options, nullptr)) != -1;) {
+        given.insert(flag);
         switch (flag) {
             case 's': o.server = true; break;
             case 'P': o.ia = optarg; break;
@@ -142,6 +197,20 @@ std::optional<Options> parse_options(int argc, char** argv) {
                 break;
             case depth_option: o.depth = parse_number("--depth", optarg, 1, max_objects); break;
             case idle_option: o.idle = parse_milliseconds("--idle", optarg); break;
+            case 'R': o.rhythms = choose_many<Rhythm>("--rhythm", optarg, rhythm_names); break;
+            case exchanges_option:
+                o.rhythm_settings.exchanges = parse_number("--exchanges", optarg, 1, max_objects);
+                break;
+            case pause_option:
+                o.rhythm_settings.pause =
+                    std::chrono::microseconds(parse_number("--pause", optarg, 0, 1'000'000));
+                break;
+            case burst_option:
+                o.rhythm_settings.burst = parse_number("--burst", optarg, 1, max_burst);
+                break;
+            case seed_option:
+                o.rhythm_settings.seed = parse_number("--seed", optarg, 0, UINT32_MAX);
+                break;
             case 'C': cpus = optarg; break;
             case 'p': o.port = parse_number("--port", optarg, 1, UINT16_MAX); break;
             case 'j': o.json = true; break;
@@ -152,6 +221,11 @@ std::optional<Options> parse_options(int argc, char** argv) {
     if (optind < argc && !o.server) o.host = argv[optind++];
     if (optind < argc) fail_usage("unexpected argument \"%s\"", argv[optind]);
     if (cpus != nullptr) parse_cpus(cpus, o);
+    if (!o.rhythms.empty()) {
+        complete_for_rhythms(o, given);
+        return o;
+    }
+    refuse(given, {exchanges_option, pause_option, burst_option, seed_option}, "needs --rhythm");
 
     const bool costs_only = o.regions != 0 || o.depth != 0 || o.idle.count() != 0;
     if (o.ops.empty() && !costs_only) o.ops = {Op::send, Op::write};

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "dtest/common/command.hpp"
-#include "dtest/datperf/plan.hpp"
+#include "dtest/datperf/rhythm_plan.hpp"
 
 namespace dapple::tools::perf {
 
@@ -26,6 +26,9 @@ struct Options {
     Wait wait = Wait::poll;
     std::uint64_t iterations = 0;  // 0: as many as fill `duration`
     std::chrono::milliseconds duration{200};
+
+    std::vector<Rhythm> rhythms;
+    RhythmSettings rhythm_settings;
 
     std::uint64_t regions = 0;
     std::uint64_t depth = 0;

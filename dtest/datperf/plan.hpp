@@ -62,25 +62,25 @@ enum class Command { run, connect_idle, stay_idle, finish };
 
 // The side channel carries nothing but 64-bit numbers, in network order.
 template <typename... Values>
-void tell(const Channel& channel, Values... values) {
+void send_numbers(const Channel& channel, Values... values) {
     const std::array numbers{htobe64(static_cast<std::uint64_t>(values))...};
     channel.send(std::as_bytes(std::span(numbers)));
 }
 
-std::uint64_t hear(const Channel& channel, std::uint64_t least = 0,
-                   std::uint64_t most = UINT64_MAX);
+std::uint64_t receive_number(const Channel& channel, std::uint64_t least = 0,
+                             std::uint64_t most = UINT64_MAX);
 
 template <typename Enum>
-Enum hear_up_to(const Channel& channel, Enum last) {
-    return static_cast<Enum>(hear(channel, 0, static_cast<std::uint64_t>(last)));
+Enum receive_enum(const Channel& channel, Enum last) {
+    return static_cast<Enum>(receive_number(channel, 0, static_cast<std::uint64_t>(last)));
 }
 
 // Returns once the peer has called it too.
-void meet(const Channel& channel);
+void barrier(const Channel& channel);
 
-void tell_setup(const Channel& channel, const Setup& setup);
-Setup hear_setup(const Channel& channel);
-void tell_plan(const Channel& channel, const Plan& plan);
-Plan hear_plan(const Channel& channel, const Setup& setup);
+void send_setup(const Channel& channel, const Setup& setup);
+Setup receive_setup(const Channel& channel);
+void send_plan(const Channel& channel, const Plan& plan);
+Plan receive_plan(const Channel& channel, const Setup& setup);
 
 }  // namespace dapple::tools::perf

@@ -4,13 +4,16 @@
 #include <algorithm>
 #include <cinttypes>
 #include <cmath>
-#include <cstdarg>
 #include <cstdio>
+#include <nlohmann/json.hpp>
+#include <numeric>
 
 namespace dapple::tools::perf {
 namespace {
 
-// By nearest rank.
+using Json = nlohmann::ordered_json;
+
+// The percentile by the nearest-rank method.
 double percentile(std::vector<float>& samples, double percent) {
     const double rank = std::ceil(static_cast<double>(samples.size()) * percent / 100);
     const auto place = samples.begin() + static_cast<std::ptrdiff_t>(rank) - 1;
@@ -18,25 +21,12 @@ double percentile(std::vector<float>& samples, double percent) {
     return *place;
 }
 
-std::string json_string(std::string_view text) {
-    std::string result = "\"";
-    for (const char c : printable(text)) {
-        if (c == '"' || c == '\\') result += '\\';
-        result += c;
-    }
-    return result + '"';
-}
+Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(printable(text)); }
 
 }  // namespace
 
-void Report::add_result(const char* format, ...) {
-    char fields[512];
-    va_list arguments;
-    va_start(arguments, format);
-    std::vsnprintf(fields, sizeof fields, format, arguments);
-    va_end(arguments);
-    results_.append(results_.empty() ? "\n  {" : ",\n  {").append(fields).append("}");
-}
+Report::Report(const Options& options) : options_(options) {}
+Report::~Report() = default;
 
 void Report::start_row(const Plan& plan) {
     if (!std::exchange(has_heading_, true)) {
@@ -46,9 +36,16 @@ void Report::start_row(const Plan& plan) {
     std::printf("%-12s %-9s", name(plan.op), name(plan.measure));
 }
 
+void Report::start_row(Rhythm rhythm, Op op) {
+    if (!std::exchange(has_heading_, true)) {
+        std::printf("%-17s %-12s %-11s %8s %10s %10s %10s %10s\n", "rhythm", "test", "delay",
+                    "samples", "mean us", "median us", "p90 us", "p99 us");
+    }
+    std::printf("%-17s %-12s", name(rhythm), name(op));
+}
+
 void Report::connected(std::string_view link) {
-    link_ = link;
-    if (options_.json) return;
+    if (std::exchange(link_, link) == link || options_.json) return;
     std::printf("IA %s, link %s, wait %s, memory %s\n", printable(options_.ia).c_str(),
                 link_.c_str(), name(options_.wait), name(options_.setup.memory));
 }
@@ -61,10 +58,12 @@ void Report::timed(const Plan& plan, Timing timing) {
     }
     if (plan.measure == Measure::bandwidth) {
         const double bytes = rate * static_cast<double>(plan.size);
-        add_result(R"("test": "%s", "measure": "bandwidth", "bytes": %)" PRIu64
-                   R"(, "iterations": %)" PRIu64
-                   R"(, "messages_per_second": %.6g, "bytes_per_second": %.6g)",
-                   name(plan.op), plan.size, plan.iterations, rate, bytes);
+        results_.push_back({{"test", name(plan.op)},
+                            {"measure", "bandwidth"},
+                            {"bytes", plan.size},
+                            {"iterations", plan.iterations},
+                            {"messages_per_second", rate},
+                            {"bytes_per_second", bytes}});
         if (!options_.json) std::printf(" %32s %9.4f %8.3f\n", "", rate / 1e6, bytes / 1e9);
         return;
     }
@@ -72,18 +71,53 @@ void Report::timed(const Plan& plan, Timing timing) {
     const double median = percentile(timing.rounds, 50) / trips;
     const double p99 = percentile(timing.rounds, 99) / trips;
     const double p999 = percentile(timing.rounds, 99.9) / trips;
-    add_result(R"("test": "%s", "measure": "latency", "bytes": %)" PRIu64
-               R"(, "iterations": %)" PRIu64
-               R"(, "mean_us": %.6g, "median_us": %.6g, "p99_us": %.6g, "p99_9_us": %.6g)",
-               name(plan.op), plan.size, plan.iterations, 1e6 / rate / trips, median, p99, p999);
+    results_.push_back({{"test", name(plan.op)},
+                        {"measure", "latency"},
+                        {"bytes", plan.size},
+                        {"iterations", plan.iterations},
+                        {"mean_us", 1e6 / rate / trips},
+                        {"median_us", median},
+                        {"p99_us", p99},
+                        {"p99_9_us", p999}});
     if (!options_.json) std::printf(" %10.3f %10.3f %10.3f\n", median, p99, p999);
 }
 
 void Report::skipped(const Plan& plan, const char* reason) {
-    add_result(R"("test": "%s", "measure": "%s", "skipped": "%s")", name(plan.op),
-               name(plan.measure), reason);
+    results_.push_back(
+        {{"test", name(plan.op)}, {"measure", name(plan.measure)}, {"skipped", reason}});
     if (options_.json) return;
     start_row(plan);
+    std::printf(" SKIPPED: %s\n", reason);
+}
+
+void Report::delays(Rhythm rhythm, Delays delays) {
+    std::vector<float>& samples = delays.microseconds;
+    if (samples.empty()) return skipped(rhythm, delays.op, "the run was too short for a sample");
+    const double mean =
+        std::accumulate(samples.begin(), samples.end(), 0.0) / static_cast<double>(samples.size());
+    const double median = percentile(samples, 50);
+    const double p90 = percentile(samples, 90);
+    const double p99 = percentile(samples, 99);
+    results_.push_back({{"test", name(delays.op)},
+                        {"measure", "delay"},
+                        {"rhythm", name(rhythm)},
+                        {"delay", delays.kind},
+                        {"samples", samples.size()},
+                        {"mean_us", mean},
+                        {"median_us", median},
+                        {"p90_us", p90},
+                        {"p99_us", p99}});
+    if (options_.json) return;
+    start_row(rhythm, delays.op);
+    std::printf(" %-11s %8zu %10.3f %10.3f %10.3f %10.3f\n", delays.kind, samples.size(), mean,
+                median, p90, p99);
+}
+
+void Report::skipped(Rhythm rhythm, Op op, const char* reason) {
+    results_.push_back(
+        {{"test", name(op)}, {"measure", "delay"}, {"rhythm", name(rhythm)}, {"skipped", reason}});
+    if (options_.json) return;
+    start_row(rhythm, op);
     std::printf(" SKIPPED: %s\n", reason);
 }
 
@@ -91,35 +125,38 @@ void Report::cost(const char* of, const Cost& cost) {
     const auto each = [&](auto total) {
         return static_cast<double>(total) / static_cast<double>(cost.count);
     };
-    add_result(R"("test": "%s", "measure": "cost", "count": %)" PRIu64
-               R"(, "us_each": %.6g, "resident_bytes_each": %.6g, "anonymous_bytes_each": %.6g)",
-               of, cost.count, each(cost.microseconds), each(cost.resident_bytes),
-               each(cost.anonymous_bytes));
+    results_.push_back({{"test", of},
+                        {"measure", "cost"},
+                        {"count", cost.count},
+                        {"us_each", each(cost.microseconds)},
+                        {"resident_bytes_each", each(cost.resident_bytes)},
+                        {"anonymous_bytes_each", each(cost.anonymous_bytes)}});
     if (options_.json) return;
     std::printf("%s: %" PRIu64 ", each %.3f us and %.0f resident bytes (%.0f anonymous)\n", of,
                 cost.count, each(cost.microseconds), each(cost.resident_bytes),
                 each(cost.anonymous_bytes));
 }
 
-void Report::idle(const Idleness& idleness) {
+void Report::idle(const IdleCost& cost) {
     const auto milliseconds = static_cast<std::uint64_t>(options_.idle.count());
-    add_result(R"("test": "idle", "measure": "cost", "ms": %)" PRIu64 R"(, "wakeups": %)" PRIu64
-               R"(, "cpu_us": %)" PRIu64,
-               milliseconds, idleness.wakeups, idleness.cpu_microseconds);
+    results_.push_back({{"test", "idle"},
+                        {"measure", "cost"},
+                        {"ms", milliseconds},
+                        {"wakeups", cost.wakeups},
+                        {"cpu_us", cost.cpu_microseconds}});
     if (options_.json) return;
     std::printf("idle: %" PRIu64 " wake-ups and %" PRIu64 " us of CPU in %" PRIu64 " ms\n",
-                idleness.wakeups, idleness.cpu_microseconds, milliseconds);
+                cost.wakeups, cost.cpu_microseconds, milliseconds);
 }
 
 void Report::finish(std::string_view error) const {
     if (!options_.json) return;
-    std::printf(R"({"ia": %s, "link": %s, "wait": "%s", "memory": "%s", "window": %)" PRIu64
-                R"(, "idle_connections": %)" PRIu64 R"(, "error": %s, "results": [%s)"
-                "\n]}\n",
-                json_string(options_.ia).c_str(),
-                link_.empty() ? "null" : json_string(link_).c_str(), name(options_.wait),
-                name(options_.setup.memory), options_.setup.window, options_.setup.idle_connections,
-                error.empty() ? "null" : json_string(error).c_str(), results_.c_str());
+    const Json document{
+        {"ia", printable(options_.ia)},    {"link", text_or_null(link_)},
+        {"wait", name(options_.wait)},     {"memory", name(options_.setup.memory)},
+        {"window", options_.setup.window}, {"idle_connections", options_.setup.idle_connections},
+        {"error", text_or_null(error)},    {"results", results_}};
+    std::puts(document.dump(2).c_str());
 }
 
 }  // namespace dapple::tools::perf

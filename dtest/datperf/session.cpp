@@ -33,14 +33,14 @@ DAT_COUNT transfer_queue_length(const Setup& setup) {
     return options.receives + options.requests + static_cast<DAT_COUNT>(2 * setup.idle_connections);
 }
 
-void tell_address(const Channel& channel, const dat::Address& address) {
+void send_address(const Channel& channel, const dat::Address& address) {
     const std::string text = address.to_string();
-    tell(channel, text.size());
+    send_numbers(channel, text.size());
     channel.send(dat::bytes_of(text));
 }
 
-dat::Address hear_address(const Channel& channel) {
-    std::string text(hear(channel, 1, NI_MAXHOST), '\0');
+dat::Address receive_address(const Channel& channel) {
+    std::string text(receive_number(channel, 1, NI_MAXHOST), '\0');
     channel.receive(std::as_writable_bytes(std::span(text)));
     channel.require_reachable(text);
     return text;
@@ -66,9 +66,9 @@ Buffer::Buffer(const dat::Ia& ia, const dat::Pz& pz, Memory kind, std::size_t si
 
 void Buffer::exchange_keys(const Channel& channel) {
     const dat::Remote mine = region_.remote();
-    tell(channel, mine.virtual_address, mine.rmr_context);
-    peers_ = {hear(channel), mine.segment_length,
-              static_cast<DAT_RMR_CONTEXT>(hear(channel, 0, UINT32_MAX))};
+    send_numbers(channel, mine.virtual_address, mine.rmr_context);
+    remote_ = {receive_number(channel), mine.segment_length,
+               static_cast<DAT_RMR_CONTEXT>(receive_number(channel, 0, UINT32_MAX))};
 }
 
 Session::Session(const dat::Ia& adapter, const Channel& side_channel, Role side,
@@ -79,8 +79,8 @@ Session::Session(const dat::Ia& adapter, const Channel& side_channel, Role side,
       setup(agreed),
       pz(ia),
       transfers(ia, dat::Streams::transfers, transfer_queue_length(setup)),
-      outbox(ia, pz, setup.memory, setup.largest_size),
-      inbox(ia, pz, setup.memory, setup.largest_size),
+      source(ia, pz, setup.memory, setup.largest_size),
+      destination(ia, pz, setup.memory, setup.largest_size),
       flag(ia, pz, setup.memory, sizeof(std::uint64_t)),
       requests_(ia, dat::Streams::requests, 2 * connects_in_flight),
       connections_(ia, dat::Streams::connections,
@@ -88,13 +88,13 @@ Session::Session(const dat::Ia& adapter, const Channel& side_channel, Role side,
       ep(pz, transfers, connections_, with_most_reads(endpoint_options(setup), ia)) {
     if (role == Role::server) {
         listener_ = dat::Psp(ia, requests_);
-        tell_address(channel, ia.address());
-        tell(channel, listener_.qualifier());
+        send_address(channel, ia.address());
+        send_numbers(channel, listener_.qualifier());
     } else {
-        server_ = hear_address(channel);
-        qualifier_ = hear(channel);
+        server_ = receive_address(channel);
+        qualifier_ = receive_number(channel);
     }
-    for (Buffer* buffer : {&outbox, &inbox, &flag}) buffer->exchange_keys(channel);
+    for (Buffer* buffer : {&source, &destination, &flag}) buffer->exchange_keys(channel);
     connect({&ep, 1});
 }
 

@@ -20,16 +20,23 @@ public:
     void exchange_keys(const Channel& channel);
 
     std::span<std::byte> bytes(std::size_t size) const { return bytes_.first(size); }
-    std::uint64_t& word() const { return *reinterpret_cast<std::uint64_t*>(bytes_.data()); }
     dat::Local local(std::size_t size) const { return region_.local(bytes(size)); }
-    dat::Remote peers(std::size_t size) const { return dat::slice(peers_, 0, size); }
+    dat::Remote remote(std::size_t size) const { return dat::slice(remote_, 0, size); }
+
+    std::uint64_t& word(std::size_t index = 0) const {
+        return reinterpret_cast<std::uint64_t*>(bytes_.data())[index];
+    }
+    dat::Local local_word(std::size_t index) const { return region_.local(word(index)); }
+    dat::Remote remote_word(std::size_t index) const {
+        return dat::slice(remote_, index * sizeof(std::uint64_t), sizeof(std::uint64_t));
+    }
 
 private:
     std::unique_ptr<void, decltype(&std::free)> from_malloc_{nullptr, std::free};
     dat::Allocation from_allocator_;
     std::span<std::byte> bytes_;
     dat::Lmr region_;
-    dat::Remote peers_{};
+    dat::Remote remote_{};
 };
 
 class Session {
@@ -41,7 +48,7 @@ public:
 
     // A stream's target keeps this many windows of receives posted.
     static constexpr std::uint64_t windows_ahead = 4;
-    // Receives kept posted for a ping-pong, or for the notes that pace a stream.
+    // Receives kept posted for a ping-pong, or for the credit messages that pace a stream.
     static constexpr std::uint64_t receives_ahead = 32;
 
     const dat::Ia& ia;
@@ -50,8 +57,8 @@ public:
     const Setup setup;
     const dat::Pz pz;
     const dat::Evd transfers;
-    Buffer outbox;
-    Buffer inbox;
+    Buffer source;
+    Buffer destination;
     Buffer flag;  // tells a passive target that a run is over
 
 private:

@@ -4,7 +4,7 @@
 #include <cinttypes>
 
 #include "dtest/common/pattern.hpp"
-#include "dtest/datperf/pump.hpp"
+#include "dtest/datperf/work_queue.hpp"
 
 namespace dapple::tools::perf {
 namespace {
@@ -56,7 +56,7 @@ public:
           plan_(plan),
           total_(plan.total()),
           window_(session.setup.window),
-          pump_(session, plan.size) {}
+          queue_(session, plan.size) {}
 
     Timing run() {
         const bool client = session_.role == Role::client;
@@ -64,19 +64,19 @@ public:
         Timing timing;
         if (latency && !is_round_trip(op)) {
             if (uses_receive(op)) {
-                pump_.expect_messages(total_, Session::receives_ahead, op == Op::send);
+                queue_.expect_messages(total_, Session::receives_ahead, op == Op::send);
             }
-            meet(session_.channel);
+            barrier(session_.channel);
             timing = client ? ping() : pong();
         } else if (!client) {
-            uses_receive(op) ? consume_stream() : be_target();
+            uses_receive(op) ? consume_stream() : run_target();
         } else {
-            if (uses_receive(op)) pump_.expect_messages(notes(), Session::receives_ahead, false);
-            meet(session_.channel);
-            timing = latency ? ask() : stream();
+            if (uses_receive(op)) queue_.expect_messages(credits(), Session::receives_ahead, false);
+            barrier(session_.channel);
+            timing = latency ? time_requests() : stream();
             if (!uses_receive(op)) release_target();
         }
-        pump_.await_completions();
+        queue_.await_completions();
         return timing;
     }
 
@@ -85,99 +85,99 @@ private:
         return reinterpret_cast<unsigned char&>(buffer.bytes(size).back());
     }
 
-    void serve(std::uint64_t round) {
+    void post_round(std::uint64_t round) {
         if constexpr (op == Op::write) *out_mark_ = round_mark(round);
-        pump_.post(round == total_);
+        queue_.post(round == total_);
     }
-    void await_return(std::uint64_t round) {
+    void await_round(std::uint64_t round) {
         if constexpr (op == Op::write) {
-            pump_.await_memory(*in_mark_, round_mark(round));
+            queue_.await_memory(*in_mark_, round_mark(round));
         } else {
-            pump_.await_messages(round);
+            queue_.await_messages(round);
         }
     }
 
     // Each side replaces a used receive only after it has sent, while the message is on its way.
     Timing ping() {
         return time_rounds(plan_, [this](std::uint64_t round) {
-            serve(round);
-            if (uses_receive(op) && round > 1) pump_.repost();
-            await_return(round);
+            post_round(round);
+            if (uses_receive(op) && round > 1) queue_.repost();
+            await_round(round);
         });
     }
     Timing pong() {
         for (std::uint64_t round = 1; round <= total_; ++round) {
-            await_return(round);
-            serve(round);
-            if (uses_receive(op)) pump_.repost();
+            await_round(round);
+            post_round(round);
+            if (uses_receive(op)) queue_.repost();
         }
         return {};
     }
 
-    Timing ask() {
+    Timing time_requests() {
         return time_rounds(plan_, [this](std::uint64_t) {
-            pump_.post(true);
-            pump_.await_completions();
+            queue_.post(true);
+            queue_.await_completions();
         });
     }
 
     // A stream of messages is paced, since some devices break a connection that lacks a receive:
-    // the target sends a note for each window that it has consumed, and for the remainder.
-    std::uint64_t notes() const { return (total_ + window_ - 1) / window_; }
+    // the target sends a credit for each window that it has consumed, and for the remainder.
+    std::uint64_t credits() const { return (total_ + window_ - 1) / window_; }
 
     Timing stream() {
         std::uint64_t sent = 0;
-        std::uint64_t notes_used = 0;
+        std::uint64_t credits_used = 0;
         std::uint64_t allowed = Session::windows_ahead * window_;
         const auto send_until = [&](std::uint64_t end) {
             while (sent < end) {
                 if (uses_receive(op) && sent == allowed) {
-                    pump_.await_messages(++notes_used);
-                    pump_.repost();
+                    queue_.await_messages(++credits_used);
+                    queue_.repost();
                     allowed += window_;
                 }
-                pump_.post(++sent == end);
+                queue_.post(++sent == end);
             }
-            pump_.await_completions();
+            queue_.await_completions();
         };
         send_until(plan_.warmup);
         const auto start = Clock::now();
         send_until(total_);
-        if (uses_receive(op)) pump_.await_messages(notes());
+        if (uses_receive(op)) queue_.await_messages(credits());
         return {.seconds = seconds_since(start), .rounds = {}};
     }
     void consume_stream() {
-        pump_.expect_messages(total_, Session::windows_ahead * window_, op == Op::send);
-        meet(session_.channel);
-        for (std::uint64_t consumed = 0; consumed < total_; pump_.post_note()) {
+        queue_.expect_messages(total_, Session::windows_ahead * window_, op == Op::send);
+        barrier(session_.channel);
+        for (std::uint64_t consumed = 0; consumed < total_; queue_.post_credit()) {
             for (const auto end = std::min(consumed + window_, total_); consumed < end;) {
-                pump_.await_messages(++consumed);
-                pump_.repost();
+                queue_.await_messages(++consumed);
+                queue_.repost();
             }
         }
     }
 
-    void be_target() {
-        if (wait != Wait::passive) pump_.expect_messages(1, 1, false);
-        meet(session_.channel);
+    void run_target() {
+        if (wait != Wait::passive) queue_.expect_messages(1, 1, false);
+        barrier(session_.channel);
         if (wait == Wait::passive) {
-            pump_.await_memory(session_.flag.word(), plan_.seed);
+            queue_.await_memory(session_.flag.word(), plan_.seed);
         } else {
-            pump_.await_messages(1);
+            queue_.await_messages(1);
         }
     }
     void release_target() {
         session_.flag.word() = plan_.seed;
-        wait == Wait::passive ? pump_.post_flag() : pump_.post_note();
+        wait == Wait::passive ? queue_.post_flag() : queue_.post_credit();
     }
 
     const Session& session_;
     const Plan& plan_;
     const std::uint64_t total_;
     const std::uint64_t window_;
-    Pump<op, wait> pump_;
-    unsigned char* const out_mark_ = &last_byte(session_.outbox, plan_.size);
-    const unsigned char* const in_mark_ = &last_byte(session_.inbox, plan_.size);
+    WorkQueue<op, wait> queue_;
+    unsigned char* const out_mark_ = &last_byte(session_.source, plan_.size);
+    const unsigned char* const in_mark_ = &last_byte(session_.destination, plan_.size);
 };
 
 template <Op op>
@@ -198,41 +198,45 @@ void check_payload(const Session& session, const Plan& plan) {
     if (is_atomic(plan.op)) {
         // The target's word was raised once a round, and the initiator holds its last old value.
         const std::uint64_t expected = plan.total() - (client ? 1 : 0);
-        if (session.inbox.word() != expected) {
-            fail("%s left %" PRIu64 ", not %" PRIu64, name(plan.op), session.inbox.word(),
+        if (session.destination.word() != expected) {
+            fail("%s left %" PRIu64 ", not %" PRIu64, name(plan.op), session.destination.word(),
                  expected);
         }
     } else if (plan.measure == Measure::latency && plan.op != Op::read) {
         const std::size_t mark = plan.op == Op::write ? 1 : 0;
-        check_pattern(name(plan.op), session.inbox.bytes(plan.size - mark), plan.seed);
+        check_pattern(name(plan.op), session.destination.bytes(plan.size - mark), plan.seed);
     } else if (client == (plan.op == Op::read)) {
-        check_pattern(name(plan.op), session.inbox.bytes(plan.size), plan.seed);
+        check_pattern(name(plan.op), session.destination.bytes(plan.size), plan.seed);
     }
 }
 
 }  // namespace
 
-const char* obstacle(const dat::Ia& ia, const Plan& plan) {
+const char* reason_to_skip(const dat::Ia& ia, Op op) {
+    if ((op == Op::write_immediate && !ia.supports(DAT_IB_ATTR_IMMED_DATA)) ||
+        (op == Op::fetch_add && !ia.supports(DAT_IB_ATTR_FETCH_AND_ADD)) ||
+        (op == Op::compare_swap && !ia.supports(DAT_IB_ATTR_CMP_AND_SWAP))) {
+        return "this IA does not offer it";
+    }
+    return nullptr;
+}
+
+const char* reason_to_skip(const dat::Ia& ia, const Plan& plan) {
     if (plan.wait == Wait::passive && uses_receive(plan.op)) {
         return "its target must take events, so cannot be passive";
     }
     if (plan.wait == Wait::block && plan.op == Op::write && plan.measure == Measure::latency) {
         return "its target gets no event to block on";
     }
-    if ((plan.op == Op::write_immediate && !ia.supports(DAT_IB_ATTR_IMMED_DATA)) ||
-        (plan.op == Op::fetch_add && !ia.supports(DAT_IB_ATTR_FETCH_AND_ADD)) ||
-        (plan.op == Op::compare_swap && !ia.supports(DAT_IB_ATTR_CMP_AND_SWAP))) {
-        return "this IA does not offer it";
-    }
-    return nullptr;
+    return reason_to_skip(ia, plan.op);
 }
 
 Timing run_plan(const Session& session, const Plan& plan) {
-    fill_pattern(session.outbox.bytes(plan.size), plan.seed);
-    std::ranges::fill(session.inbox.bytes(plan.size), std::byte{0});
+    fill_pattern(session.source.bytes(plan.size), plan.seed);
+    std::ranges::fill(session.destination.bytes(plan.size), std::byte{0});
     Timing timing = runners[static_cast<int>(plan.op)](session, plan);
     check_payload(session, plan);
-    meet(session.channel);
+    barrier(session.channel);
     return timing;
 }
 

@@ -12,8 +12,9 @@ struct Timing {
     std::vector<float> rounds;  // of a latency run: each iteration's, in microseconds
 };
 
-// Why this IA cannot run the plan, or null if it can.
-const char* obstacle(const dat::Ia& ia, const Plan& plan);
+// Why this IA cannot run the operation or the plan, or null if it can.
+const char* reason_to_skip(const dat::Ia& ia, Op op);
+const char* reason_to_skip(const dat::Ia& ia, const Plan& plan);
 
 // Both sides call it with one plan. Each then checks the payload. Only the client's result counts.
 Timing run_plan(const Session& session, const Plan& plan);

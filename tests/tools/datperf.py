@@ -5,6 +5,7 @@ import json
 import math
 import os
 import socket
+import time
 from pathlib import Path
 
 from harness import IAS, LISTENING, Program, main, on_each_ia, test
@@ -106,6 +107,94 @@ def a_spoilt_payload_fails_and_earlier_results_are_kept(name, measure):
     assert found["error"] and [r["bytes"] for r in found["results"]] == [8]
 
 
+SEND_WRITE = ["send", "write"]
+FOUR_OPS = [*SEND_WRITE, "read", "fetch-add"]
+# Each rhythm's operations, the delays that it gives for each, and its samples in an iteration.
+RHYTHMS = {
+    "reap-then-spin": (["write"], ["one-way"], 1),
+    "target-computes": (FOUR_OPS, ["completion"], 1),
+    "post-then-compute": (SEND_WRITE, ["first", "last"], 1),
+    "bursts": (SEND_WRITE, ["one-way"], 3),
+    "spin-on-memory": (SEND_WRITE, ["one-way"], 1),
+    "polled-stream": (SEND_WRITE, ["per-message"], 1),
+}
+
+
+def check_delay(r):
+    assert r["measure"] == "delay" and r["mean_us"] > 0, r
+    assert 0 < r["median_us"] <= r["p90_us"] <= r["p99_us"], r
+    if r["samples"] < 100:  # p99 is then the largest sample
+        assert r["median_us"] / 2 <= r["mean_us"] <= r["p99_us"] * 1.001, r
+
+
+@test(*on_each_ia(*RHYTHMS))
+def a_rhythm_gives_a_sample_for_each_iteration(ia, rhythm):
+    """Twenty iterations of the stream go round the ring of receives."""
+    ops, delays, samples = RHYTHMS[rhythm]
+    results = document(f"-P {ia} -R {rhythm} -n 20 --exchanges 3 --pause 50")["results"]
+    assert [(r["rhythm"], r["test"], r["delay"], r["samples"]) for r in results] == [
+        (rhythm, op, delay, 20 * samples) for op in ops for delay in delays
+    ]
+    for r in results:
+        check_delay(r)
+
+
+@test(*on_each_ia(1, 8))
+def the_last_of_a_burst_is_not_before_the_first(ia, burst):
+    flags = f"-P {ia} -R post-then-compute -t write --burst {burst} -n 5 --exchanges 2"
+    first, last = document(flags)["results"]
+    assert all(first[key] <= last[key] for key in ("mean_us", "median_us", "p99_us"))
+
+
+@test(("target-computes",), ("post-then-compute",), ("bursts",))
+def a_pause_lasts_as_long_as_asked(rhythm):
+    start = time.monotonic()
+    document(f"-P {IAS[0]} -R {rhythm} -t write -n 3 --exchanges 1 --pause 200000")
+    assert time.monotonic() - start >= 0.6
+
+
+@test(*on_each_ia())
+def the_random_mix_times_completions_and_arrivals(ia):
+    results = document(f"-P {ia} -R random-mix -n 150 --seed 7")["results"]
+    assert [r["test"] for r in results] == FOUR_OPS + SEND_WRITE
+    for r, delay in zip(results, ["completion"] * 4 + ["arrival"] * 2):
+        # Whether a side is looking when a message comes depends on the scheduler.
+        if delay == "arrival" and "skipped" in r:
+            continue
+        assert r["delay"] == delay
+        check_delay(r)
+    assert any(r.get("delay") == "arrival" for r in results)
+
+
+@test()
+def rhythms_fill_their_time_and_print_a_table():
+    Program("datperf", *"-R spin-on-memory,reap-then-spin -t send -T 20 -M allocator".split()).ends(
+        0,
+        r"spin-on-memory +send +one-way +\d+( +\d+\.\d+){4}\n",
+        r"reap-then-spin +send +SKIPPED: this rhythm does not use it\n",
+    )
+
+
+@test(("send",), ("write",))
+def a_rhythm_checks_its_data(op):
+    flags = f"-P {IAS[0]} -R spin-on-memory -t {op} -n 5"
+    Program("datperf", *flags.split(), spoil="word").ends(1, rf"{op} left \d+, not \d")
+
+
+@test(("reap-then-spin",), ("random-mix",))
+def a_rhythm_pins_every_thread_and_notices_a_killed_server(rhythm):
+    client = Program("datperf", "-P", IAS[0], "-R", rhythm, "-T", 3_600_000)
+    client.says("link")
+    pid = client.process.pid
+    server = int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+    cpus = sorted(os.sched_getaffinity(0))[:2]
+    for process, cpu in (pid, cpus[0]), (server, cpus[-1]):
+        threads = os.listdir(f"/proc/{process}/task")
+        assert len(threads) > 1 and all(os.sched_getaffinity(int(t)) == {cpu} for t in threads)
+    os.kill(server, 9)
+    client.ends(1, "FAILED")
+
+
 @test(*on_each_ia("send", "write -w passive", "read -w block"))
 def a_killed_server_is_a_failure(ia, flags):
     endless = f"-b {','.join(['8'] * 50)} -n 10M"
@@ -140,6 +229,11 @@ def a_strange_client_is_refused():
     ("-n 0", "--iterations takes"),
     ("-w", "needs a value"),
     ("-C 0", "two CPUs"),
+    ("-R waltz", 'one of reap-then-spin, .*not "waltz"'),
+    ("-R bursts host", "takes no HOST"),
+    ("-R bursts -b 64", "--size does not go with --rhythm"),
+    ("-R post-then-compute --burst 9", "from 1 to 8"),
+    ("--seed 3", "--seed needs --rhythm"),
     ("-s host", "unexpected argument"),
 )
 def bad_usage_is_status_2(flags, message):

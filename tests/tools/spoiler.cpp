@@ -16,10 +16,14 @@ bool spoils(std::string_view what) {
     return chosen != nullptr && chosen == what;
 }
 
-// Byte 500 of a payload that is long enough not to be a tool's own message.
+// Byte 500 of a payload that is long enough not to be a tool's own message, or the
+// last byte of every 8-byte payload.
 void spoil_payload(std::string_view what, DAT_COUNT count, const DAT_LMR_TRIPLET* segments) {
     if (spoils(what) && count == 1 && segments->segment_length >= 1000) {
         reinterpret_cast<char*>(segments->virtual_address)[500] = 2;
+    }
+    if (spoils("word") && count == 1 && segments->segment_length == 8) {
+        reinterpret_cast<char*>(segments->virtual_address)[7] = 2;
     }
 }
 

@@ -11,15 +11,15 @@
 namespace dapple::tools::perf {
 
 template <Op op, Wait wait>
-class Pump {
+class WorkQueue {
 public:
-    Pump(const Session& session, std::size_t size)
+    WorkQueue(const Session& session, std::size_t size)
         : session_(session),
           ep_(session.ep),
           evd_(session.transfers),
-          out_(session.outbox.local(size)),
-          in_(session.inbox.local(size)),
-          remote_(op == Op::read ? session.outbox.peers(size) : session.inbox.peers(size)),
+          out_(session.source.local(size)),
+          in_(session.destination.local(size)),
+          remote_(op == Op::read ? session.source.remote(size) : session.destination.remote(size)),
           window_(session.setup.window),
           signal_mask_(std::bit_floor(std::max<std::uint64_t>(window_ / 4, 1)) - 1) {}
 
@@ -46,10 +46,10 @@ public:
         if constexpr (op == Op::fetch_add) ep_.fetch_add(in_, remote_, 1, how);
         if constexpr (op == Op::compare_swap) ep_.compare_swap(in_, remote_, earlier, posted_, how);
     }
-    void post_note() { ep_.send({}, next_request(true)); }
+    void post_credit() { ep_.send({}, next_request(true)); }
     void post_flag() {
         constexpr std::size_t size = sizeof(std::uint64_t);
-        ep_.write(session_.flag.local(size), session_.flag.peers(size), next_request(true));
+        ep_.write(session_.flag.local(size), session_.flag.remote(size), next_request(true));
     }
 
     void await_messages(std::uint64_t count) {
@@ -62,7 +62,7 @@ public:
     void await_memory(const T& place, T value) {
         while (__atomic_load_n(&place, __ATOMIC_ACQUIRE) != value) {
             if constexpr (wait == Wait::passive) {
-                note_spin();
+                check_peer_sometimes();
             } else {
                 reap();
             }
@@ -83,7 +83,7 @@ private:
     void reap() {
         DAT_EVENT event;
         if (wait == Wait::block ? !evd_.wait(event, dat::forever) : !evd_.poll(event)) {
-            return note_spin();
+            return check_peer_sometimes();
         }
         const auto& done = event.event_data.dto_completion_event_data;
         if (done.status != DAT_DTO_SUCCESS) [[unlikely]] {
@@ -96,8 +96,9 @@ private:
         }
     }
 
-    // With nothing posted, nothing is flushed when the peer dies.
-    void note_spin() {
+    // If no request is outstanding, no completion reports the peer's death, so ask the side
+    // channel.
+    void check_peer_sometimes() {
         if (++spins_ % spins_between_checks == 0 && session_.channel.peer_is_gone()) [[unlikely]] {
             fail("the peer has gone: see its output for the reason");
         }
