@@ -11,9 +11,12 @@ bench-programs: $(lib_LTLIBRARIES) dtest/datperf/datperf $(bench_programs)
 
 EXTRA_DIST += scripts/bench \
 	scripts/benchmark/cases.py \
+	scripts/benchmark/count-calls.sh \
 	scripts/benchmark/figures.py \
 	scripts/benchmark/in-lab.sh \
+	scripts/benchmark/instructions.py \
 	scripts/benchmark/main.py \
 	scripts/benchmark/output.py \
 	scripts/benchmark/programs.py \
+	scripts/benchmark/progress.py \
 	scripts/benchmark/verbs.py

@@ -3,7 +3,7 @@
 
 #include "dtest/common/command.hpp"
 
-// Visible, with plain names, and never merged or cloned.
+// Callgrind finds these functions by name, so they must not be mangled, inlined or cloned.
 #define COUNTED extern "C" [[gnu::noinline, gnu::used, gnu::visibility("default")]] void
 
 COUNTED count_receive(const dat::Ep& ep, const dat::Local& into, int count) {
@@ -31,7 +31,7 @@ namespace {
 void calls(int argc, char** argv) {
     if (argc != 3) dapple::tools::fail("give an IA and a count");
     const auto count = static_cast<int>(dapple::tools::parse_number("COUNT", argv[2], 1, 4096));
-    constexpr std::chrono::seconds patience{60};
+    constexpr std::chrono::seconds timeout{60};
 
     const dat::Ia ia(argv[1]);
     const dat::Pz pz(ia);
@@ -45,15 +45,15 @@ void calls(int argc, char** argv) {
     const dat::Ep sender(pz, received, sent, connections, options);
     const dat::Ep receiver(pz, received, sent, connections, options);
     const dat::Psp listener(ia, requests);
-    sender.connect(ia.address(), listener.qualifier(), {}, patience);
-    receiver.accept(requests.expect<dat::ConnectionRequest>(patience));
-    connections.expect<dat::Established>(patience);
-    connections.expect<dat::Established>(patience);
+    sender.connect(ia.address(), listener.qualifier(), {}, timeout);
+    receiver.accept(requests.expect<dat::ConnectionRequest>(timeout));
+    connections.expect<dat::Established>(timeout);
+    connections.expect<dat::Established>(timeout);
 
     for (int pass = 0; pass < 15; ++pass) {  // the first few pay for what is set up lazily
         count_receive(receiver, region.local(words[0]), count);
         count_send(sender, region.local(words[1]), count);
-        for (int i = 0; i < count; ++i) sent.expect<dat::Completed>(patience);
+        for (int i = 0; i < count; ++i) sent.expect<dat::Completed>(timeout);
         count_event(received, count);
         count_empty(received, count);
     }

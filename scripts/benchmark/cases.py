@@ -3,12 +3,14 @@
 import contextlib
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
+import progress
 from figures import Figure, size_name
-from programs import Failure, Programs, datperf_results, output_of, ucx_speeds
+from instructions import soft_instructions
+from programs import Bench, Failure, Programs, datperf_results, output_of, ucx_speeds
 from verbs import verbs_costs
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -16,15 +18,6 @@ ALLOCATOR = ("-M", "allocator")
 BULK_LIMITS = {"shm": {"memcpy": "memcpy", "bare ring": "ring"}, "tcp": {"raw socket": "stream"}}
 # At ten times the count, each object may cost this much more and the whole still be called linear.
 LINEAR = 1.5
-
-
-@dataclass(frozen=True)
-class Bench:
-    run: Programs
-    sweep_sizes: Sequence[int]
-    few: int
-    many: int
-    quick: bool
 
 
 def gigabytes(size: int, microseconds: float) -> float:
@@ -131,6 +124,12 @@ def crowded(bench: Bench) -> Iterator[Figure]:
         started = [stack.enter_context(run.start_datperf("shm", *arguments)) for _ in pairs]
         ours = [datperf_results(output_of(process, "datperf"))[0]["mean_us"] for process in started]
 
+    rivals = {} if run.dapple_only else {"UCX": crowded_ucx(run, pairs)}
+    label = "shm send, 8 B, one way, 8 polling processes on 2 CPUs"
+    yield Figure(label, "µs", statistics.mean(ours), 1, rivals)
+
+
+def crowded_ucx(run: Programs, pairs: range) -> float:
     # No count suits a program that may slow down ten thousand times, so UCX runs until stopped,
     # and reports every second. A pair's first report may be from before the others had started.
     endless = ("-t", "ucp_am_lat", "-n", 1 << 40, "-w", 1)
@@ -142,9 +141,7 @@ def crowded(bench: Bench) -> Iterator[Figure]:
         reports = [ucx_speeds(client.communicate()[0]) for client in clients]
     if not all(reports):
         raise Failure("a crowded ucx_perftest reported nothing")
-    ucx = statistics.mean(report[-1].mean for report in reports)
-    label = "shm send, 8 B, one way, 8 polling processes on 2 CPUs"
-    yield Figure(label, "µs", statistics.mean(ours), 1, {"UCX": ucx})
+    return statistics.mean(report[-1].mean for report in reports)
 
 
 def sweep(link: str, on_allocator: bool, bench: Bench) -> Iterator[Figure]:
@@ -177,6 +174,15 @@ def verbs(bench: Bench) -> Iterator[Figure]:
 class Case:
     measure: Callable[[Bench], Iterator[Figure]]
     most_rounds: int = 1000  # the long and the repeatable run fewer
+    steady_state: bool = True  # --against runs these unless it is given names
+
+
+def on_both_links(name: str, measure: Callable[[str, Bench], Iterator[Figure]]) -> dict[str, Case]:
+    return {f"progress-{name}-{link}": rhythm(partial(measure, link)) for link in ("shm", "tcp")}
+
+
+def rhythm(measure: Callable[[Bench], Iterator[Figure]]) -> Case:
+    return Case(measure, 3, steady_state=False)
 
 
 CASES = {
@@ -190,12 +196,21 @@ CASES = {
     "tcp-rate": Case(partial(send_rate, "tcp", 5)),
     "tcp-1m": Case(partial(bandwidth, "tcp", MIB, 1.15)),
     "blocking": Case(blocking),
-    "verbs": Case(verbs, 1),
+    "verbs": Case(verbs, 1, steady_state=False),
+    "instructions": Case(soft_instructions, 1),
     "idle-connections": Case(idle_connections),
     "idle-cost": Case(idle_cost, 1),
     "growth": Case(growth, 3),
-    "crowded": Case(crowded, 2),
-    "sweep-shm": Case(partial(sweep, "shm", False), 3),
-    "sweep-allocator": Case(partial(sweep, "shm", True), 3),
-    "sweep-tcp": Case(partial(sweep, "tcp", False), 3),
+    "crowded": Case(crowded, 5),
+    **on_both_links("reap", progress.reap_then_spin),
+    **on_both_links("target", progress.target_computes),
+    "progress-post-tcp": rhythm(partial(progress.post_then_compute, "tcp")),
+    **on_both_links("bursts", progress.bursts),
+    **on_both_links("spin", progress.spin_on_memory),
+    "progress-nice-tcp": rhythm(progress.beside_nice_jobs),
+    "progress-stream-tcp": rhythm(progress.polled_stream),
+    **on_both_links("mix", progress.random_mix),
+    "sweep-shm": Case(partial(sweep, "shm", False), 3, steady_state=False),
+    "sweep-allocator": Case(partial(sweep, "shm", True), 3, steady_state=False),
+    "sweep-tcp": Case(partial(sweep, "tcp", False), 3, steady_state=False),
 }

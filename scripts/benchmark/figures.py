@@ -5,6 +5,7 @@ import statistics
 from dataclasses import dataclass, field, replace
 
 HIGHER_IS_BETTER = {"GB/s", "M/s"}
+TOLERANCE = 0.05  # how much worse than another revision a figure may be
 
 
 def quotient(a: float, b: float) -> float:
@@ -17,9 +18,10 @@ class Figure:
     unit: str
     ours: float
     # The bound on ours / the best rival, or on ours alone where there is no rival.
-    target: float
+    target: float | None
     rivals: dict[str, float] = field(default_factory=dict)
     context: dict[str, float] = field(default_factory=dict)  # shown, but not judged against
+    percentiles: dict[str, float] = field(default_factory=dict)  # shown beside `ours`
     size: int = 0  # of a point in a sweep
     line: float = 0.0  # microseconds that a cache line took meanwhile
     median_ratio: float | None = None
@@ -38,6 +40,8 @@ class Figure:
 
     @property
     def met(self) -> bool:
+        if self.target is None:
+            return True
         return self.ratio >= self.target if self.higher_is_better else self.ratio <= self.target
 
 
@@ -49,8 +53,21 @@ def median_of(rounds: list[Figure]) -> Figure:
         ours=median(r.ours for r in rounds),
         rivals={name: median(r.rivals[name] for r in rounds) for name in first.rivals},
         context={name: median(r.context[name] for r in rounds) for name in first.context},
+        percentiles={
+            name: median(r.percentiles[name] for r in rounds) for name in first.percentiles
+        },
         line=median(r.line for r in rounds),
         median_ratio=median(r.ratio for r in rounds),
+    )
+
+
+def compared(ours: Figure, name: str, theirs: Figure) -> Figure:
+    """Judges a figure only by the same figure of another revision, which is called `name`."""
+    return replace(
+        ours,
+        target=1 - TOLERANCE if ours.higher_is_better else 1 + TOLERANCE,
+        rivals={name: theirs.ours},
+        context={f"its {key}": value for key, value in theirs.percentiles.items()},
     )
 
 

@@ -6,11 +6,7 @@ calls=$1 datperf=$2 library_path=$3 repeats=$4 connections=$5
 export DAT_OVERRIDE=$OUT/dat.conf
 echo 'rxe u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 "rx0 0" ""' >"$DAT_OVERRIDE"
 
-count() {
-    valgrind --quiet --tool=callgrind --callgrind-out-file="$OUT/$1.callgrind" \
-        --compress-strings=no --compress-pos=no --collect-atstart=no --toggle-collect='count_*' \
-        --dump-after=count_{send,receive,empty,event} "$calls" rxe "$repeats"
-}
+count() { "$(dirname "$0")/count-calls.sh" "$OUT/$1" "$calls" rxe "$repeats"; }
 
 count stock
 LD_LIBRARY_PATH=$library_path count dapple

@@ -1,13 +1,25 @@
 // The machine's own limits, for scripts/bench: limits KIND CPU CPU MILLISECONDS.
 //
-// KIND is line, vm-write or socket (microseconds one way, for 8 bytes bounced between two pinned
-// processes), or memcpy, ring or stream (microseconds for 1 MiB: copied once, copied into and out
-// of a bare ring, or sent through a bare socket). Prints the median over batches.
+// These kinds time 8 bytes one way, in a ping-pong between two pinned processes:
+//   line        through a shared cache line
+//   vm-write    by process_vm_writev, to a process that spins on its memory
+//   socket      through a TCP socket that the process polls
+//   wake        through an eventfd to a sleeping thread, which shares its CPU with a spinning one
+//   woken       the same through a TCP socket
+//   woken-ack   the same, and the thread acknowledges each message
+// These time 1 MiB: memcpy copies it once, ring copies it into and out of a shared ring, and stream
+// sends it through a TCP socket.
+//
+// The output is the mean, median, p90 and p99, in microseconds.
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sched.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,6 +32,10 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <numeric>
+#include <span>
+#include <thread>
+#include <utility>
 #include <vector>
 
 #include "dtest/common/command.hpp"
@@ -32,10 +48,18 @@ using Word = std::atomic<std::uint64_t>;
 
 constexpr std::size_t mebibyte = 1 << 20;
 
-struct Terms {
+struct Settings {
     int cpus[2];
     std::chrono::milliseconds duration;
 };
+
+// The mean, median, p90 and p99.
+using Times = std::array<double, 4>;
+
+Times scaled(Times times, double factor) {
+    for (double& time : times) time *= factor;
+    return times;
+}
 
 void require(bool condition, const char* call) {
     if (!condition) fail("%s: %s", call, std::strerror(errno));
@@ -49,51 +73,55 @@ void pin(int cpu) {
 }
 
 template <typename Step>
-double median_microseconds(const Terms& terms, int batch, Step step) {
+Times time_batches(const Settings& settings, int batch, Step step) {
     std::vector<double> batches;
-    const auto end = Clock::now() + terms.duration;
+    const auto end = Clock::now() + settings.duration;
     do {
         const auto start = Clock::now();
         for (int i = 0; i < batch; ++i) step();
         batches.push_back(std::chrono::duration<double, std::micro>(Clock::now() - start).count());
     } while (Clock::now() < end);
     std::ranges::sort(batches);
-    return batches[batches.size() / 2] / batch;
+    const std::size_t count = batches.size();
+    const double mean =
+        std::accumulate(batches.begin(), batches.end(), 0.0) / static_cast<double>(count);
+    return scaled({mean, batches[count / 2], batches[count * 9 / 10], batches[count * 99 / 100]},
+                  1.0 / batch);
 }
 
 // Times step(child) while a child process runs serve(parent) again and again.
 template <typename Serve, typename Step>
-double with_child(const Terms& terms, int batch, Serve serve, Step step) {
+Times with_child(const Settings& settings, int batch, Serve serve, Step step) {
     const pid_t parent = getpid();
     const pid_t child = fork();
     require(child >= 0, "fork");
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        pin(terms.cpus[1]);
+        pin(settings.cpus[1]);
         for (;;) serve(parent);
     }
     std::signal(SIGCHLD, [](int) { _exit(1); });  // the child failed, and has said why
     prctl(PR_SET_PTRACER, child);                 // Yama lets only a parent write to its child
-    const double each = median_microseconds(terms, batch, [&] { step(child); });
+    const Times each = time_batches(settings, batch, [&] { step(child); });
     std::signal(SIGCHLD, SIG_DFL);
     kill(child, SIGKILL);
     waitpid(child, nullptr, 0);
     return each;
 }
 
-// give(side, peer, round) sends from a side, and take(side, round) spins there until it arrives.
+// post(side, peer, round) sends from a side, and await(side, round) spins there until it arrives.
 template <typename Give, typename Take>
-double bounce(const Terms& terms, int batch, Give give, Take take) {
+Times ping_pong(const Settings& settings, int batch, Give post, Take await) {
     std::uint64_t round = 0;
     const auto answer = [&](pid_t parent) {
-        take(1, ++round);
-        give(1, parent, round);
+        await(1, ++round);
+        post(1, parent, round);
     };
     const auto ask = [&](pid_t child) {
-        give(0, child, ++round);
-        take(0, round);
+        post(0, child, ++round);
+        await(0, round);
     };
-    return with_child(terms, batch, answer, ask) / 2;
+    return scaled(with_child(settings, batch, answer, ask), 0.5);
 }
 
 struct alignas(256) Line {
@@ -112,20 +140,20 @@ void spin(const Word& word, std::uint64_t value) {
     while (word.load(std::memory_order_acquire) != value) continue;
 }
 
-double cache_line(const Terms& terms) {
+Times cache_line(const Settings& settings) {
     auto& lines = shared<std::array<Line, 2>>();
-    return bounce(
-        terms, 256,
+    return ping_pong(
+        settings, 256,
         [&](int side, pid_t, std::uint64_t round) {
             lines[1 - side].word.store(round, std::memory_order_release);
         },
         [&](int side, std::uint64_t round) { spin(lines[side].word, round); });
 }
 
-double vm_write(const Terms& terms) {
+Times vm_write(const Settings& settings) {
     static Word word;  // at one address in both processes
-    return bounce(
-        terms, 16,
+    return ping_pong(
+        settings, 16,
         [](int, pid_t peer, std::uint64_t round) {
             const iovec from{&round, sizeof round};
             const iovec to{&word, sizeof round};
@@ -153,10 +181,10 @@ std::array<int, 2> connected_sockets() {
     return ends;
 }
 
-double raw_socket(const Terms& terms) {
+Times raw_socket(const Settings& settings) {
     const auto ends = connected_sockets();
-    return bounce(
-        terms, 4,
+    return ping_pong(
+        settings, 1,
         [&](int side, pid_t, std::uint64_t round) {
             require(send(ends[side], &round, sizeof round, 0) == sizeof round, "send");
         },
@@ -167,11 +195,76 @@ double raw_socket(const Terms& terms) {
         });
 }
 
-double raw_stream(const Terms& terms) {
+// Asks for the shortest time slice, as Dapple's progress thread does, so that a wake-up preempts a
+// spinning thread. Kernels before 6.12 ignore the slice.
+void request_short_time_slice() {
+    struct {
+        std::uint32_t size = 48;
+        std::uint32_t policy = SCHED_OTHER;
+        std::uint64_t flags = 0;
+        std::int32_t nice = getpriority(PRIO_PROCESS, 0);
+        std::uint32_t priority = 0;
+        std::uint64_t runtime_ns = 100'000;
+        std::uint64_t deadline_ns = 0;
+        std::uint64_t period_ns = 0;
+    } attributes;
+    require(syscall(SYS_sched_setattr, 0, &attributes, 0) == 0, "sched_setattr");
+}
+
+void write_word(int fd, std::uint64_t value) {
+    require(write(fd, &value, sizeof value) == sizeof value, "write");
+}
+
+// Sleeps until words arrive on `fd`, and stores each in `place`. A zero is an acknowledgement.
+[[noreturn]] void place_arrivals(int fd, Word& place, bool acknowledge) {
+    request_short_time_slice();
+    const int epoll = epoll_create1(0);
+    epoll_event event{.events = EPOLLIN, .data = {}};
+    require(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) == 0, "epoll_ctl");
+    for (std::array<std::uint64_t, 8> words;;) {
+        if (epoll_wait(epoll, &event, 1, -1) != 1) continue;
+        const ssize_t bytes = read(fd, words.data(), sizeof words);
+        require(bytes > 0, "read");
+        for (const std::uint64_t word : std::span(words).first(bytes / sizeof words[0])) {
+            if (word == 0) continue;
+            place.store(word, std::memory_order_release);
+            if (acknowledge) write_word(fd, 0);
+        }
+    }
+}
+
+// Each side writes to its descriptor in `out`, and its thread reads the one in `in`.
+Times woken_thread(const Settings& settings, std::array<int, 2> out, std::array<int, 2> in,
+                   bool acknowledge) {
+    static Word place;
+    bool started = false;
+    return ping_pong(
+        settings, 1, [&](int side, pid_t, std::uint64_t round) { write_word(out[side], round); },
+        [&](int side, std::uint64_t round) {
+            // The thread starts here, after the fork, so that it inherits this side's CPU.
+            if (!std::exchange(started, true)) {
+                std::thread(place_arrivals, in[side], std::ref(place), acknowledge).detach();
+            }
+            spin(place, round);
+        });
+}
+
+Times wake_up(const Settings& settings) {
+    const std::array fds{eventfd(0, 0), eventfd(0, 0)};
+    return woken_thread(settings, fds, {fds[1], fds[0]}, false);
+}
+
+template <bool acknowledge>
+Times woken_socket(const Settings& settings) {
     const auto ends = connected_sockets();
-    // As Dapple chooses within a host.
-    constexpr std::string_view plainest = "reno";
-    setsockopt(ends[0], IPPROTO_TCP, TCP_CONGESTION, plainest.data(), plainest.size());
+    return woken_thread(settings, ends, ends, acknowledge);
+}
+
+Times raw_stream(const Settings& settings) {
+    const auto ends = connected_sockets();
+    // Dapple chooses this congestion control within a host.
+    constexpr std::string_view algorithm = "reno";
+    setsockopt(ends[0], IPPROTO_TCP, TCP_CONGESTION, algorithm.data(), algorithm.size());
     std::vector<char> buffer(mebibyte, 1);
     const auto move_all = [&](auto call, int end) {
         for (std::size_t done = 0; done < buffer.size();) {
@@ -181,7 +274,7 @@ double raw_stream(const Terms& terms) {
         }
     };
     return with_child(
-        terms, 16, [&](pid_t) { move_all(recv, ends[1]); },
+        settings, 16, [&](pid_t) { move_all(recv, ends[1]); },
         [&](pid_t) { move_all(send, ends[0]); });
 }
 
@@ -202,7 +295,7 @@ void copy_piece(Piece& to, const Piece& from) {
 }
 
 // Both cores copy at once, with nothing else to do.
-double bare_ring(const Terms& terms) {
+Times bare_ring(const Settings& settings) {
     constexpr std::size_t pieces = mebibyte / sizeof(Piece);
     struct Ring {
         std::array<Piece, pieces> places;
@@ -222,13 +315,13 @@ double bare_ring(const Terms& terms) {
         copy_piece(ring.places[count % pieces], buffer[count % pieces]);
         ring.written.word.store(++count, std::memory_order_release);
     };
-    return with_child(terms, 8 * pieces, drain, fill) * pieces;
+    return scaled(with_child(settings, 8 * pieces, drain, fill), pieces);
 }
 
-double copy(const Terms& terms) {
+Times copy(const Settings& settings) {
     const std::vector<char> from(mebibyte, 1);
     std::vector<char> to(from.size());
-    return median_microseconds(terms, 4, [&] {
+    return time_batches(settings, 4, [&] {
         std::memcpy(to.data(), from.data(), from.size());
         asm volatile("" : : "r"(to.data()) : "memory");  // keeps the copy
     });
@@ -239,19 +332,24 @@ void limits(int argc, char** argv) {
     const auto cpu = [&](int i) {
         return static_cast<int>(parse_number("CPU", argv[i], 0, CPU_SETSIZE - 1));
     };
-    const Terms terms{{cpu(2), cpu(3)},
-                      std::chrono::milliseconds(parse_number("MILLISECONDS", argv[4], 1, 60'000))};
+    const Settings settings{
+        {cpu(2), cpu(3)},
+        std::chrono::milliseconds(parse_number("MILLISECONDS", argv[4], 1, 60'000))};
     const std::string_view kind = argv[1];
-    const auto measure = kind == "line"       ? cache_line
-                         : kind == "vm-write" ? vm_write
-                         : kind == "socket"   ? raw_socket
-                         : kind == "memcpy"   ? copy
-                         : kind == "ring"     ? bare_ring
-                         : kind == "stream"   ? raw_stream
-                                              : nullptr;
+    const auto measure = kind == "line"        ? cache_line
+                         : kind == "vm-write"  ? vm_write
+                         : kind == "socket"    ? raw_socket
+                         : kind == "wake"      ? wake_up
+                         : kind == "woken"     ? &woken_socket<false>
+                         : kind == "woken-ack" ? &woken_socket<true>
+                         : kind == "memcpy"    ? copy
+                         : kind == "ring"      ? bare_ring
+                         : kind == "stream"    ? raw_stream
+                                               : nullptr;
     if (measure == nullptr) fail("no limit is called %s", argv[1]);
-    pin(terms.cpus[0]);
-    std::printf("%.6g\n", measure(terms));
+    pin(settings.cpus[0]);
+    const auto [mean, median, p90, p99] = measure(settings);
+    std::printf("%.6g %.6g %.6g %.6g\n", mean, median, p90, p99);
 }
 
 }  // namespace

@@ -8,12 +8,13 @@ import re
 import sys
 import time
 from dataclasses import asdict, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
-from cases import CASES, Bench
-from figures import Figure, median_of
+from cases import CASES
+from figures import Figure, compared, median_of
 from output import draw_sweeps, table
-from programs import Failure, Programs
+from programs import Bench, Failure, Programs
 
 LINE_MILLISECONDS = 10
 
@@ -22,6 +23,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("cases", nargs="*")
     parser.add_argument("--build", type=Path, required=True)
+    parser.add_argument("--against", nargs=2, metavar=("NAME", "TREE"))
     parser.add_argument("--out", type=Path)
     parser.add_argument("--rounds", type=int)
     parser.add_argument("--time", type=int)
@@ -30,11 +32,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--quick", action="store_true")
     arguments = parser.parse_args()
 
+    chosen = set()
     for prefix in arguments.cases:
-        if not any(name.startswith(prefix) for name in CASES):
+        if not (matches := {name for name in CASES if fnmatchcase(name, f"{prefix}*")}):
             parser.error(f"no case begins with {prefix!r}; the cases are {', '.join(CASES)}")
-    prefixes = tuple(arguments.cases or [""])
-    arguments.cases = [name for name in CASES if name.startswith(prefixes)]
+        chosen |= matches
+    if not chosen:
+        chosen = {name for name in CASES if CASES[name].steady_state or not arguments.against}
+    arguments.cases = [name for name in CASES if name in chosen]
     allowed = os.sched_getaffinity(0)
     arguments.cpus = arguments.cpus or sorted(allowed)[:2]
     if len(arguments.cpus) != 2 or len(allowed.intersection(arguments.cpus)) != 2:
@@ -46,17 +51,30 @@ def parse_arguments() -> argparse.Namespace:
 
 def bench_for(arguments: argparse.Namespace) -> Bench:
     milliseconds = arguments.time or (20 if arguments.quick else 200)
-    run = Programs(arguments.build.resolve(), (arguments.cpus[0], arguments.cpus[1]), milliseconds)
+    build = arguments.build.resolve()
+    run = Programs(build, build, (arguments.cpus[0], arguments.cpus[1]), milliseconds)
     if arguments.quick:
         return Bench(run, [1, 4 << 10, 1 << 20], 20, 200, quick=True)
     sizes = [1 << power for power in range(0, 27, 1 if arguments.every_size else 2)]
     return Bench(run, sizes, 1000, 10_000, quick=False)
 
 
-def one_round(name: str, bench: Bench) -> tuple[list[Figure], bool]:
-    """Also says whether the CPUs kept their distance, which a hypervisor may change at any time."""
+def compare_libraries(name: str, bench: Bench, revision: str, tree: str) -> list[Figure]:
+    """Runs the case on both sets of libraries. They take turns to go first."""
+    trees = [bench.run.libraries, Path(tree).resolve()]
+    figures = {}
+    for side in (0, 1) if bench.round % 2 else (1, 0):
+        run = replace(bench.run, libraries=trees[side], dapple_only=True)
+        figures[side] = list(CASES[name].measure(replace(bench, run=run)))
+    return [compared(ours, revision, theirs) for ours, theirs in zip(figures[0], figures[1])]
+
+
+def one_round(name: str, bench: Bench, against: list[str] | None) -> tuple[list[Figure], bool]:
+    """Also says whether a cache line's time held: a hypervisor may move a CPU at any time."""
     before = bench.run.limit("line", LINE_MILLISECONDS)
-    figures = list(CASES[name].measure(bench))
+    figures = list(
+        compare_libraries(name, bench, *against) if against else CASES[name].measure(bench)
+    )
     after = bench.run.limit("line", LINE_MILLISECONDS)
     steady = max(before, after) < 2 * min(before, after)
     return [replace(figure, line=(before + after) / 2) for figure in figures], steady
@@ -70,7 +88,8 @@ def machine() -> str:
 def main() -> int:
     arguments = parse_arguments()
     bench = bench_for(arguments)
-    round_count = arguments.rounds or (1 if arguments.quick else 5)
+    round_count = arguments.rounds or (1 if arguments.quick else 7 if arguments.against else 5)
+    round_count = min(round_count, max(CASES[name].most_rounds for name in arguments.cases))
     out = arguments.out or arguments.build / "bench"
     out.mkdir(parents=True, exist_ok=True)
 
@@ -82,7 +101,8 @@ def main() -> int:
                 continue
             start = time.monotonic()
             try:
-                rounds[name].append(one_round(name, bench))
+                result = one_round(name, replace(bench, round=index + 1), arguments.against)
+                rounds[name].append(result)
                 outcome = f"{time.monotonic() - start:.1f} s"
             except Failure as failure:
                 outcome = failures[name] = f"FAILED: {failure}"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from figures import Figure, size_name
 
-COLOURS = {"Dapple": "#c2410c", "UCX": "#1d4ed8", "libfabric": "#4b5563"}
+COLOURS = ("#c2410c", "#1d4ed8", "#4b5563")  # Dapple's, then those of its rivals
 
 
 def number(value: float) -> str:
@@ -18,14 +18,18 @@ def row(figure: Figure, label: str, verdict: str) -> str:
     others = "; ".join(
         f"{name} {number(v)}" for name, v in (figure.rivals | figure.context).items()
     )
-    target = f"{'≥' if figure.higher_is_better else '≤'} {figure.target:g}"
+    percentiles = ", ".join(f"{name} {number(v)}" for name, v in figure.percentiles.items())
+    target = ""
+    if figure.target is not None:
+        sign = "≥" if figure.higher_is_better else "≤"
+        target = f"{sign} {figure.target:g} {'×' if figure.rivals else figure.unit}"
     cells = [
         label,
-        f"{number(figure.ours)} {figure.unit}",
+        f"{number(figure.ours)} {figure.unit}" + (f" ({percentiles})" if percentiles else ""),
         others,
         f"{figure.ratio:.2f}" if figure.rivals else "",
-        f"{target} ×" if figure.rivals else f"{target} {figure.unit}",
-        verdict,
+        target,
+        verdict if target else "",
         number(figure.line),
     ]
     return "| " + " | ".join(cells) + " |"
@@ -58,8 +62,8 @@ def plot(points: list[Figure], path: Path) -> None:
     marks = points[:: len(points) // 8 + 1]
     tics = ", ".join(f"'{size_name(point.size)}' {point.size}" for point in marks)
     curves = ", ".join(
-        f"'-' title '{name}' with linespoints lw 2 pt 7 ps 0.5 lc rgb '{COLOURS[name]}'"
-        for name in series
+        f"'-' title '{name}' with linespoints lw 2 pt 7 ps 0.5 lc rgb '{colour}'"
+        for name, colour in zip(series, COLOURS)
     )
     script = [
         "set terminal svg size 640,380 font 'sans-serif,13' background 'white'",

@@ -1,7 +1,8 @@
-"""Runs each measured program once, pinned alike, and gives its figures."""
+"""Runs each measured program once, on the same CPUs, and gives its figures."""
 
 import contextlib
 import json
+import math
 import os
 import socket
 import subprocess
@@ -26,6 +27,16 @@ class Speed:
 
     mean: float
     median: float
+
+
+@dataclass(frozen=True)
+class Delay:
+    """The distribution of a delay, in microseconds."""
+
+    mean: float
+    p50: float
+    p90: float
+    p99: float
 
 
 @contextlib.contextmanager
@@ -70,7 +81,7 @@ def await_listener(server: Process, name: str, port: int) -> None:
 
 
 def datperf_results(text: str) -> list[dict[str, Any]]:
-    document = json.JSONDecoder().raw_decode(text, text.index('{"ia"'))[0]
+    document = json.JSONDecoder().raw_decode(text, text.index('{\n  "ia"'))[0]
     for result in document["results"]:
         if "skipped" in result:
             raise Failure(f"datperf skipped {result['test']}: {result['skipped']}")
@@ -90,13 +101,16 @@ def ucx_speeds(text: str) -> list[Speed]:
 
 @dataclass(frozen=True)
 class Programs:
-    build: Path
+    build: Path  # the build tree of the programs
+    libraries: Path  # the build tree of the libraries that they load
     cpus: tuple[int, int]
     milliseconds: int  # for one measurement
+    # When set, the other libraries and the limits are not run, and their figures are NaN.
+    dapple_only: bool = False
 
     @property
     def library_path(self) -> str:
-        return f"{self.build}/dat/.libs:{self.build}/provider/.libs"
+        return f"{self.libraries}/dat/.libs:{self.libraries}/provider/.libs"
 
     def binary(self, path: str) -> Path:
         """The program itself, not libtool's wrapper, which would choose the libraries."""
@@ -105,10 +119,15 @@ class Programs:
         return real if real.exists() else wrapper
 
     def limit(self, kind: str, milliseconds: int | None = None) -> float:
+        return self.limit_delay(kind, milliseconds).p50
+
+    def limit_delay(self, kind: str, milliseconds: int | None = None) -> Delay:
+        if self.dapple_only:
+            return Delay(*[math.nan] * 4)
         time_allowed = milliseconds or self.milliseconds
         command = [self.binary("scripts/benchmark/limits"), kind, *self.cpus, time_allowed]
         with started(command, self.cpus, LD_LIBRARY_PATH=self.library_path) as process:
-            return float(output_of(process, f"limits {kind}"))
+            return Delay(*map(float, output_of(process, f"limits {kind}").split()))
 
     def start_datperf(
         self, link: str, *arguments: object
@@ -156,6 +175,8 @@ class Programs:
                     output_of(server, "ucx_perftest's server")
 
     def ucx(self, link: str, test: str, sizes: Sequence[int], *arguments: object) -> list[Speed]:
+        if self.dapple_only:
+            return [Speed(math.nan, math.nan)] * len(sizes)
         with tempfile.NamedTemporaryFile("w") as batch:
             for size in sizes:
                 count = self.iterations(link, not test.endswith("_lat"), size)
@@ -169,6 +190,8 @@ class Programs:
 
     def libfabric(self, link: str, size: int) -> float:
         """Mean microseconds one way: fi_pingpong gives nothing else."""
+        if self.dapple_only:
+            return math.nan
         port = free_port()
         endpoint = "rdm" if link == "shm" else "msg"
         count = self.iterations(link, False, size)
@@ -181,3 +204,15 @@ class Programs:
                 text = output_of(client, "fi_pingpong")
             output_of(server, "fi_pingpong's server")  # killed, it would leave its file in /dev/shm
         return float(text.split()[-2])
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What a case is given for one round."""
+
+    run: Programs
+    sweep_sizes: Sequence[int]
+    few: int
+    many: int
+    quick: bool
+    round: int = 1
