@@ -1,5 +1,6 @@
 # Those under lab/ need scripts/lab, and scripts/test runs them.
 interop_scripts = \
+	tests/compat/released_peer.sh \
 	tests/interop/shm.sh \
 	tests/interop/soft.sh \
 	tests/interop/tcp.sh \

@@ -69,7 +69,8 @@ drop_privileges() {
 #
 # A side is PROGRAMS/REGISTRY/PROVIDER. The first two are `stock` or `ours`. The provider is `stock`
 # or `ours` for openib_cma, or `soft`. An IA name that is not built in is given to each side by a
-# dat.conf of its own, with that name as the interface.
+# dat.conf of its own, with that name as the interface. In place of `ours`, the first two may name
+# another directory of $work that a script has filled.
 use() {
     label=$1 ia=$2 address=$3
     declare -gA stack=([server]=$4 [client]=${5:-$4}) conf=() wanted_libraries=()
@@ -79,9 +80,9 @@ use() {
         case $provider in
             stock) provider=$stock_libraries/libdaplofa.so.2 ;;
             ours) provider=$work/ours/libdaplofa.so.2 ;;
-            soft) provider=$work/ours/libdaplsoft.so.2 ;;
+            soft) provider=$work/${registry/stock/ours}/libdaplsoft.so.2 ;;
         esac
-        [[ $registry == ours ]] && registry=$work/ours || registry=$stock_libraries
+        [[ $registry == stock ]] && registry=$stock_libraries || registry=$work/$registry
         wanted_libraries[$side]=$registry/libdat2.so.2$'\n'$provider
         [[ $ia != dapl-* ]] || continue
         conf[$side]=$work/$side.conf
@@ -107,9 +108,9 @@ start() {
     local -n prefix=${side}_prefix
     shift 2
     IFS=/ read -r programs registry _ <<<"${stack[$side]}"
-    [[ $programs == ours ]] && program=$work/ours/$program || program=/usr/bin/$program
+    [[ $programs == stock ]] && program=/usr/bin/$program || program=$work/$programs/$program
     local variables=(LD_DEBUG=libs "LD_DEBUG_OUTPUT=$work/loaded/$side")
-    [[ $registry == stock ]] || variables+=("LD_LIBRARY_PATH=$work/ours")
+    [[ $registry == stock ]] || variables+=("LD_LIBRARY_PATH=$work/$registry")
     [[ -z ${conf[$side]-} ]] || variables+=("DAT_OVERRIDE=${conf[$side]}")
 
     rm -f "$work/loaded/$side".*
