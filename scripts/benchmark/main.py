@@ -17,6 +17,8 @@ from output import draw_sweeps, table
 from programs import Bench, Failure, Programs
 
 LINE_MILLISECONDS = 10
+# No cache line takes this many microseconds, unless the two processes had to wait for their CPUs.
+BUSY_LINE = 2
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -115,6 +117,8 @@ def main() -> int:
     heading = f"{machine()}; CPUs {bench.run.cpus}; medians of up to {round_count} rounds"
     if arguments.quick:
         heading += "; a quick run, too short to quote"
+    if any(figure.line > BUSY_LINE for figure in figures):
+        heading += "; other programs were using these CPUs, so the figures cannot be trusted"
     text = f"{heading}.\n\n{table(figures, failures)}"
     print(text)
 
