@@ -25,6 +25,7 @@ include dat/Makefile.inc
 include provider/core/Makefile.inc
 include extensions/Makefile.inc
 include provider/soft/Makefile.inc
+include provider/verbs/Makefile.inc
 include provider/openib_cma/Makefile.inc
 include dtest/Makefile.inc
 include dtest/datinfo/Makefile.inc

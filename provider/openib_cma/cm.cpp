@@ -1,21 +1,21 @@
 #include "provider/openib_cma/cm.hpp"
 
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 
 #include <algorithm>
 #include <array>
 
 #include "dat/common/log.hpp"
 #include "dat/common/status.hpp"
+#include "provider/verbs/device_list.hpp"
 
-namespace dapple::verbs {
+namespace dapple::verbs::cma {
 
 CmChannel::CmChannel(Reactor& reactor, std::function<void()> on_device_removal)
     : on_device_removal_(std::move(on_device_removal)),
       watch_(reactor, [this](uint32_t) { dispatch_pending(); }) {
     if (!channel_.open(rdma_create_event_channel)) {
-        rule_out_descriptor_shortage();
+        fail_if_out_of_descriptors();
         const char* remedy = errno == EACCES
                                  ? "give this user access to it"
                                  : "run `modprobe rdma_ucm`, or pass that device to the container";
@@ -25,20 +25,22 @@ CmChannel::CmChannel(Reactor& reactor, std::function<void()> on_device_removal)
     if (!watch_.set(channel_.events_descriptor(), EPOLLIN)) fail_errno("watch rdma_cm");
 }
 
-CmId CmChannel::create_id(CmTarget* target, rdma_port_space space) {
+CmId CmChannel::create_id(CmEventHandler* handler, rdma_port_space space) {
     rdma_cm_id* id = nullptr;
-    if (rdma_create_id(channel_.get(), &id, target, space) != 0) {
+    if (rdma_create_id(channel_.get(), &id, handler, space) != 0) {
         fail_errno("create an rdma_cm identifier");
     }
     return CmId(id);
 }
 
 void CmChannel::dispatch_pending() {
-    // Bounded, so that a storm of requests leaves the control lock to those who answer them.
-    constexpr int most_events = 32;
+    // The loop is bounded so that, in a flood of requests, consumers still get the control lock to
+    // accept them.
+    constexpr int max_events = 32;
     rdma_cm_event* original = nullptr;
-    for (int i = 0; i < most_events && rdma_get_cm_event(channel_.get(), &original) == 0; ++i) {
-        // Destroying an identifier blocks until its events are acknowledged, so that comes first.
+    for (int i = 0; i < max_events && rdma_get_cm_event(channel_.get(), &original) == 0; ++i) {
+        // rdma_destroy_id blocks until the identifier's events are acknowledged, so the event is
+        // copied and acknowledged before its handler runs.
         rdma_cm_event event = *original;
         std::array<std::byte, UINT8_MAX> data;
         if (event.param.conn.private_data == nullptr) event.param.conn.private_data_len = 0;
@@ -50,13 +52,14 @@ void CmChannel::dispatch_pending() {
                    static_cast<void*>(event.id), event.status);
         if (event.event == RDMA_CM_EVENT_DEVICE_REMOVAL) on_device_removal_();
         const bool request = event.event == RDMA_CM_EVENT_CONNECT_REQUEST;
-        static_cast<CmTarget*>((request ? event.listen_id : event.id)->context)->on_cm_event(event);
+        static_cast<CmEventHandler*>((request ? event.listen_id : event.id)->context)
+            ->on_cm_event(event);
     }
 }
 
 bool PortListener::listen_at(Address address) noexcept {
-    // It bounds only the requests that the reactor has yet to read. The kernel lowers it to
-    // net.rdma_ucm.max_backlog.
+    // The backlog limits only the requests that the reactor has not yet read. The kernel lowers it
+    // to net.rdma_ucm.max_backlog.
     constexpr int backlog = 1 << 16;
     return rdma_bind_addr(id_.get(), address.get()) == 0 && rdma_listen(id_.get(), backlog) == 0;
 }
@@ -66,20 +69,10 @@ void PortListener::on_cm_event(const rdma_cm_event& event) {
     if (event.event == RDMA_CM_EVENT_CONNECT_REQUEST) on_request(CmId(event.id), event);
 }
 
-void rule_out_descriptor_shortage() {
-    const int problem = errno;
-    // As many as the libraries hold at once while they look for devices.
-    std::array<Descriptor, 4> spare;
-    for (Descriptor& each : spare) {
-        each = checked(Descriptor::open([] { return eventfd(0, EFD_CLOEXEC); }),
-                       "look for RDMA devices");
-    }
-    errno = problem;
-}
-
 bool bind_source(rdma_cm_id& id, const Address& address, bool iwarp) noexcept {
-    // A port that rdma_cm picks may be the one that a listener wants next. Outside iWARP a source
-    // port is only a label, so all connections share the one that no large qualifier folds to.
+    // A port that rdma_cm picks may be one that a listener wants later. On InfiniBand and RoCE a
+    // source port is only a label, so all connections share port 65535, to which wire::port_of maps
+    // no larger qualifier.
     constexpr uint16_t shared_port = UINT16_MAX;
     int reuse = 1;
     if (!iwarp &&
@@ -89,4 +82,11 @@ bool bind_source(rdma_cm_id& id, const Address& address, bool iwarp) noexcept {
     return rdma_bind_addr(&id, address.with_port(0).get()) == 0;
 }
 
-}  // namespace dapple::verbs
+std::optional<QpAttributes> qp_attributes(rdma_cm_id& id, ibv_qp_state state) noexcept {
+    QpAttributes attributes;
+    attributes.values.qp_state = state;
+    if (rdma_init_qp_attr(&id, &attributes.values, &attributes.mask) != 0) return std::nullopt;
+    return attributes;
+}
+
+}  // namespace dapple::verbs::cma

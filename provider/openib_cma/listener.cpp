@@ -5,16 +5,17 @@
 #include <vector>
 
 #include "dat/common/status.hpp"
-#include "provider/openib_cma/connection.hpp"
+#include "provider/openib_cma/cma_connection.hpp"
 #include "provider/openib_cma/wire.hpp"
 
-namespace dapple::verbs {
+namespace dapple::verbs::cma {
 namespace {
 
-// Stands in for a connection whose requester left before it was accepted.
-class Stillborn final : public Channel {
+// The channel for a request that was withdrawn before the consumer accepted it. It only reports the
+// failure and flushes the receives.
+class FailedAccept final : public Channel {
 public:
-    Stillborn(Reactor& reactor, ChannelOwner& owner)
+    FailedAccept(Reactor& reactor, ChannelOwner& owner)
         : owner_(owner), report_(reactor, [this] { abort(CloseReason::accept_failed); }) {}
 
     DAT_RETURN post_receive(Cookie& cookie, Segments) noexcept override {
@@ -42,17 +43,17 @@ private:
     Timer report_;
 };
 
-class Request final : public ConnectRequest, CmTarget {
+class CmaRequest final : public ConnectRequest, CmEventHandler {
 public:
-    Request(Nic& nic, CmId id, const rdma_cm_event& event)
-        : nic_(nic),
+    CmaRequest(CmaResources& ia, CmId id, const rdma_cm_event& event)
+        : ia_(ia),
           id_(std::move(id)),
           remote_(peer_of(*id_)),
           parameters_(event.param.conn),
           private_data_(private_data_of(event).begin(), private_data_of(event).end()) {
-        id_->context = static_cast<CmTarget*>(this);
+        id_->context = static_cast<CmEventHandler*>(this);
     }
-    ~Request() override {
+    ~CmaRequest() override {
         if (id_) rdma_reject(id_.get(), nullptr, 0);
     }
 
@@ -61,11 +62,11 @@ public:
 
     std::unique_ptr<Channel> accept(const ChannelSpec& spec, Bytes private_data) override {
         if (!id_ || !is_waiting())
-            return std::make_unique<Stillborn>(nic_.owner.reactor, spec.owner);
-        return std::make_unique<Connection>(nic_, spec, id_, parameters_, private_data);
+            return std::make_unique<FailedAccept>(ia_.owner.reactor, spec.owner);
+        return accept_connection(ia_, spec, id_, parameters_, private_data);
     }
 
-    // Fails only if the requester has left, which comes to the same.
+    // rdma_reject fails only if the requester has withdrawn, so its result is ignored.
     void reject(Bytes private_data) override {
         if (!id_) return;
         std::array<std::byte, UINT8_MAX> message{};
@@ -76,21 +77,17 @@ public:
     }
 
 private:
-    // The kernel knows of a withdrawal before its event has been read.
-    bool is_waiting() const noexcept {
-        ibv_qp_attr attributes{};
-        attributes.qp_state = IBV_QPS_INIT;
-        int mask = 0;
-        return rdma_init_qp_attr(id_.get(), &attributes, &mask) == 0;
-    }
+    // Asks the kernel whether the request still stands, because a withdrawal's event may be unread.
+    bool is_waiting() const noexcept { return qp_attributes(*id_, IBV_QPS_INIT).has_value(); }
 
-    // Any event but this hint means that the requester or the device has gone.
+    // Any event but an address change means that the requester or the device has gone.
     void on_cm_event(const rdma_cm_event& event) override {
         if (event.event != RDMA_CM_EVENT_ADDR_CHANGE) id_.reset();
     }
 
-    Nic& nic_;
-    CmId id_;  // null once decided or withdrawn
+    CmaResources& ia_;
+    // This is null once the request is accepted, rejected or withdrawn.
+    CmId id_;
     Address remote_;
     rdma_conn_param parameters_;
     std::vector<std::byte> private_data_;
@@ -98,41 +95,43 @@ private:
 
 class ConnectionListener final : public PortListener {
 public:
-    ConnectionListener(Nic& nic, ConnectRequestHandler handler)
-        : PortListener(nic.cm, RDMA_PS_TCP), nic_(nic), handler_(std::move(handler)) {}
+    ConnectionListener(CmaResources& ia, ConnectRequestHandler handler)
+        : PortListener(ia.cm, RDMA_PS_TCP), ia_(ia), handler_(std::move(handler)) {}
 
 private:
     void on_request(CmId id, const rdma_cm_event& event) override {
-        handler_(std::make_unique<Request>(nic_, std::move(id), event));
+        handler_(std::make_unique<CmaRequest>(ia_, std::move(id), event));
     }
 
-    Nic& nic_;
+    CmaResources& ia_;
     ConnectRequestHandler handler_;
 };
 
 }  // namespace
 
-std::unique_ptr<Listener> listen(Nic& nic, DAT_CONN_QUAL qualifier, ConnectRequestHandler handler) {
-    // To rdma_cm it means any port, where no peer would look.
+std::unique_ptr<Listener> listen(CmaResources& ia, DAT_CONN_QUAL qualifier,
+                                 ConnectRequestHandler handler) {
+    // rdma_cm takes port 0 to mean any free port, which no peer could know.
     if (qualifier == 0) fail(bad_argument(2), "qualifier 0 is no port on an RDMA device");
-    auto listener = std::make_unique<ConnectionListener>(nic, std::move(handler));
-    const Address address = nic.device.address().with_port(wire::port_of(qualifier));
+    auto listener = std::make_unique<ConnectionListener>(ia, std::move(handler));
+    const Address address = ia.device.address().with_port(wire::port_of(qualifier));
     if (listener->listen_at(address)) return listener;
 
     const int problem = errno;
-    // rdma_cm says EADDRNOTAVAIL when the port's holder has the wildcard address.
+    // rdma_cm gives EADDRNOTAVAIL when another listener holds the port on the wildcard address.
     if (problem == EADDRINUSE || problem == EBUSY ||
-        (problem == EADDRNOTAVAIL && nic.device.address().is_local())) {
+        (problem == EADDRNOTAVAIL && ia.device.address().is_local())) {
         return nullptr;
     }
     if (problem == EACCES) {
-        // Programs that count up from their process id go on only after "in use".
+        // A privileged port is reported as in use, because programs that search upwards from their
+        // process id try the next qualifier only after that error.
         log::trace(log::Topic::connection, "qualifier %" PRIu64 " needs CAP_NET_BIND_SERVICE",
                    qualifier);
         return nullptr;
     }
     fail(error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE), "cannot listen at %s on %s: %s",
-         address.text().c_str(), nic.device.name(), errno_text(problem).c_str());
+         address.text().c_str(), ia.device.name(), errno_text(problem).c_str());
 }
 
-}  // namespace dapple::verbs
+}  // namespace dapple::verbs::cma

@@ -1,11 +1,12 @@
-// Listening, and the requests that it brings. Under the control lock.
+// Listens for rdma_cm connection requests. Everything runs under the control lock.
 #pragma once
 
-#include "provider/openib_cma/nic.hpp"
+#include "provider/openib_cma/cma_resources.hpp"
 
-namespace dapple::verbs {
+namespace dapple::verbs::cma {
 
-// Null if the qualifier is in use.
-std::unique_ptr<Listener> listen(Nic& nic, DAT_CONN_QUAL qualifier, ConnectRequestHandler handler);
+// Returns null if the qualifier is in use.
+std::unique_ptr<Listener> listen(CmaResources& ia, DAT_CONN_QUAL qualifier,
+                                 ConnectRequestHandler handler);
 
-}  // namespace dapple::verbs
+}  // namespace dapple::verbs::cma

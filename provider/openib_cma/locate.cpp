@@ -9,23 +9,12 @@
 #include <vector>
 
 #include "dat/common/status.hpp"
+#include "provider/verbs/device_list.hpp"
 
-namespace dapple::verbs {
+namespace dapple::verbs::cma {
 namespace {
 
 constexpr DAT_RETURN unusable = bare(DAT_INVALID_ADDRESS);
-
-std::vector<std::string> device_names() {
-    int count = 0;
-    const std::unique_ptr<ibv_device*, Deleter<ibv_free_device_list>> list(
-        ibv_get_device_list(&count));
-    // ENOSYS is a kernel without RDMA.
-    if (!list && errno != ENOSYS) fail_errno("list the RDMA devices");
-    std::vector<std::string> names;
-    for (int i = 0; list && i < count; ++i) names.emplace_back(ibv_get_device_name(list.get()[i]));
-    if (names.empty()) rule_out_descriptor_shortage();
-    return names;
-}
 
 std::string joined(const std::vector<std::string>& names) {
     std::string text;
@@ -33,7 +22,7 @@ std::string joined(const std::vector<std::string>& names) {
     return text;
 }
 
-// Null, with errno set, unless an RDMA device has the address.
+// Returns an identifier bound to the address, or null with errno set if no RDMA device has it.
 CmId bind_to_device(CmChannel& cm, const Address& address) {
     CmId id = cm.create_id(nullptr);
     const bool bound = bind_source(*id, address, false);
@@ -41,12 +30,13 @@ CmId bind_to_device(CmChannel& cm, const Address& address) {
     // Loopback and wildcard addresses bind, but to no device.
     const int problem = bound ? ENODEV : errno;
     id.reset();
-    rule_out_descriptor_shortage();
+    fail_if_out_of_descriptors();
     errno = problem;
     return nullptr;
 }
 
-// IPv4 first, since programs pass an IA's address around as 16 bytes, and link-local last.
+// Lists this host's addresses. IPv4 comes first, because programs pass an IA's address around in 16
+// bytes, and link-local IPv6 comes last.
 std::vector<Address> host_addresses() {
     ifaddrs* first = nullptr;
     if (getifaddrs(&first) != 0) fail_errno("list the network interfaces");
@@ -63,7 +53,7 @@ std::vector<Address> host_addresses() {
     return addresses;
 }
 
-// Port 0 is any port.
+// Finds an address on a port of the named device. Port 0 matches any port.
 Location locate_port(CmChannel& cm, const std::string& device, const std::string& port_text) {
     uint8_t port = 0;
     const char* const end = port_text.data() + port_text.size();
@@ -85,8 +75,9 @@ Location locate_port(CmChannel& cm, const std::string& device, const std::string
          device.c_str(), port);
 }
 
-// An interface, an address or a host is followed by 0. Asking DNS about each absent device of a
-// shipped dat.conf would take minutes.
+// In dat.conf an interface, an address or a host name is followed by 0, and a device by its port.
+// Devices are told apart because a DNS lookup for each absent device in a distribution's dat.conf
+// would take minutes.
 bool is_meant_as_a_device(const std::string& name, const std::string& port) {
     in6_addr literal{};
     return port != "0" && name.find_first_of(".%") == std::string::npos &&
@@ -94,13 +85,6 @@ bool is_meant_as_a_device(const std::string& name, const std::string& port) {
 }
 
 }  // namespace
-
-void require_any_device() {
-    if (!device_names().empty()) return;
-    fail(bare(DAT_INTERNAL_ERROR),
-         "this host has no RDMA device; load its driver (ibv_devices lists those found), or use "
-         "the IA dapl-soft, which needs none");
-}
 
 Location locate(CmChannel& cm, const std::string& parameters) {
     const std::vector<std::string> words = split_words(parameters);
@@ -136,4 +120,4 @@ Location locate(CmChannel& cm, const std::string& parameters) {
          joined(devices).c_str());
 }
 
-}  // namespace dapple::verbs
+}  // namespace dapple::verbs::cma

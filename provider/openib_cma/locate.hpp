@@ -1,21 +1,19 @@
-// From an IA's parameters to an address on a port of an RDMA device.
+// Finds the RDMA device, port and IP address that an IA's dat.conf parameters name.
 #pragma once
 
 #include <string>
 
 #include "provider/openib_cma/cm.hpp"
 
-namespace dapple::verbs {
+namespace dapple::verbs::cma {
 
 struct Location {
     Address address;
-    CmId id;  // bound to that address, and so to the device and port
+    // The identifier is bound to the address, so it names the device and the port.
+    CmId id;
 };
-
-// Fails at once if this host has no RDMA device.
-void require_any_device();
 
 // `parameters` begins with an interface, an address or a host name, or is "device port".
 Location locate(CmChannel& cm, const std::string& parameters);
 
-}  // namespace dapple::verbs
+}  // namespace dapple::verbs::cma

@@ -3,12 +3,12 @@
 
 #include "extensions/dto/calls.hpp"
 #include "provider/core/calls/data_calls.hpp"
-#include "provider/openib_cma/fast_path.hpp"
 #include "provider/openib_cma/transport.hpp"
+#include "provider/verbs/fast_path.hpp"
 
 namespace dapple {
 
-constinit const ProviderSpec provider_spec{verbs::open_transport, ib::extension,
+constinit const ProviderSpec provider_spec{verbs::cma::open_transport, ib::extension,
                                            ib::DtoCalls<verbs::FastCalls>::operate,
                                            DataCalls<verbs::FastCalls>::install};
 

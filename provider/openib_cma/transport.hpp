@@ -3,9 +3,9 @@
 
 #include "provider/core/spi/transport.hpp"
 
-namespace dapple::verbs {
+namespace dapple::verbs::cma {
 
-// A TransportFactory.
+// This is the provider's TransportFactory.
 std::unique_ptr<Transport> open_transport(TransportOwner& owner, const std::string& parameters);
 
-}  // namespace dapple::verbs
+}  // namespace dapple::verbs::cma

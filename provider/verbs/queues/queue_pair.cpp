@@ -1,0 +1,151 @@
+#include "provider/verbs/queues/queue_pair.hpp"
+
+#include "dat/common/status.hpp"
+
+namespace dapple::verbs {
+namespace {
+
+// This is how long a device gets to flush a queue pair. A healthy one takes microseconds. siw never
+// flushes work that was posted after the connection ended, so on iWARP the whole time is often
+// spent, and it is kept short.
+constexpr std::chrono::milliseconds flush_timeout(1000);
+constexpr std::chrono::milliseconds iwarp_flush_timeout(20);
+
+}  // namespace
+
+QueuePair::QueuePair(IaResources& ia, const ChannelSpec& spec, const QpAttributes& init,
+                     Timer& state_check)
+    : health(state_check),
+      requests(spec.owner.requests, health, ProtectionDomain::of(spec.zone), spec.request_depth),
+      receives(spec.owner.receives, health, ProtectionDomain::of(spec.zone),
+               spec.shared_queue != nullptr ? 0 : spec.receive_depth),
+      ia_(ia),
+      owner_(spec.owner),
+      domain_(ProtectionDomain::of(spec.zone)),
+      subscription_(ia.async, state_check) {
+    create(spec);
+    if (const int problem = modify(init); problem != 0) {
+        fail_to_create("initialise a queue pair", problem, DAT_RESOURCE_TEP);
+    }
+    if (srq_attachment_) srq_attachment_->route(number(), receives);
+    requests.attach(qp_.get());
+    receives.attach(qp_.get());
+}
+
+QueuePair::~QueuePair() {
+    if (!qp_) return;
+    // The connection was never started, so the core takes its cookies back. Some devices flush the
+    // receives when the queue pair is destroyed, and those completions must be ignored.
+    receives.abandon();
+    destroy();
+}
+
+void QueuePair::create(const ChannelSpec& spec) {
+    ibv_qp_init_attr wanted{};
+    wanted.qp_context = static_cast<AsyncEventHandler*>(this);
+    wanted.qp_type = IBV_QPT_RC;
+    wanted.cap.max_send_wr = RequestQueue::slots_for(spec.request_depth, ia_.device);
+    wanted.cap.max_send_sge = spec.request_segments;
+    send_cq_.emplace(ia_.completions_of(owner_.requests), wanted.cap.max_send_wr);
+    wanted.send_cq = send_cq_->cq();
+
+    Completions& arrivals = ia_.completions_of(owner_.receives);
+    if (spec.shared_queue != nullptr && owner_.receives.events() != nullptr) {
+        srq_attachment_.emplace(static_cast<SharedReceiveQueue&>(*spec.shared_queue), arrivals);
+        wanted.srq = srq_attachment_->srq();
+    } else {
+        wanted.cap.max_recv_wr = spec.receive_depth;
+        wanted.cap.max_recv_sge = spec.receive_segments;
+        own_receive_cq_.emplace(arrivals, spec.receive_depth);
+    }
+    wanted.recv_cq = receive_cq().cq();
+    qp_ = domain_.create_queue_pair(wanted);
+}
+
+const Completions::Reservation& QueuePair::receive_cq() const noexcept {
+    return srq_attachment_ ? srq_attachment_->reservation() : *own_receive_cq_;
+}
+
+void QueuePair::on_async_event(ibv_event_type type) noexcept {
+    if (type == IBV_EVENT_COMM_EST) {
+        early_arrival_ = true;
+        health.schedule_check();
+    } else if (type == IBV_EVENT_QP_LAST_WQE_REACHED) {
+        last_wqe_reached_ = true;
+        health.note_halt();
+    } else {
+        health.note_fault(ibv_event_type_str(type));
+    }
+}
+
+bool QueuePair::device_works() const noexcept {
+    return !ia_.async.device_lost() && !send_cq_->failed() && !receive_cq().failed();
+}
+
+void QueuePair::check_device() noexcept {
+    if (!device_works()) health.note_fault("the device or a completion queue failed");
+}
+
+void QueuePair::shut_down() noexcept {
+    {
+        // Soft-RoCE flushes only the receives that are there when the state changes.
+        const std::lock_guard guard(owner_.lock);
+        receives.stop();
+    }
+    // This fails on an iWARP connection that is already closing, which flushes by itself.
+    change_state(*qp_, IBV_QPS_ERR);
+    {
+        const std::lock_guard guard(owner_.lock);
+        // The device reports nothing for unsignalled requests that had succeeded. It does flush the
+        // marker, which shows that every earlier request without a completion succeeded.
+        if (!requests.idle()) requests.post_drain_marker();
+        requests.stop();
+    }
+    await_flush();
+    unreported_succeeded_ = ia_.device.is_iwarp() && device_works();
+    if (requests.has_bound_windows()) domain_.detach_windows_from(requests);
+    destroy();
+}
+
+bool QueuePair::all_reported() const noexcept {
+    // A receive taken from an SRQ completes before IBV_EVENT_QP_LAST_WQE_REACHED, so that event is
+    // awaited, except on iWARP, because siw never raises it.
+    const bool holds_shared = srq_attachment_ && !last_wqe_reached_ && !ia_.device.is_iwarp();
+    return requests.all_reported() && receives.all_reported() && !holds_shared;
+}
+
+// Some drivers discard a queue pair's completions when it is destroyed, so they are collected
+// first.
+void QueuePair::await_flush() noexcept {
+    const Clock::time_point deadline =
+        Clock::now() + (ia_.device.is_iwarp() ? iwarp_flush_timeout : flush_timeout);
+    for (Backoff backoff;; backoff.pause()) {
+        const bool late = Clock::now() >= deadline;
+        ia_.async.dispatch_pending();
+        collect();
+        if (all_reported() || late || !device_works()) return;
+    }
+}
+
+void QueuePair::collect() noexcept {
+    request_completions().collect();
+    Completions& arrivals = receive_cq().completions();
+    if (&arrivals != &request_completions()) arrivals.collect();
+}
+
+void QueuePair::destroy() noexcept {
+    qp_.reset();
+    // Some drivers leave a destroyed queue pair's completions in the CQ. They point to this object,
+    // so they are collected now.
+    collect();
+    srq_attachment_.reset();
+    own_receive_cq_.reset();
+    send_cq_.reset();
+}
+
+void QueuePair::flush() noexcept {
+    requests.flush(unreported_succeeded_);
+    receives.flush();
+}
+
+}  // namespace dapple::verbs
