@@ -44,10 +44,13 @@ provider_libcore_la_SOURCES = \
 	provider/core/sys/descriptor.cpp provider/core/sys/descriptor.hpp \
 	provider/core/sys/fifo.hpp \
 	provider/core/sys/index_entry.hpp \
+	provider/core/sys/lock_rank.hpp \
 	provider/core/sys/mapping.cpp provider/core/sys/mapping.hpp \
+	provider/core/sys/mutex.hpp \
 	provider/core/sys/never_destroyed.hpp \
 	provider/core/sys/reactor.cpp provider/core/sys/reactor.hpp \
 	provider/core/sys/relaxed.hpp \
+	provider/core/sys/sanitizers.hpp \
 	provider/core/sys/sleeper.cpp provider/core/sys/sleeper.hpp \
 	provider/core/sys/spin_lock.cpp provider/core/sys/spin_lock.hpp \
 	provider/core/sys/thread.cpp provider/core/sys/thread.hpp \

@@ -12,7 +12,7 @@ namespace dapple {
 // A thread in wait(). The constructor adds it to waiters_ and the destructor removes it, both under
 // the CNO's lock.
 struct Cno::Waiter : dapple::NonCopyable {
-    Waiter(Cno& owner, std::unique_lock<std::mutex>& held) noexcept
+    Waiter(Cno& owner, std::unique_lock<Mutex>& held) noexcept
         : cno(owner), guard(held), next(owner.waiters_) {
         cno.waiters_ = this;
     }
@@ -37,7 +37,7 @@ struct Cno::Waiter : dapple::NonCopyable {
     }
 
     Cno& cno;
-    std::unique_lock<std::mutex>& guard;
+    std::unique_lock<Mutex>& guard;
     std::optional<Sleeper> sleeper;
     Waiter* next;
 };
@@ -87,7 +87,7 @@ bool Cno::start_polling(Evd& evd) noexcept {
 }
 
 // The EVD's lock ranks above the CNO's, so it is only tried. Holding it keeps the EVD attached.
-void Cno::poll_next(std::unique_lock<std::mutex>& guard, Poll poll) noexcept {
+void Cno::poll_next(std::unique_lock<Mutex>& guard, Poll poll) noexcept {
     Evd& evd = *polled_[++next_polled_ % polled_.size()];
     const bool locked = evd.lock().try_lock();
     if (locked && poll == Poll::last) std::erase(polled_, &evd);
@@ -101,7 +101,7 @@ void Cno::poll_next(std::unique_lock<std::mutex>& guard, Poll poll) noexcept {
     guard.lock();
 }
 
-void Cno::stop_polling(std::unique_lock<std::mutex>& guard) noexcept {
+void Cno::stop_polling(std::unique_lock<Mutex>& guard) noexcept {
     while (!polled_.empty()) poll_next(guard, Poll::last);
 }
 
@@ -177,7 +177,7 @@ void Cno::set_agent(DAT_OS_WAIT_PROXY_AGENT agent) {
 void Cno::run_agents() noexcept {
     std::unique_lock guard(lock_);
     for (;;) {
-        agent_due_.wait(guard, [this] {
+        lock_.wait(agent_due_, [this] {
             return shut_down_ || (agent_.proxy_agent_func != nullptr &&
                                   !members(TriggerState::triggered).empty());
         });

@@ -6,12 +6,12 @@
 
 #include <condition_variable>
 #include <list>
-#include <mutex>
 #include <thread>
 #include <unordered_map>
 #include <vector>
 
 #include "provider/core/evd.hpp"
+#include "provider/core/sys/mutex.hpp"
 
 namespace dapple {
 
@@ -67,10 +67,10 @@ private:
     void run_agents() noexcept;
     // Each of these releases the lock for a moment.
     enum class Poll : uint8_t { again, last };
-    void poll_next(std::unique_lock<std::mutex>& guard, Poll poll) noexcept;
-    void stop_polling(std::unique_lock<std::mutex>& guard) noexcept;
+    void poll_next(std::unique_lock<Mutex>& guard, Poll poll) noexcept;
+    void stop_polling(std::unique_lock<Mutex>& guard) noexcept;
 
-    std::mutex lock_;  // a leaf lock
+    Mutex lock_{LockRank::cno};
     std::unordered_map<const Evd*, Member> attached_;
     std::array<Members, 3> lists_;
     Waiter* waiters_ = nullptr;

@@ -108,9 +108,8 @@ private:
     std::atomic<bool> waiting_{false};
     std::atomic<int> sleeper_{-1};
 
-    // cno_ and enabled_ are written under both lock() and signal_lock_, and read under either. Only
-    // a CNO's lock may be taken under signal_lock_.
-    SpinLock signal_lock_;
+    // cno_ and enabled_ are written under both lock() and signal_lock_, and read under either.
+    SpinLock signal_lock_{LockRank::evd_signal};
     Cno* cno_ = nullptr;
     bool enabled_ = true;
 

@@ -130,7 +130,7 @@ private:
     std::array<uint64_t, object_types> created_{};
     std::list<CookiePool> retired_pools_;
 
-    SpinLock async_lock_;  // only an EVD's signal lock may be taken under it
+    SpinLock async_lock_{LockRank::async_evd};
     Evd* async_evd_ = nullptr;
     Evd* own_async_evd_ = nullptr;
 

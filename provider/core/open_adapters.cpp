@@ -5,12 +5,13 @@
 #include <algorithm>
 
 #include "provider/core/evd.hpp"
+#include "provider/core/sys/mutex.hpp"
 #include "provider/core/sys/never_destroyed.hpp"
 
 namespace dapple {
 namespace {
 
-std::mutex adapters_lock;
+Mutex adapters_lock{LockRank::open_adapters};
 NeverDestroyed<std::list<Ia*>> adapters;
 // A forked child cannot free what its parent's threads may have been changing.
 NeverDestroyed<std::list<Ia*>> inherited_adapters;

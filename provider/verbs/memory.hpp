@@ -43,7 +43,7 @@ private:
     PdHandle pd_;
     Relaxed<uint32_t> inline_limit_;
     // This is a leaf lock. A change to windows_ needs the control lock as well.
-    SpinLock lock_;
+    SpinLock lock_{LockRank::memory};
     std::unordered_map<uint32_t, MemoryWindow*> windows_;
 };
 

@@ -31,7 +31,7 @@ int earn_bias(BiasedLock& lock) {
 
 void need_bias() {
     BiasedLock::enable_bias();
-    BiasedLock lock;
+    BiasedLock lock(LockRank::endpoint);
     if (earn_bias(lock) == 0) skip("this kernel has no membarrier(2)");
 }
 
@@ -44,7 +44,7 @@ auto in_another_thread(Work work) {
 
 DAPPLE_TEST(another_thread_revokes_the_bias) {
     need_bias();
-    BiasedLock lock;
+    BiasedLock lock(LockRank::endpoint);
     earn_bias(lock);
     CHECK(!in_another_thread([&] { return owns_bias(lock); }));
     CHECK(in_another_thread([&] { return std::unique_lock(lock, std::try_to_lock).owns_lock(); }));
@@ -55,7 +55,7 @@ DAPPLE_TEST(another_thread_revokes_the_bias) {
 // The threads all stay alive, since a new one could otherwise take a dead one's identity.
 DAPPLE_TEST(the_bias_moves_among_as_many_threads_as_it_has_marks) {
     need_bias();
-    BiasedLock lock;
+    BiasedLock lock(LockRank::endpoint);
     std::vector<bool> earned;
     const std::function<void()> next_thread = [&] {
         earned.push_back(earn_bias(lock) != 0);
@@ -69,7 +69,7 @@ DAPPLE_TEST(the_bias_moves_among_as_many_threads_as_it_has_marks) {
 
 DAPPLE_TEST(a_timed_attempt_gives_up_on_either_kind_of_holder) {
     need_bias();
-    BiasedLock lock;
+    BiasedLock lock(LockRank::endpoint);
     const auto attempt = [&] {
         const bool taken = lock.try_lock_for(std::chrono::microseconds(50));
         if (taken) lock.unlock();
@@ -86,7 +86,7 @@ DAPPLE_TEST(a_timed_attempt_gives_up_on_either_kind_of_holder) {
 
 DAPPLE_TEST(nobody_gets_in_while_the_owner_is_inside) {
     need_bias();
-    BiasedLock lock;
+    BiasedLock lock(LockRank::endpoint);
     earn_bias(lock);
     CHECK(lock.enter());
     CHECK(!lock.try_lock());
@@ -97,7 +97,7 @@ DAPPLE_TEST(nobody_gets_in_while_the_owner_is_inside) {
 DAPPLE_TEST(no_update_is_lost_as_a_bias_ends) {
     need_bias();
     for (int round = 0; round < 100; ++round) {
-        BiasedLock lock;
+        BiasedLock lock(LockRank::endpoint);
         earn_bias(lock);
         volatile uint64_t total = 0;
         const auto add_slowly = [&] {

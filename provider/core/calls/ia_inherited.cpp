@@ -29,7 +29,7 @@ void refuse(Slots&... slots) {
 
 void Ia::disown() noexcept {
     // The thread that held this lock, if any, does not exist in the child.
-    async_lock_.unlock();
+    std::construct_at(&async_lock_, LockRank::async_evd);
 
     DAT_PROVIDER& t = table_;
     t.ia_close_func = [](DAT_IA_HANDLE, DAT_CLOSE_FLAGS) -> DAT_RETURN { return DAT_SUCCESS; };

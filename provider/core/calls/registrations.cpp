@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "provider/core/calls/entry.hpp"
+#include "provider/core/sys/mutex.hpp"
 #include "provider/core/sys/never_destroyed.hpp"
 
 #pragma weak dapple_report_open_failure
@@ -16,7 +17,7 @@ namespace {
 
 using Registrations = std::list<std::shared_ptr<Registration>>;
 
-std::mutex registrations_lock;  // a leaf lock
+Mutex registrations_lock{LockRank::registrations};
 NeverDestroyed<Registrations> registrations;
 
 DAT_PROVIDER make_table(const ProviderSpec& spec) {

@@ -94,7 +94,7 @@ private:
     Cookie* oldest_;  // the returned list always keeps its newest node
     std::unique_ptr<Block> blocks_;
 
-    mutable SpinLock return_lock_;  // only when shared
+    mutable SpinLock return_lock_{LockRank::cookie_return};  // only when shared
     Cookie* newest_;
     std::atomic<uint32_t> returned_{0};
 };

@@ -108,7 +108,7 @@ private:
     }
     [[gnu::noinline]] void merge_pushed_slow() noexcept;
 
-    BiasedLock lock_;
+    BiasedLock lock_{LockRank::evd};
     Relaxed<uint32_t> size_{0};  // a CNO reads it without the lock
     uint8_t direct_adds_ = 0;
     uint64_t notifications_ = 0;

@@ -1,8 +1,7 @@
 // The interface that a transport implements for the core. A transport moves bytes, reports what
 // happened and states its capabilities as data; every DAT rule stays in the core.
 //
-// Locks, outermost first: the IA's control lock (the Reactor), an EventQueue's, an endpoint's, a
-// shared receive queue's, then leaves. No thread holds two of one rank.
+// LockRank, in provider/core/sys/lock_rank.hpp, gives the order of the locks.
 //
 // Unless a method says otherwise, it is called under the control lock alone, and may throw Failure
 // as long as it then leaves nothing changed. Objects are destroyed under the control lock, after
@@ -151,7 +150,7 @@ public:
     // Called under any lock when the queue falls below the mark given to arm_low_watermark().
     virtual void low_watermark_reached() noexcept = 0;
 
-    SpinLock lock;
+    SpinLock lock{LockRank::srq};
 
 protected:
     ~SharedQueueOwner() = default;
@@ -210,7 +209,7 @@ public:
     // its hard watermark, and the connection must break.
     virtual bool holds_shared_receives(uint32_t count) noexcept = 0;
 
-    BiasedLock lock;
+    BiasedLock lock{LockRank::endpoint};
     WorkQueue requests;
     WorkQueue receives;
     Counters<TrafficCounter> counters;

@@ -24,6 +24,8 @@ class BiasedLock {
 public:
     static constexpr size_t max_owners = sizeof(uint64_t);
 
+    explicit BiasedLock(LockRank rank) noexcept : fallback_(rank), rank_(rank) {}
+
     // No lock is biased until this has been called. It is quickest before any thread is started.
     static void enable_bias() noexcept;
 
@@ -35,20 +37,25 @@ public:
             return false;
         __atomic_store_n(mark(index), uint8_t{1}, __ATOMIC_RELAXED);
         std::atomic_signal_fence(std::memory_order_seq_cst);
-        if (bias_is(bias)) [[likely]]
+        if (rank_.tried(bias_is(bias))) [[likely]]
             return true;
         __atomic_store_n(mark(index), uint8_t{0}, __ATOMIC_RELEASE);
         return false;
     }
     // Releases the lock after enter(). Any other mark that this clears is a former owner's, which
     // is about to fail its check. The release pairs with the acquire in owner_is_inside().
-    void leave() noexcept { __atomic_store_n(&marks_, uint64_t{0}, __ATOMIC_RELEASE); }
+    void leave() noexcept {
+        rank_.released();
+        __atomic_store_n(&marks_, uint64_t{0}, __ATOMIC_RELEASE);
+    }
 
     void lock() noexcept {
+        rank_.before_waiting();
         if (!enter()) lock_unbiased();
     }
     // Takes the lock for a polling loop, after any threads that are already waiting for it.
     void lock_last() noexcept {
+        rank_.before_waiting();
         if (!enter()) lock_unbiased_last();
     }
     bool try_lock() noexcept { return !owner_is_inside() && (enter() || try_lock_unbiased()); }
@@ -109,6 +116,7 @@ private:
     uint64_t marks_ = 0;              // one byte for each of owners_
     bool held_unbiased_ = false;
     SpinLock fallback_;
+    [[no_unique_address]] RankCheck rank_;  // fallback_ records its own holder
 
     uint16_t consecutive_uses_ = 0;
     uint16_t threshold_ = min_threshold;

@@ -55,6 +55,7 @@ void Reactor::stop() noexcept {
 }
 
 void Reactor::lock() noexcept {
+    RankCheck(LockRank::control).before_waiting();
     if (control_.try_lock()) return;
     control_waiters_.fetch_add(1, std::memory_order_relaxed);
     control_.lock();

@@ -10,12 +10,12 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "provider/core/sys/basics.hpp"
 #include "provider/core/sys/descriptor.hpp"
+#include "provider/core/sys/mutex.hpp"
 #include "provider/core/sys/spin_lock.hpp"
 
 namespace dapple {
@@ -56,13 +56,13 @@ private:
     void fire_timers();
     void set_alarm(Clock::time_point when) noexcept;
 
-    std::mutex control_;
+    Mutex control_{LockRank::control};
     std::atomic<uint32_t> control_waiters_{0};
     Descriptor epoll_;
     std::vector<Slot> slots_;  // slot 0 is the alarm's, and ends the free list
     uint32_t first_free_ = 0;
 
-    SpinLock schedule_lock_;  // a leaf
+    SpinLock schedule_lock_{LockRank::timers};
     Schedule schedule_;
     Descriptor alarm_;
     Clock::time_point alarm_time_ = Clock::time_point::max();

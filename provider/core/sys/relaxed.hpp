@@ -4,6 +4,8 @@
 
 #include <atomic>
 
+#include "provider/core/sys/sanitizers.hpp"
+
 namespace dapple {
 
 template <typename T>
@@ -19,8 +21,9 @@ public:
         return *this;
     }
     void operator+=(T amount) noexcept {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !DAPPLE_TSAN
         // This is one instruction, where compilers would emit three for an atomic load and store.
+        // ThreadSanitizer does not see into assembly.
         static_assert(sizeof(T) == 4 || sizeof(T) == 8);
         if constexpr (sizeof(T) == 4) {
             asm("addl %1, %0" : "+m"(value_) : "er"(amount) : "cc");

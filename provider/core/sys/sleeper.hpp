@@ -6,10 +6,10 @@
 #include <poll.h>
 
 #include <list>
-#include <mutex>
 
 #include "provider/core/sys/basics.hpp"
 #include "provider/core/sys/descriptor.hpp"
+#include "provider/core/sys/mutex.hpp"
 
 namespace dapple {
 
@@ -24,7 +24,7 @@ public:
 private:
     friend class Sleeper;
 
-    std::mutex lock_;  // a leaf lock
+    Mutex lock_{LockRank::wake_pool};
     std::list<Descriptor> idle_;
 };
 

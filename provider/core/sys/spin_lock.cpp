@@ -32,7 +32,7 @@ bool SpinLock::try_lock_until(Clock::time_point deadline) noexcept {
         if (taken || (deadline != Clock::time_point::max() && Clock::now() >= deadline)) break;
     }
     waiters_.fetch_sub(1, std::memory_order_relaxed);
-    return taken;
+    return rank_.tried(taken);
 }
 
 void SpinLock::lock_after_waiters() noexcept {

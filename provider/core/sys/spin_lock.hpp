@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "provider/core/sys/basics.hpp"
+#include "provider/core/sys/lock_rank.hpp"
 
 namespace dapple {
 
@@ -50,19 +51,23 @@ bool lock_soon(Lock& lock) noexcept {
 
 class SpinLock {
 public:
+    constexpr explicit SpinLock(LockRank rank) noexcept : rank_(rank) {}
+
     void lock() noexcept {
-        if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]]
+        rank_.before_waiting();
+        if (!rank_.tried(!held_.exchange(true, std::memory_order_acquire))) [[unlikely]]
             try_lock_until(Clock::time_point::max());
     }
 
     // Fails while threads wait in lock(), since a polling loop would otherwise starve them.
     bool try_lock() noexcept {
         return waiters_.load(std::memory_order_relaxed) == 0 &&
-               !held_.exchange(true, std::memory_order_acquire);
+               rank_.tried(!held_.exchange(true, std::memory_order_acquire));
     }
 
     // Takes the lock after the threads that already wait for it. Polling loops use this.
     void lock_last() noexcept {
+        rank_.before_waiting();
         if (!try_lock()) [[unlikely]]
             lock_after_waiters();
     }
@@ -70,7 +75,10 @@ public:
     // Waits in turn as lock() does, but only until `deadline`.
     [[gnu::cold]] bool try_lock_until(Clock::time_point deadline) noexcept;
 
-    void unlock() noexcept { held_.store(false, std::memory_order_release); }
+    void unlock() noexcept {
+        rank_.released();
+        held_.store(false, std::memory_order_release);
+    }
     bool is_held() const noexcept { return held_.load(std::memory_order_relaxed); }
 
 private:
@@ -78,6 +86,7 @@ private:
 
     std::atomic<bool> held_{false};
     std::atomic<uint16_t> waiters_{0};
+    [[no_unique_address]] RankCheck rank_;
 };
 
 }  // namespace dapple

@@ -70,7 +70,7 @@ private:
     Relaxed<uint64_t> posted_;
 
     // This is a leaf lock, which guards the two members after it.
-    SpinLock routes_lock_;
+    SpinLock routes_lock_{LockRank::srq_routes};
     std::unordered_map<uint32_t, ReceiveQueue*> routes_;
     Relaxed<uint64_t> used_;
 };
