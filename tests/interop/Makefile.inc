@@ -1,4 +1,4 @@
-# Those under lab/ need scripts/lab, and scripts/test runs them.
+# The scripts under lab/ are not listed here: they need scripts/lab, and scripts/test runs them.
 interop_scripts = \
 	tests/compat/released_peer.sh \
 	tests/interop/shm.sh \
@@ -7,7 +7,7 @@ interop_scripts = \
 	tests/interop/veth.sh \
 	tests/interop/wireshark.sh
 check_LTLIBRARIES += tests/interop/lib/gate.la
-tests_interop_lib_gate_la_SOURCES = tests/interop/lib/gate.cpp
+tests_interop_lib_gate_la_SOURCES = tests/interop/lib/gate.cpp tests/support/interpose.hpp
 tests_interop_lib_gate_la_LDFLAGS = -module -avoid-version -rpath /nowhere
 
 TESTS += $(interop_scripts)

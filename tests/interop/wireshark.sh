@@ -1,5 +1,5 @@
 #!/bin/bash
-# Wireshark's dissectors as an independent judge of what dapl-tcp puts on the wire.
+# Checks what dapl-tcp puts on the wire with Wireshark's iWARP dissectors.
 source "$(dirname "$0")/lib/cases.sh"
 command -v tshark >/dev/null || skip_script "needs tshark"
 enter_own_network

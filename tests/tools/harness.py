@@ -91,9 +91,7 @@ def enter_own_network(script):
         os.environ["DAPPLE_OWN_NETWORK"] = "1"
         os.execvp("unshare", [*unshare, sys.executable, "-B", *sys.argv])
     if "DAPPLE_OWN_NETWORK" in os.environ:
-        subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-        # Above dtest's port, which a closed connection would otherwise hold now and then.
-        Path("/proc/sys/net/ipv4/ip_local_port_range").write_text("50000 60999")
+        subprocess.run([Path(__file__).parents[2] / "scripts/lib/prepare-network"], check=True)
 
 
 def main():

@@ -1,13 +1,11 @@
 // Preloaded into a tool, spoils what DAPPLE_SPOIL names, to show that the tool's checks notice.
 #include <dat2/dat_ib_extensions.h>
 #include <dat2/udat.h>
-#include <dlfcn.h>
 
 #include <cstdlib>
 #include <string_view>
 
-#define INTERPOSED extern "C" [[gnu::visibility("default")]] DAT_RETURN
-#define REAL(name) reinterpret_cast<decltype(&name)>(dlsym(RTLD_NEXT, #name))
+#include "tests/support/interpose.hpp"
 
 namespace {
 

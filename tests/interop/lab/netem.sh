@@ -18,8 +18,22 @@ for command in \
     on_both_hosts tc $command || exit
 done
 
+# expect_netem_used SIDE [PREFIX...]: a wrong filter would leave the network perfect, and every case
+# would still pass. With 2% loss, a thousand packets all but certainly include a dropped one.
+expect_netem_used() {
+    local statistics pattern='qdisc netem.* ([0-9]+) pkt \(dropped ([0-9]+)'
+    statistics=$("${@:2}" tc -s qdisc show dev wire0 parent 1:2)
+    [[ $statistics =~ $pattern ]] && ((BASH_REMATCH[1] >= 1000 && BASH_REMATCH[2] > 0)) ||
+        faults+=("the $1's netem carried or dropped too few packets: $statistics")
+}
+
 use netem dapl-soft:wire0 203.0.113.1 stock/ours/soft
 dtestx
 dtest -b 16384 -B 100
 dtest -w -b 16384 -B 100
+if begin traffic passed through netem; then
+    expect_netem_used server
+    expect_netem_used client "${second_host[@]}"
+    end
+fi
 exit "$failed"

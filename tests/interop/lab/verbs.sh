@@ -3,7 +3,8 @@
 source "$(dirname "$0")/../lib/cases.sh"
 set_up
 
-# The count is a multiple of ten: dtest waits only for every tenth Write, and then reuses its buffer.
+# The count is a multiple of ten, since dtest waits only for every tenth Write before reusing its
+# buffer.
 # -D is left out: it trusts the last byte to land last, which Soft-RoCE does not promise.
 dtest_size=(-b 4096 -B 100)
 
@@ -29,7 +30,7 @@ for role in server client; do
     dapltest -T T -i 10 -t 2 -w 2 -V client SR 4096 2 server RW 4096 client RR 1024 server SR 256
 done
 
-# Root could pin all of the guest's memory, and slowly.
+# As root, this case would slowly pin all of the guest's memory.
 drop_privileges
 locked_kib=16384
 use rxe rx0 192.0.2.1 stock/ours/ours

@@ -1,41 +1,38 @@
-# One function for each of stock's programs: how to run it, and what it prints when all is well.
-# Test scripts source this file, which brings the harness with it.
+# Each function here runs one stock program, and checks for what it prints when it succeeds.
+# Test scripts source this file, which sources harness.sh.
 # shellcheck shell=bash
 
 source "$(dirname "${BASH_SOURCE[0]}")/harness.sh"
 
-# dtest, dtestx and dtestcm exchange their addresses here before they use DAT.
+# dtest, dtestx and dtestcm exchange their addresses on this TCP port before they use DAT.
 side_channel=15828
 
-gates_made=0
-
-# A client connects once, and its server may be slow to listen after it has given its address.
+# A stock client connects only once, and its server may be slow to listen after it has sent its
+# address. This value of DAPL_CONNECT_GRACE_MS makes the software provider retry until the deadline.
 endless_grace=$((deadline * 1000))
 
-# pair PROGRAM ARGUMENT...: both sides to their ends, the client once the server is ready.
+# pair PROGRAM ARGUMENT...: starts the server, then the client, and waits for both.
 #
-# On a device no grace covers that, and the kernel may report a disconnect ahead of another
-# connection's start. So gate.cpp holds the client back until the server listens, and again until
-# it has said $all_connected, if that is set.
+# On a device nothing retries a connection, and the kernel may report one connection's disconnect
+# before another's establishment. So gate.cpp delays the client's connect until the server listens,
+# and its disconnect until the server has printed $all_connected, if that is set.
 pair() {
-    local program=$1 ready=(listening "$side_channel") peer=(-h "$address") gate='' last_gate=''
+    local program=$1 ready=(listening "$side_channel") peer=(-h "$address") gate=''
+    local listens=$work/gates/listening connected=$work/gates/connected
     local -x DAPL_CONNECT_GRACE_MS=$endless_grace
     shift
     [[ $program != dtestsrq ]] || ready=(said server 'server ready on port')
     [[ $program != dtestx ]] || peer+=(-c)
-    if [[ ${stack[client]} != */soft ]]; then
-        gate=$work/ours/gate.so
-        [[ -z ${all_connected-} ]] || last_gate=$work/gates/$((++gates_made))
-    fi
-    local listens=$work/gates/$((++gates_made))
+    [[ ${stack[client]} == */soft ]] || gate=$work/ours/gate.so
+    [[ $gate && ${all_connected-} ]] || : >"$connected"
 
     LD_PRELOAD=$gate CREATE_WHEN_LISTENING=$listens start server "$program" -s -P "$ia" "$@"
     if await "${pid[server]}" "${ready[@]}"; then
-        LD_PRELOAD=$gate CONNECT_AFTER=$listens DISCONNECT_AFTER=${last_gate:-$listens} \
+        LD_PRELOAD=$gate CONNECT_AFTER=$listens DISCONNECT_AFTER=$connected \
             start client "$program" "${peer[@]}" -P "$ia" "$@"
-        if [[ $last_gate ]]; then
+        if [[ ! -e $connected ]]; then
             await "${pid[client]}" said server "$all_connected"
-            : >"$last_gate"
+            : >"$connected"
         fi
         finish client
     fi
@@ -49,14 +46,14 @@ expect_both() {
 
 dtest() {
     begin dtest "$@" || return 0
-    # With -c it complains, and tries again, whenever the CNO names its other EVD.
+    # With -c, dtest warns, and tries again, whenever the CNO names its other EVD.
     local harmless='WARNING: CNO notification: without EVD'
     pair dtest "$@"
     expect_both 'DAPL Test Complete\. PASSED'
     local side
     for side in server client; do
         [[ ${stack[$side]} == stock/* ]] || continue
-        # It leaves out what the provider's attributes do not offer, and says nothing.
+        # dtest silently leaves out any step that the provider's attributes do not offer.
         case " $* " in
             *' -w '*) expect "$side" 'RDMA WRITE IMM DATA' 'rdma writes completed' ;;
             *' -D '*) expect "$side" 'PINGPONG with DATA CHECK' 'RDMA write PingPong:' ;;
@@ -64,7 +61,7 @@ dtest() {
             *)
                 local other=server
                 [[ $side == client ]] || other=client
-                # It may read back its own write, if the peer has not yet relabelled that buffer.
+                # A side may read back its own Write, if the peer has not yet refilled that buffer.
                 expect "$side" "write buffer contains: $other RDMA write data" \
                     "read buffer contains: ($other RDMA read|$side RDMA write) data" \
                     'Message PingPong:'
@@ -115,7 +112,7 @@ dtestsrq() {
     end
 }
 
-# dapltest -T T|P ARGUMENT...: one test against a new server, which -T Q then has to stop.
+# dapltest -T T|P ARGUMENT...: runs one test against a new server, then stops it with -T Q.
 dapltest() {
     begin dapltest "$@" || return 0
     local -x DAPL_CONNECT_GRACE_MS=$endless_grace
@@ -138,8 +135,8 @@ dapltest() {
     end
 }
 
-# dapltest_limits COUNT: that many of each kind of object; then receives until the default depth of
-# 16 refuses one, and regions of twice the size until one is refused or reaches 1 GiB.
+# dapltest_limits COUNT: creates that many of each kind of object. It then posts receives up to the
+# default depth of 16, and doubles a region's size until it is refused or reaches 1 GiB.
 dapltest_limits() {
     begin dapltest -T L -m "$1" || return 0
     local harmless='DT_BpoolAlloc: |failed attempting 0x|memlock'
@@ -152,11 +149,11 @@ dapltest_limits() {
     end
 }
 
-# It prints PASS even after a failed assertion, so what counts is that it reports none.
+# dapltest prints PASS even after a failed assertion, so `finish` must find no failure reported.
 dapltest_function() {
     begin dapltest -T F -f "$1" || return 0
     local harmless='^Description: |^passing '
-    # It opens names that do not exist on purpose, and our registry explains each refusal.
+    # hwconn opens names that do not exist on purpose, and our registry explains each refusal.
     [[ $1 != hwconn ]] || harmless+='|^dapple\['
     start client dapltest -T F -s "$address" -D "$ia" -f "$1"
     finish client
@@ -164,7 +161,7 @@ dapltest_function() {
     end
 }
 
-# Every mode of dtest. ARGUMENTs go to each.
+# dtest_modes ARGUMENT...: runs every mode of dtest with these arguments.
 dtest_modes() {
     local mode
     dtest "$@"

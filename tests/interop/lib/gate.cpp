@@ -1,14 +1,12 @@
-// Preloaded into uDAPL's programs, to put in order the steps that they leave to chance. Each
-// variable names a file, and does nothing if it is not set.
+// This library is preloaded into uDAPL's programs to order a client's steps after its server's.
+// Each environment variable names a file to create or to wait for, and is ignored if it is not set.
 #include <dat2/udat.h>
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <cstdlib>
 
-#define INTERPOSED extern "C" [[gnu::visibility("default")]] DAT_RETURN
-#define REAL(name) reinterpret_cast<decltype(&name)>(dlsym(RTLD_NEXT, #name))
+#include "tests/support/interpose.hpp"
 
 namespace {
 

@@ -1,5 +1,5 @@
-# Runs a server and a client, each on a chosen mix of Dapple and uDAPL 2.1.10 ("stock"), and judges
-# what they print: stock's programs exit 0 after failing, and pass after skipping.
+# Runs a server and a client, each on a chosen mix of Dapple and uDAPL 2.1.10 ("stock"), and checks
+# what they print, because the stock programs exit 0 after failing and say PASSED after skipping.
 #
 # A test script takes substrings of its cases' names as filters. $top_builddir is the build tree.
 # shellcheck shell=bash disable=SC2034
@@ -22,7 +22,7 @@ stock_registry=$(dpkg-query -L libdapl2 dapl2-utils 2>/dev/null | grep '/libdat2
     skip_script "needs Debian's libdapl2 and dapl2-utils"
 stock_libraries=${stock_registry%/*}
 
-# Stock's programs use fixed ports, so outside the lab a script starts over in a network of its own.
+# The stock programs use fixed ports, so this restarts the script in a new network namespace.
 enter_own_network() {
     if [[ -z ${DAPPLE_OWN_NETWORK-} ]]; then
         local unshare=(unshare --net)
@@ -30,10 +30,7 @@ enter_own_network() {
         "${unshare[@]}" true || skip_script "cannot make a network namespace"
         DAPPLE_OWN_NETWORK=1 exec "${unshare[@]}" "$BASH" "$0" "${filters[@]}"
     fi
-    ip link set lo up
-    # Above every port on which they listen: a side channel that was given one of those would hold
-    # it for a minute after closing.
-    echo 50000 60999 >/proc/sys/net/ipv4/ip_local_port_range
+    "$(dirname "${BASH_SOURCE[0]}")/../../../scripts/lib/prepare-network" || exit
 }
 
 clean_up() {
@@ -42,7 +39,7 @@ clean_up() {
     rm -rf "$work"
 }
 
-# Copies what was built to where any user can reach it.
+# Copies the libraries and programs to a directory that any user can read.
 set_up() {
     work=$(realpath "$(mktemp -d)")
     trap clean_up EXIT
@@ -55,7 +52,7 @@ set_up() {
         [[ ! -e $file ]] || install -m 755 "$file" "$work/ours/"
     done
     umask 022
-    server_prefix=() client_prefix=() descriptors=4096 locked_kib=unlimited
+    server_prefix=() client_prefix=() descriptors=1024 locked_kib=unlimited
 }
 
 # From here on, programs run with no privilege and may lock only 64 KiB.
@@ -90,11 +87,12 @@ use() {
     done
 }
 
-# begin NAME...: starts a case, and is false if the filters leave it out.
+# begin NAME...: starts a case, and returns false if the filters leave it out.
 begin() {
     name="interop/$label/$*" faults=() sides=() started=$SECONDS
     declare -gA pid=()
     : >"$work/server.out" 2>"$work/client.out"
+    rm -f "$work"/gates/{listening,connected}
     local filter
     for filter in "${filters[@]-}"; do
         [[ $name == *"$filter"* ]] && return
@@ -102,7 +100,7 @@ begin() {
     return 1
 }
 
-# start SIDE PROGRAM ARGUMENT...: in the background, with the loader noting what it loads.
+# start SIDE PROGRAM ARGUMENT...: starts it in the background, with the dynamic loader's log on.
 start() {
     local side=$1 program=$2 programs registry
     local -n prefix=${side}_prefix
@@ -125,7 +123,7 @@ start() {
     sides+=("$side")
 }
 
-# await PID COMMAND...: until the command succeeds, or that process has ended.
+# await PID COMMAND...: waits until the command succeeds, and fails if that process ends first.
 await() {
     local process=$1
     shift
@@ -135,7 +133,7 @@ await() {
     done
 }
 
-# These two start no process, which in the lab would take 40 ms.
+# `listening` and `said` use only builtins, because starting a process takes 40 ms in the lab.
 listening() {
     local port
     printf -v port %04X "$1"
@@ -144,13 +142,13 @@ listening() {
 
 said() { [[ $(<"$work/$1.out") =~ $2 ]]; }
 
-# Lines that mean trouble. A case names the lines that it expects of this kind in $harmless.
+# An output line that matches $trouble fails the case, unless it also matches the case's $harmless.
 trouble='error|\berr\b|fail|skip|warn|could ?n.t|unexpected|invalid|disable|wrong|dapple\['
 
-# finish SIDE: waits for its end, and checks how it ended and which libraries it ran on.
+# finish SIDE: waits for the program, and checks its status, its output and its libraries.
 finish() {
     local side=$1 status=0 lines loaded
-    # After one side's fault the other would only wait out its deadline.
+    # Once one side has failed, the other would only wait for its deadline.
     ((${#faults[@]} == 0)) || kill "${pid[$side]}" 2>/dev/null
     wait "${pid[$side]}" || status=$?
     case $status in
@@ -168,15 +166,15 @@ finish() {
         faults+=("the $side loaded [${loaded//$'\n'/ }], not [${wanted_libraries[$side]//$'\n'/ }]")
 }
 
-# expect SIDE PATTERN...: each has to match somewhere in that side's output.
+# expect SIDE PATTERN...: each pattern must match somewhere in that side's output.
 expect() {
     local side=$1 pattern
     shift
-    ((${#faults[@]} < 3)) || return 0 # the rest would follow from those
+    ((${#faults[@]} < 3)) || return 0 # Further faults would only follow from these.
     for pattern; do said "$side" "$pattern" || faults+=("the $side never said: $pattern"); done
 }
 
-# A script may redefine this to recognise, and print, a way of failing that Dapple has no part in.
+# A script may redefine this to recognise a failure that is not Dapple's, and print its cause.
 foreign_fault() { false; }
 
 # Prints the case's result.

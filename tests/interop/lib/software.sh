@@ -1,4 +1,4 @@
-# Stock's programs at their full size on one of the software provider's IAs.
+# Runs the stock programs at their full size on one of the software provider's IAs.
 # shellcheck shell=bash
 
 source "$(dirname "${BASH_SOURCE[0]}")/cases.sh"
@@ -11,13 +11,14 @@ stock_programs_on() {
     local mode
     dtest
     for mode in -p -c -w -W; do dtest "$mode"; done
-    # It fills and compares 4 MiB at every round, a minute's work at the default 1000 rounds.
+    # -D fills and compares 4 MiB in every round, so the default 1000 rounds would take a minute.
     dtest -D -B 100
     dtest -D -b 100000
     dtestsrq -c 100 -B 100
-    descriptors=1024 dtestcm -c 1000
-    descriptors=1024 dtestcm -c 1000 -w
+    dtestcm -c 1000
+    dtestcm -c 1000 -w
     dapltest_transactions 100 16 8
     dapltest_others 1000
-    dapltest_limits 1000
+    # dapltest opens 1000 IAs at once, and each IA needs descriptors of its own.
+    descriptors=4096 dapltest_limits 1000
 }

@@ -1,4 +1,4 @@
-# A second host for the client: a network namespace at the far end of a veth pair.
+# Gives the client a second host, which is a network namespace at the far end of a veth pair.
 # shellcheck shell=bash
 
 source "$(dirname "${BASH_SOURCE[0]}")/cases.sh"
