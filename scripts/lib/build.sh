@@ -1,4 +1,4 @@
-# The build trees under build/: `default` (g++, -O2), and clang's `asan` and `tsan`.
+# Builds the trees under build/: `default` (g++, -O2), and clang's `asan` and `tsan`.
 # CONFIGURE_FLAGS gives the arguments for configure (--enable-werror). Source common.sh first.
 # shellcheck shell=bash disable=SC2034,SC2154
 
@@ -24,7 +24,7 @@ select_tree() {
         asan)
             test_flags="-O1 $quick -fsanitize=address,undefined -fno-sanitize-recover=all"
             product_flags="$test_flags -fsanitize=fuzzer-no-link"
-            # At -O0 these compile in half the time, and their hot loops are in tests/libsupport.la.
+            # These programs compile twice as fast at -O0, and their hot loops are in libsupport.la.
             unoptimised=(tests/api-tests tests/behaviour-tests)
             ;;
         tsan)
@@ -35,7 +35,7 @@ select_tree() {
     esac
 }
 
-# quietly COMMAND...: shows its output only if it fails, and then without make's progress lines.
+# quietly COMMAND...: shows the output only if the command fails, without make's progress lines.
 quietly() {
     local output
     output=$("$@" 2>&1) && return
@@ -43,13 +43,13 @@ quietly() {
     return 1
 }
 
-# Several trees may be set up at once, and they share `configure`.
+# The lock is needed because several trees may be set up at once, and they share `configure`.
 generate_configure() {
     mkdir -p "$top/build"
     (cd "$top" && quietly flock build/lock autoreconf --install)
 }
 
-# configure_tree NAME: starts afresh if the arguments, or the libraries at hand, have changed.
+# configure_tree NAME: starts a new tree if the arguments or the installed libraries have changed.
 configure_tree() {
     select_tree "$1"
     local arguments stamp
@@ -73,7 +73,7 @@ make_with_flags() { make_in_tree CCLD="$cxx" CXXFLAGS="$1" "${@:2}"; }
 # build_product [NAME]: builds the libraries, tools and examples.
 build_product() { configure_tree "${1:-default}" && make_with_flags "$product_flags" all; }
 
-# build_tests [NAME]: the product and its test programs.
+# build_tests [NAME]: builds the product and its test programs.
 build_tests() {
     build_product "$@" || return
     if ((${#unoptimised[@]} > 0)); then
@@ -83,5 +83,5 @@ build_tests() {
     make_with_flags "$test_flags" check-programs
 }
 
-# make_variable NAME: its value in the selected tree's Makefile.
+# make_variable NAME: prints the variable's value in the selected tree's Makefile.
 make_variable() { make -s -C "$tree" "print-$1"; }

@@ -1,4 +1,4 @@
-# What every script here needs: the top of the tree, messages and Debian packages.
+# Helpers for every script: the path of the checkout, messages, and installing Debian packages.
 # shellcheck shell=bash
 
 # shellcheck disable=SC2034 # for the scripts that source this one
@@ -14,7 +14,7 @@ die() {
 # Prints the comment that heads the running script.
 usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0"; }
 
-# accept_names KIND NAME...: answers --help, and stops unless each has a function KIND_NAME.
+# accept_names KIND NAME...: answers --help, and exits unless each NAME has a function KIND_NAME.
 accept_names() {
     local name
     for name in "${@:2}"; do
@@ -33,7 +33,7 @@ as_root() {
     fi
 }
 
-# need_packages NAME...: installs those that are missing. Nothing else here needs root.
+# need_packages NAME...: installs the packages that are missing, which needs root or sudo.
 need_packages() {
     if ! command -v dpkg-query >/dev/null; then
         say "this is not Debian; assuming that the equivalents of these are installed: $*"

@@ -1,4 +1,4 @@
-# A fresh Debian 12 in a directory, for checks that must not touch this machine's packages.
+# Makes a fresh Debian 12 in a directory, for checks that must not touch this machine's packages.
 # DEBIAN_MIRROR replaces debootstrap's default. Source common.sh and build.sh first.
 # shellcheck shell=bash disable=SC2154
 
@@ -16,7 +16,7 @@ make_root() {
 }
 
 # in_root DIRECTORY: runs the shell script on standard input there, as root. The mounts are private
-# and end with it. It pivots, since the kernel refuses user namespaces to a chrooted process.
+# and end with it. It uses pivot_root because a chrooted process cannot make user namespaces.
 in_root() {
     local script
     script=$(cat)

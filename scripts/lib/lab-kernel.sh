@@ -1,4 +1,4 @@
-# The lab's kernel: Debian's, unpacked into a cache and never installed, plus the siw module.
+# Fetches the lab's kernel. It is Debian's, unpacked into a cache, with the siw module added.
 # shellcheck shell=bash
 
 lab_cache=${LAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/dapple-lab}
@@ -15,14 +15,14 @@ unpack() {
     done
 }
 
-# dependency PACKAGE PATTERN: the first of its dependencies that matches.
+# dependency PACKAGE PATTERN: prints the package's first dependency that matches.
 dependency() {
     apt-cache depends "$1" 2>/dev/null | awk -v pattern="$2" '
         $1 ~ /Depends:/ && $2 ~ pattern && !found++ { print $2 }
         END { exit !found }'
 }
 
-# Superseded kernels leave the mirrors, so apt gets fresh lists of its own, which needs no root.
+# Mirrors drop superseded kernels, so apt needs fresh lists. Keeping them here needs no root.
 fetch_package_lists() {
     local mirror
     mkdir -p lists/partial
@@ -55,7 +55,7 @@ build_siw() {
     common=$(dependency "$headers" '-common$')
     unpack sdk "$headers" "$common" "$(dependency "$headers" '^linux-kbuild-')" "$series"
 
-    # The source is over a gigabyte: stop reading at a file that sorts just after the driver.
+    # The source is over a gigabyte, so tar stops at a file that comes just after the driver.
     tar -xf "sdk/usr/src/$series.tar.xz" --occurrence=1 --strip-components=4 \
         "$series/drivers/infiniband/sw/siw" "$series/drivers/input/Kconfig"
     echo "include $PWD/sdk/usr/src/$common/Makefile" >"sdk/usr/src/$headers/Makefile"
@@ -84,7 +84,7 @@ fetch_kernel() (
     rm -r "$lab_cache/partial"
 )
 
-# Makes sure that the cache is whole. Several labs may start at once.
+# Fetches the kernel unless it is cached. The lock is for labs that start at the same time.
 need_kernel() {
     mkdir -p "$lab_cache"
     {

@@ -1,7 +1,9 @@
 # The stages of scripts/test. Source common.sh, build.sh and results.sh first.
 # shellcheck shell=bash disable=SC2154
 
-# uDAPL 2.1.10 is what the interoperability and ABI tests compare with.
+source "$top/scripts/lib/user.sh"
+
+# The interoperability and ABI tests compare Dapple with uDAPL 2.1.10.
 test_packages=(libcppunit-dev libdapl2 libdapl-dev dapl2-utils iproute2 tshark mandoc python3
     util-linux)
 
@@ -10,45 +12,82 @@ need_packages_for() {
     for stage; do
         case $stage in
             models) packages+=(spin gcc libc6-dev) ;;
-            asan | tsan | fuzz) packages+=("${sanitizer_packages[@]}") ;;&
+            lab | asan | tsan | fuzz) packages+=("${sanitizer_packages[@]}") ;;&
             *) packages+=("${build_packages[@]}" "${test_packages[@]}") ;;
         esac
     done
     need_packages "${packages[@]}"
 }
 
-# timed NAME COMMAND...
+# timed NAME COMMAND...: runs a stage in a subshell, and prints how long it took.
 timed() {
     local name=$1 start=$SECONDS
     shift
     echo "== $name"
-    ("$@")
+    ("$@") || (($? < 2)) || echo "FAIL $name: the stage stopped" | tee -a "$(log_of "$name")"
     echo "== $name took $((SECONDS - start)) s"
 }
 
-# Goes to the tree's top and takes on the variables that `make check` gives to tests.
+# Changes to the build tree, and exports the variables that `make check` gives to tests.
 enter_tree() {
     cd "$tree" || exit
-    eval "$(make_variable AM_TESTS_ENVIRONMENT)"
+    export top_srcdir=$top top_builddir=$tree
+    export LD_LIBRARY_PATH=$tree/dat/.libs:$tree/provider/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 }
 
-# run_programs TREE PREFIX [PATTERN]: the programs of `make check`, but for those that match.
-# Many wait more than they compute, so one runs for each core.
+# These programs count the system calls of a polling loop, so no other test runs beside them.
+run_alone='^tests/perf'
+
+# Only root can run this case of tests/behaviour-tests, so the ordinary user's run leaves it out.
+root_only=link_choice/another_user
+
+# Root also repeats trapped_tail, since only root can trap the kernel's own stores.
+run_root_cases() {
+    local filter
+    for filter in "$root_only" trapped_tail; do
+        run_counted "$1root ${filter%/*}" tests/behaviour-tests "$filter"
+    done
+}
+
+# run_as_user PREFIX PROGRAM: the program is in the build tree or, if it is a script, the sources.
+run_as_user() {
+    local command=("$tree/$2")
+    [[ -e $tree/$2 ]] || command=("$top/$2")
+    [[ $EUID != 0 || $2 != tests/behaviour-tests ]] || command+=(--except "$root_only")
+    run_counted "$1${2#tests/}" "${as_user[@]}" "${command[@]}"
+}
+
+# run_programs TREE PREFIX [PATTERN]: runs the programs of `make check` that do not match PATTERN.
+# Most wait more than they compute, so two run for each core. The slowest are listed last in TESTS,
+# so the list is taken backwards.
 run_programs() {
-    local program path
+    local program together=() alone=()
     run_step "build $1" build_tests "$1" || return
-    enter_tree
     for program in $(make_variable TESTS); do
-        [[ -n ${3-} && $program =~ $3 ]] && continue
-        path=$tree/$program
-        [[ -e $path ]] || path=$top/$program
-        make_room "$(nproc)"
-        run_counted "$2${program#tests/}" "$path" &
+        if [[ -n ${3-} && $program =~ $3 ]]; then
+            continue
+        elif [[ $program =~ $run_alone ]]; then
+            alone+=("$program")
+        else
+            together=("$program" "${together[@]}")
+        fi
+    done
+    ((${#together[@]} > 0)) || die "$tree/Makefile lists no tests"
+    copy_for_user "$tree" || die "could not copy $tree for the test user"
+    enter_tree
+    ((EUID != 0)) || run_root_cases "$2" &
+    for program in "${together[@]}"; do
+        make_room $((2 * $(nproc)))
+        run_as_user "$2" "$program" &
     done
     wait
+    for program in "${alone[@]}"; do run_as_user "$2" "$program"; done
 }
 
 stage_host() { run_programs default ''; }
+
+# tests/interop is left out because uDAPL's programs sleep for seconds in each case.
+stage_quick() { run_programs default '' '^tests/interop'; }
 
 # Debian's programs cannot load a sanitized library, and a sanitizer's own allocations and system
 # calls would be counted against the fast path's budget.
@@ -56,16 +95,18 @@ unsanitizable='^tests/(interop|perf)'
 
 stage_asan() { DAPPLE_TEST_SLOWDOWN=3 run_programs asan 'asan ' "$unsanitizable"; }
 
-# dtest, dtestx and datperf order their buffers against the progress thread by way of the peer
-# process, as they would against a NIC. ThreadSanitizer sees one process, and so not that order.
+# dtest, dtestx and datperf learn from the peer process that the progress thread has finished with a
+# buffer. ThreadSanitizer sees only one process, so it would report those accesses as races.
 stage_tsan() {
     DAPPLE_TEST_SLOWDOWN=5 run_programs tsan 'tsan ' "$unsanitizable|^tests/tools/(dtest|datperf)"
 }
 
 stage_lab() {
     run_step "build default" build_tests default || return
+    run_step "build asan" build_tests asan || return
     run_step "lab kernel" "$top/scripts/lab" --prepare || return
-    LAB_OUT=$logs LAB_TIMEOUT=3600 "$top/scripts/lab" "$top/tests/interop/lab/run" "$tree" ||
+    LAB_OUT=$logs LAB_TIMEOUT=3600 \
+        "$top/scripts/lab" "$top/tests/interop/lab/run" "$top/build/default" ||
         echo "FAIL lab: the guest's run ended with status $?" | tee "$(log_of lab)"
 }
 

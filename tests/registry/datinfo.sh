@@ -3,8 +3,8 @@
 # shellcheck source=tests/registry/checks.sh
 source "$(dirname "$0")/checks.sh"
 
-datinfo=$PWD/dtest/datinfo/datinfo
-export LD_LIBRARY_PATH=$PWD/provider/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+datinfo=$PWD/dtest/datinfo/.libs/datinfo
+export LD_LIBRARY_PATH=$PWD/dat/.libs:$PWD/provider/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 run() {
     "$datinfo" "$@" 2>&1
     echo "exit $?"
