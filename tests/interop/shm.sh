@@ -1,5 +1,5 @@
 #!/bin/bash
-# Debian's unmodified programs on dapl-shm, as a user with no privileges.
+# Runs Debian's unmodified programs on dapl-shm, as a user with no privileges.
 source "$(dirname "$0")/lib/software.sh"
 enter_own_network
 set_up

@@ -1,6 +1,6 @@
 #!/bin/bash
-# dapl-soft: stock's datagram and counter modes, our programs against stock's, and the software
-# provider in the stock registry.
+# Runs three things on dapl-soft: the stock datagram and counter modes, our programs against the
+# stock ones, and the software provider in the stock registry.
 source "$(dirname "$0")/lib/cases.sh"
 enter_own_network
 set_up

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Debian's unmodified programs on dapl-soft, between two hosts.
+# Runs Debian's unmodified programs on dapl-soft, between two hosts.
 source "$(dirname "$0")/lib/two-hosts.sh"
 enter_own_network
 set_up

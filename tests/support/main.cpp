@@ -24,8 +24,8 @@
 #include "tests/support/test.hpp"
 #include "tests/support/verdict.hpp"
 
-// A sanitizer's first report fails the test. Tests fork, exhaust memory and handle faults on
-// purpose.
+// These options make a sanitizer's first report fail the test, and let tests fork and exhaust
+// memory on purpose.
 #pragma GCC visibility push(default)
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" const char* __asan_default_options() { return "allocator_may_return_null=1"; }
@@ -115,13 +115,14 @@ sigset_t awaited_signals() {
         close(output);
     }
     const Verdict verdict = run_here(test);
-    // exit() runs the leak check, which after a failure would only bury the cause.
+    // exit() runs the leak check, whose report would only hide the cause of a failure.
     if (verdict != Verdict::fail) std::exit(static_cast<int>(verdict));
     std::fflush(nullptr);
     _exit(static_cast<int>(verdict));
 }
 
-// Whether the child ended in time. It is left unreaped, so that its group's id stays its own.
+// Returns whether the child ended in time. The child is not reaped, so that no other process can
+// take its id before its process group is killed.
 bool await_end(pid_t child) {
     const Clock::time_point start = Clock::now();
     const sigset_t signals = awaited_signals();
@@ -179,7 +180,7 @@ Outcome run_in_child(CppUnit::Test& test, bool verbose) {
     return outcome;
 }
 
-// Indented, so that nothing a test writes can pass for a result.
+// A test's output is indented so that no line of it can be mistaken for a result.
 void print_indented(std::string_view lines) {
     while (!lines.empty()) {
         const std::string_view line = lines.substr(0, lines.find('\n'));
@@ -244,14 +245,14 @@ bool parse(int argc, char** argv, Options& options) {
 }
 
 int run_program(const Options& options) {
-    // Static, so that a child's leak check finds the tests reachable.
+    // These are static so that a child's leak check finds the tests reachable.
     static const std::unique_ptr<CppUnit::Test> all(
         CppUnit::TestFactoryRegistry::getRegistry().makeTest());
     static std::vector<CppUnit::Test*> selected;
     collect(*all, options, selected);
     if (selected.empty()) throw std::runtime_error("no test has such a name: --list shows them");
 
-    slowdown();  // a bad value stops us here, not in every test
+    slowdown();  // A bad DAPPLE_TEST_SLOWDOWN fails once here, instead of in every test.
     const sigset_t signals = awaited_signals();
     if (options.fork) sigprocmask(SIG_BLOCK, &signals, nullptr);
 

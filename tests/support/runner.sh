@@ -1,8 +1,8 @@
 #!/bin/sh
-# Checks that the test runner reports each kind of ending truly. Run from the top of the build tree.
+# Checks that the test runner reports each outcome correctly. Run it from the top of a build tree.
 failed=0
 
-# expect FILTER STATUS TEXT...
+# expect FILTER STATUS TEXT...: the chosen samples must exit with STATUS and print each TEXT.
 expect() {
     filter=$1 wanted=$2
     shift 2

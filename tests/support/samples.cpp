@@ -1,4 +1,4 @@
-// Tests that end in every possible way, for runner.sh to check how each is reported.
+// These tests end in every possible way, so that runner.sh can check how each is reported.
 #include <cppunit/extensions/HelperMacros.h>
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-// Takes things away from this process, as a container would.
+// Restricts this process with seccomp filters and namespaces, as a container would.
 #include "tests/support/sandbox.hpp"
 
 #include <fcntl.h>
@@ -32,7 +32,7 @@ void write_control_file(const char* path, const std::string& content) {
 }  // namespace
 
 void require_system_call_filters() {
-    // A kernel that has them gets as far as the missing program.
+    // A kernel with seccomp filters rejects the null program with EFAULT.
     if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, nullptr) == 0 || errno != EFAULT) {
         skip("the kernel has no seccomp filters");
     }
@@ -61,7 +61,7 @@ void enter_namespaces(int flags) {
         write_control_file("/proc/self/uid_map", text("0 ", user, " 1"));
         write_control_file("/proc/self/gid_map", text("0 ", group, " 1"));
     }
-    // Or else a mount made here would show in the namespace that we left.
+    // Mounts are made private so that later ones do not propagate to the original namespace.
     if ((flags & CLONE_NEWNS) != 0 &&
         mount("none", "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) {
         skip(text("cannot make mounts private: ", std::strerror(errno)));

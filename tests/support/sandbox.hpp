@@ -1,4 +1,4 @@
-// Takes things away from this process, as a container would. None of it can be undone.
+// Restricts this process as a container would. None of these restrictions can be undone.
 #pragma once
 
 #include <string>
@@ -7,13 +7,13 @@ namespace dapple::test {
 
 // Skips the test if the kernel has no seccomp filters.
 void require_system_call_filters();
-// From now on the call fails with `error`, in every thread and child.
+// Makes the system call fail with `error`, in every thread and child.
 void deny_system_call(long number, int error);
 
 // Moves to new namespaces (CLONE_NEWNS, CLONE_NEWNET) with the right to change them, or skips the
 // test. No IA may be open.
 void enter_namespaces(int flags);
-// The same for a network with only a loopback interface.
+// Moves to a new network namespace that has only a loopback interface, or skips the test.
 void enter_own_network();
 
 // Runs a shell command, which must succeed.

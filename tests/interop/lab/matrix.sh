@@ -1,5 +1,5 @@
 #!/bin/bash
-# Our and stock's registry and openib_cma provider, mixed, on Soft-RoCE.
+# Mixes our registry and openib_cma provider with the stock ones, on Soft-RoCE.
 source "$(dirname "$0")/../lib/cases.sh"
 set_up
 

@@ -1,5 +1,5 @@
 #!/bin/bash
-# dapl-soft between two hosts on a network that delays, loses and reorders packets.
+# Runs dapl-soft between two hosts on a network that delays, loses and reorders packets.
 source "$(dirname "$0")/../lib/two-hosts.sh"
 enter_own_network
 set_up

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Our dtest and dtestx on Soft-RoCE, against each other and against stock's on all-stock libraries.
+# Runs our dtest and dtestx on Soft-RoCE, against each other and against an all-stock peer.
 source "$(dirname "$0")/../lib/cases.sh"
 set_up
 

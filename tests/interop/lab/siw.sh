@@ -1,5 +1,5 @@
 #!/bin/bash
-# iWARP against the kernel's own: dapl-tcp and our openib_cma with the stock provider on siw.
+# Runs dapl-tcp and our openib_cma against the stock provider on siw, the kernel's own iWARP.
 source "$(dirname "$0")/../lib/cases.sh"
 set_up
 

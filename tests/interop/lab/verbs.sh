@@ -1,5 +1,5 @@
 #!/bin/bash
-# Debian's unmodified programs on our openib_cma provider, alone and against an all-stock peer.
+# Runs Debian's unmodified programs on our openib_cma, alone and against an all-stock peer.
 source "$(dirname "$0")/../lib/cases.sh"
 set_up
 
