@@ -6,6 +6,7 @@ dtest_datinfo_datinfo_SOURCES = \
 	dtest/datinfo/main.cpp \
 	dtest/datinfo/report.hpp dtest/datinfo/report_json.cpp dtest/datinfo/report_text.cpp \
 	dtest/datinfo/unicode.cpp dtest/datinfo/unicode.hpp
+dtest_datinfo_datinfo_CPPFLAGS = $(AM_CPPFLAGS) $(JSON_CFLAGS)
 dtest_datinfo_datinfo_LDADD = dtest/libtools.la dat/libcatalogue.la dat/libcommon.la \
 	dat/libdat2.la -ldl
 

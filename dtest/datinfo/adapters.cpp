@@ -113,7 +113,8 @@ void add_named(std::vector<Attribute>& list, const DAT_NAMED_ATTR* named, DAT_CO
     }
 }
 
-// The entry does not say: uDAPL's libraries have the same names, and another may stand in.
+// The entry does not identify the library that was loaded: uDAPL's libraries have the same names,
+// and another may stand in.
 std::string provider_path(DAT_IA_HANDLE ia) {
     DAT_HANDLE object = DAT_HANDLE_NULL;
     if (dats_get_ia_handle(ia, &object) != DAT_SUCCESS) return {};

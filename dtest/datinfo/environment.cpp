@@ -24,7 +24,7 @@ size_t edits_between(std::string_view a, std::string_view b) {
     return row.back();
 }
 
-// What to say of a variable that is no setting, if anything.
+// The warning, if any, for a variable that is not a setting.
 std::optional<std::string> suspicion(const std::string& name) {
     constexpr size_t most_edits = 3;
     std::string upper = name;

@@ -101,7 +101,7 @@ std::vector<Limit> examine_limits() {
 std::vector<SharedMemoryPath> examine_shared_memory() {
     std::string ring = rendezvous_obstacle();
     if (ring.empty()) ring = segment_obstacle();
-    // The other two ride on a connection that the ring made.
+    // The mapped and direct paths both need a connection over the ring.
     return {
         {"ring", "messages, and one-sided operations on any memory", ring},
         {"mapped", "loads and stores on memory from dapple_allocate", ring},

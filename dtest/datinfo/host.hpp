@@ -11,7 +11,7 @@ namespace dapple::datinfo {
 struct Limit {
     const char* name;
     const char* unit;
-    std::optional<uint64_t> soft;  // nothing is unlimited
+    std::optional<uint64_t> soft;  // empty if there is no limit
     std::optional<uint64_t> hard;
     std::string advice;
 };

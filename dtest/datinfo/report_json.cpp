@@ -1,5 +1,5 @@
 // The report for programs. datinfo(1) describes the members.
-#include <utility>
+#include <nlohmann/json.hpp>
 
 #include "dtest/datinfo/report.hpp"
 #include "dtest/datinfo/unicode.hpp"
@@ -7,56 +7,36 @@
 namespace dapple::datinfo {
 namespace {
 
-// Text that is JSON already, which no string becomes by accident.
-struct Json {
-    std::string text;
-};
+using Json = nlohmann::ordered_json;
 
-using Members = std::vector<std::pair<std::string, Json>>;
+// datinfo(1) promises the text \xNN for a control character or a byte that is not UTF-8, so all
+// text from outside the program goes through here.
+Json json(const std::string& text) { return escape_unprintable(text); }
+Json json(bool value) { return value; }
+Json json(int64_t value) { return value; }
 
-Json null() { return {"null"}; }
-Json json(bool value) { return {value ? "true" : "false"}; }
-Json json(int64_t value) { return {std::to_string(value)}; }
-Json json(uint64_t value) { return {std::to_string(value)}; }
-Json json(const std::optional<uint64_t>& value) { return value ? json(*value) : null(); }
-
-Json json(const std::string& value) {
-    std::string text = "\"";
-    for (const char byte : escape_unprintable(value)) {
-        if (byte == '"' || byte == '\\') text += '\\';
-        text += byte;
-    }
-    return {text + '"'};
-}
-
-Json json(const char* value) { return json(std::string(value)); }
-Json json_or_null(const std::string& value) { return value.empty() ? null() : json(value); }
-
-Json object(const Members& members) {
-    std::string text;
-    for (const auto& [name, value] : members) {
-        text += (text.empty() ? "" : ", ") + json(name).text + ": " + value.text;
-    }
-    return {'{' + text + '}'};
-}
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : json(text); }
+Json line_or_null(size_t line) { return line == 0 ? Json() : Json(line); }
+Json number_or_null(const std::optional<uint64_t>& value) { return value ? Json(*value) : Json(); }
 
 Json json(const std::vector<Attribute>& attributes) {
-    Members members;
+    Json members = Json::object();
     for (const auto& [name, value] : attributes) {
-        members.emplace_back(name, std::visit([](const auto& each) { return json(each); }, value));
+        members[escape_unprintable(name)] =
+            std::visit([](const auto& each) { return json(each); }, value);
     }
-    return object(members);
+    return members;
 }
 
 Json json(const registry::Entry& entry) {
-    return object({
+    return {
         {"name", json(entry.name)},
-        {"line", entry.line == 0 ? null() : json(uint64_t{entry.line})},
-        {"api_version", json(registry::version_text(entry.major, entry.minor))},
-        {"thread_safe", json(entry.thread_safe)},
+        {"line", line_or_null(entry.line)},
+        {"api_version", registry::version_text(entry.major, entry.minor)},
+        {"thread_safe", entry.thread_safe},
         {"library", json(entry.library)},
         {"parameters", json(entry.parameters)},
-    });
+    };
 }
 
 const char* name_of(registry::Severity severity) {
@@ -69,85 +49,83 @@ const char* name_of(registry::Severity severity) {
 }
 
 Json json(const registry::Diagnostic& diagnostic) {
-    return object({
-        {"line", diagnostic.line == 0 ? null() : json(uint64_t{diagnostic.line})},
-        {"severity", json(name_of(diagnostic.severity))},
+    return {
+        {"line", line_or_null(diagnostic.line)},
+        {"severity", name_of(diagnostic.severity)},
         {"message", json(diagnostic.message)},
-    });
+    };
 }
 
 Json json(const Adapter& adapter) {
-    return object({
+    return {
         {"name", json(adapter.name)},
-        {"entry", adapter.entry ? json(*adapter.entry) : null()},
-        {"opens", json(adapter.opens)},
-        {"falls_back", json(adapter.falls_back)},
-        {"reason", json_or_null(adapter.reason)},
-        {"provider", json_or_null(adapter.provider)},
-        {"device", json_or_null(adapter.device)},
-        {"address", json_or_null(adapter.address)},
+        {"entry", adapter.entry ? json(*adapter.entry) : Json()},
+        {"opens", adapter.opens},
+        {"falls_back", adapter.falls_back},
+        {"reason", text_or_null(adapter.reason)},
+        {"provider", text_or_null(adapter.provider)},
+        {"device", text_or_null(adapter.device)},
+        {"address", text_or_null(adapter.address)},
         {"attributes", json(adapter.attributes)},
         {"extensions", json(adapter.extensions)},
-    });
+    };
 }
 
 Json json(const SettingState& state) {
-    return object({
-        {"name", json(state.setting->name)},
-        {"value", json(state.value)},
-        {"default", json(state.setting->fallback)},
-        {"from_environment", json(state.from_environment)},
-        {"help", json(state.setting->help)},
-    });
+    return {
+        {"name", state.setting->name},        {"value", json(state.value)},
+        {"default", state.setting->fallback}, {"from_environment", state.from_environment},
+        {"help", state.setting->help},
+    };
 }
 
 Json json(const Limit& limit) {
-    return object({
-        {"name", json(limit.name)},
-        {"unit", json(limit.unit)},
-        {"soft", json(limit.soft)},
-        {"hard", json(limit.hard)},
-    });
+    return {
+        {"name", limit.name},
+        {"unit", limit.unit},
+        {"soft", number_or_null(limit.soft)},
+        {"hard", number_or_null(limit.hard)},
+    };
 }
 
 Json json(const SharedMemoryPath& path) {
-    return object({
-        {"name", json(path.name)},
-        {"works", json(path.obstacle.empty())},
-        {"reason", json_or_null(path.obstacle)},
-    });
+    return {
+        {"name", path.name},
+        {"works", path.obstacle.empty()},
+        {"reason", text_or_null(path.obstacle)},
+    };
 }
 
 Json json(const registry::Device& device);
 
 template <typename Item>
 Json array(const std::vector<Item>& items) {
-    std::string text;
-    for (const Item& item : items) text += (text.empty() ? "" : ", ") + json(item).text;
-    return {'[' + text + ']'};
+    Json all = Json::array();
+    for (const Item& item : items) all.push_back(json(item));
+    return all;
 }
 
 Json json(const registry::Device& device) {
-    return object({
+    return {
         {"name", json(device.name)},
         {"interfaces", array(device.interfaces)},
-        {"usable", json(device.usable)},
-    });
+        {"usable", device.usable},
+    };
 }
 
 Json json(const registry::Catalogue& catalogue) {
-    return object({
-        {"path", json_or_null(catalogue.source().path)},
+    return {
+        {"path", text_or_null(catalogue.source().path)},
         {"entries", array(catalogue.entries())},
         {"diagnostics", array(catalogue.diagnostics())},
-    });
+    };
 }
 
 }  // namespace
 
 std::string report_json(const Report& report) {
-    const Json whole = object({
-        {"version", json(PACKAGE_VERSION)},
+    const Json whole = {
+        {"version", PACKAGE_VERSION},
         {"registry", json(report.registry_path)},
         {"dat_conf", json(report.catalogue)},
         {"devices", array(report.devices)},
@@ -156,10 +134,10 @@ std::string report_json(const Report& report) {
         {"warnings", array(report.environment.warnings)},
         {"limits", array(report.limits)},
         {"shared_memory", array(report.shared_memory)},
-    });
-    return whole.text;
+    };
+    return whole.dump();
 }
 
-std::string check_json(const registry::Catalogue& catalogue) { return json(catalogue).text; }
+std::string check_json(const registry::Catalogue& catalogue) { return json(catalogue).dump(); }
 
 }  // namespace dapple::datinfo

@@ -1,4 +1,4 @@
-// Keeps text from files, devices and the environment from acting on a terminal or breaking JSON.
+// Keeps text from files, devices and the environment from acting on a terminal.
 #pragma once
 
 #include <string>
