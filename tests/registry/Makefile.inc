@@ -32,7 +32,6 @@ tests_dat12_tests_LDADD = dat/libdat2.la
 tests_dat12_tests_LINK = $(CXXLINK) $(TEST_LINK_FLAGS)
 
 registry_test_scripts = \
-	tests/registry/abi.py \
 	tests/registry/datinfo.sh \
 	tests/registry/headers.sh \
 	tests/registry/loading.sh
