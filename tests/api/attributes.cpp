@@ -126,7 +126,7 @@ DAPPLE_IA_TEST(extension_posts_check_their_arguments, has_atomics) {
     CHECK_RETURNS(refused, dat_ib_post_rdma_write_immed(ep, -1, &local, none, &remote, 1, 0));
     CHECK_RETURNS(refused, dat_ib_post_rdma_write_immed(ep, 1, &local, none, nullptr, 1, 0));
     local.segment_length = 4;
-    CHECK(dat_ib_post_fetch_and_add(ep, 1, &local, none, &remote, 0) != DAT_SUCCESS);
+    CHECK_RETURNS(DAT_LENGTH_ERROR, dat_ib_post_fetch_and_add(ep, 1, &local, none, &remote, 0));
     expect_message_passes(pair);
 }
 

@@ -21,7 +21,7 @@ DAT_EVD_HANDLE wait_on(DAT_CNO_HANDLE cno) {
     return evd;
 }
 
-// The EVD whose trigger stands, or null.
+// The EVD that has triggered the CNO, or null.
 DAT_EVD_HANDLE take_trigger(DAT_CNO_HANDLE cno) {
     DAT_EVD_HANDLE evd = cno;
     const DAT_RETURN code = dat_cno_trigger(cno, &evd);
@@ -152,7 +152,7 @@ DAPPLE_IA_TEST(a_trigger_is_withdrawn_when_its_evd_is_emptied) {
 }
 
 // An event can be taken between its arrival and the trigger that its poster then raises. That needs
-// both threads running at once, so each has a processor and neither gives way.
+// both threads running at once, so each has a processor and neither yields.
 DAPPLE_IA_TEST(no_trigger_outlasts_its_event) {
     const Adapter adapter;
     const DAT_CNO_HANDLE cno = make_cno(adapter);
@@ -333,7 +333,7 @@ DAPPLE_IA_TEST(an_agent_is_called_once_on_a_library_thread) {
     post_software(evd, 2);
     settle();
     CHECK_EQUAL(1, agent.calls.load());
-    // The trigger that stands is not lost on an agent that is set late.
+    // An agent that is set after the CNO was triggered is still called.
     CHECK_OK(dat_cno_modify_agent(cno, agent.proxy()));
     agent.await_calls(2);
 }
@@ -372,7 +372,7 @@ DAPPLE_IA_TEST(an_agent_may_make_dat_calls_and_set_itself_again) {
         pair.client.perform({});
         pair.client.receives.expect_completion(id);
     }
-    // Freeing the CNO would refuse an agent that is still at work its next turn.
+    // The agent sets itself again after each message, so the CNO must outlive that last call.
     CHECK_OK(dat_evd_modify_cno(pair.server.receives.handle, DAT_HANDLE_NULL));
     sleep_until([&] { return query_cno(cno).proxy_type == DAT_PROXY_TYPE_AGENT; }, "the agent");
     CHECK_OK(dat_cno_free(cno));

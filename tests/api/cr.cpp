@@ -90,7 +90,7 @@ DAPPLE_IA_TEST(accepting_a_request_that_was_given_up_ends_in_one_event) {
     pending.server.receive({}, 1);
     CHECK_OK(dat_cr_accept(pending.request, pending.server.handle, 0, nullptr));
     const DAT_EVENT_NUMBER outcome = pending.server.connection.next().event_number;
-    if (outcome == DAT_CONNECTION_EVENT_ESTABLISHED) {  // the news had not yet arrived
+    if (outcome == DAT_CONNECTION_EVENT_ESTABLISHED) {  // the accept came before the disconnect
         pending.server.connection.expect_end();
     } else {
         CHECK_EQUAL(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR, outcome);

@@ -85,7 +85,8 @@ DAPPLE_IA_TEST(ep_create_refuses_attributes_beyond_the_advertised_limits) {
     CHECK_CODE(bad_argument(6), with(&DAT_EP_ATTR::max_recv_iov, 0));
     CHECK_CODE(bad_argument(6),
                with(&DAT_EP_ATTR::recv_completion_flags, DAT_COMPLETION_SUPPRESS_FLAG));
-    CHECK(with(&DAT_EP_ATTR::service_type, static_cast<DAT_SERVICE_TYPE>(9)) != DAT_SUCCESS);
+    CHECK_RETURNS(DAT_MODEL_NOT_SUPPORTED,
+                  with(&DAT_EP_ATTR::service_type, static_cast<DAT_SERVICE_TYPE>(9)));
 }
 
 DAPPLE_IA_TEST(an_endpoint_may_lack_one_direction) {
@@ -102,8 +103,8 @@ DAPPLE_IA_TEST(an_endpoint_may_lack_one_direction) {
     CHECK_OK(dat_ep_create(far.ia, far.pz, receiver.receives.handle, nullptr,
                            receiver.connection.handle, nullptr, &receiver.handle));
     connect(sender, far, receiver);
-    CHECK(sender.try_receive({}) != DAT_SUCCESS);
-    CHECK(receiver.try_post({}) != DAT_SUCCESS);
+    CHECK_RETURNS(DAT_INSUFFICIENT_RESOURCES, sender.try_receive({}));
+    CHECK_RETURNS(DAT_INSUFFICIENT_RESOURCES, receiver.try_post({}));
     expect_message_passes(near, sender, far, receiver);
     hang_up(sender, receiver);
 }
@@ -140,9 +141,11 @@ DAPPLE_IA_TEST(receives_posted_before_connecting_survive_modify) {
 
     DAT_EP_PARAM wanted{};
     wanted.ep_attr.max_recv_dtos = 1;
-    CHECK(dat_ep_modify(server.handle, DAT_EP_FIELD_EP_ATTR_MAX_RECV_DTOS, &wanted) != DAT_SUCCESS);
+    CHECK_RETURNS(DAT_INVALID_STATE,
+                  dat_ep_modify(server.handle, DAT_EP_FIELD_EP_ATTR_MAX_RECV_DTOS, &wanted));
     wanted.ep_attr.max_recv_iov = 1;
-    CHECK(dat_ep_modify(server.handle, DAT_EP_FIELD_EP_ATTR_MAX_RECV_IOV, &wanted) != DAT_SUCCESS);
+    CHECK_RETURNS(DAT_INVALID_STATE,
+                  dat_ep_modify(server.handle, DAT_EP_FIELD_EP_ATTR_MAX_RECV_IOV, &wanted));
 
     const Evd former = std::exchange(server.receives, far.evd(DAT_EVD_DTO_FLAG));
     wanted.recv_evd_handle = server.receives.handle;
@@ -176,7 +179,7 @@ DAPPLE_IA_TEST(a_refused_modify_changes_nothing) {
     wanted.ep_attr.max_request_dtos = pair.a.limits.max_dto_per_ep + 1;
     CHECK_RETURNS(DAT_INVALID_PARAMETER, modify(DAT_EP_FIELD_EP_ATTR_MAX_REQUEST_DTOS));
     wanted.connect_evd_handle = idle.receives.handle;
-    CHECK(modify(DAT_EP_FIELD_CONNECT_EVD_HANDLE) != DAT_SUCCESS);
+    CHECK_RETURNS(DAT_INVALID_HANDLE, modify(DAT_EP_FIELD_CONNECT_EVD_HANDLE));
     CHECK_CODE(bad_argument(3), dat_ep_modify(idle.handle, DAT_EP_FIELD_PZ_HANDLE, nullptr));
     CHECK_CODE(error(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_CONNECTED),
                dat_ep_modify(pair.client.handle, DAT_EP_FIELD_PZ_HANDLE, &wanted));

@@ -21,7 +21,7 @@ BlockedCall::BlockedCall(std::function<DAT_RETURN()> call, Where where)
           code_ = body();
           returned_ = true;
       }) {
-    // Several looks, since the thread may also nap briefly on a lock on its way in.
+    // The state is read several times, since the thread may first sleep briefly on a lock.
     int looks_asleep = 0;
     sleep_until(
         [&] {

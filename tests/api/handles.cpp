@@ -7,8 +7,8 @@ namespace dapple::test {
 namespace {
 
 // One object of each type that the device has.
-struct Menagerie {
-    Menagerie() {
+struct AllObjects {
+    AllObjects() {
         start_connect(adapter.endpoint(), listener.service);
         handles = {{DAT_HANDLE_TYPE_IA, adapter.ia},
                    {DAT_HANDLE_TYPE_PZ, adapter.pz},
@@ -41,7 +41,7 @@ struct Menagerie {
 // Calls `function` with the null handle and with one of every type but the right one. Its other
 // arguments are zero, so this also shows that the handle is checked first.
 template <typename... Rest>
-void expect_only(const Menagerie& objects, DAT_HANDLE_TYPE right, const char* name,
+void expect_only(const AllObjects& objects, DAT_HANDLE_TYPE right, const char* name,
                  DAT_RETURN (*function)(DAT_HANDLE, Rest...)) {
     check_returns(DAT_INVALID_HANDLE, function(DAT_HANDLE_NULL, Rest{}...), name);
     for (const auto& [type, handle] : objects.handles) {
@@ -55,7 +55,7 @@ void expect_only(const Menagerie& objects, DAT_HANDLE_TYPE right, const char* na
 #define TAKES(type, function) expect_only(objects, DAT_HANDLE_TYPE_##type, #function, function)
 
 DAPPLE_IA_TEST(every_call_refuses_a_null_or_wrong_handle) {
-    const Menagerie objects;
+    const AllObjects objects;
     TAKES(IA, dat_ia_query);
     TAKES(IA, dat_ia_close);
     TAKES(IA, dat_pz_create);
@@ -134,7 +134,7 @@ DAPPLE_IA_TEST(every_call_refuses_a_null_or_wrong_handle) {
 #undef TAKES
 
 DAPPLE_IA_TEST(every_handle_knows_its_type) {
-    const Menagerie objects;
+    const AllObjects objects;
     DAT_HANDLE_TYPE found = DAT_HANDLE_TYPE_EXTENSION_BASE;
     for (const auto& [type, handle] : objects.handles) {
         CHECK_OK(dat_get_handle_type(handle, &found));
@@ -146,7 +146,7 @@ DAPPLE_IA_TEST(every_handle_knows_its_type) {
 
 DAPPLE_IA_TEST(every_handle_keeps_a_context) {
     constexpr uint64_t base = 0xfedc'ba98'7654'3200;
-    const Menagerie objects;
+    const AllObjects objects;
     DAT_CONTEXT found = cookie(1);
     for (const auto& [type, handle] : objects.handles) {
         CHECK_OK(dat_get_consumer_context(handle, &found));
@@ -163,7 +163,7 @@ DAPPLE_IA_TEST(every_handle_keeps_a_context) {
 }
 
 DAPPLE_IA_TEST(every_query_needs_an_output_and_names_the_ia) {
-    const Menagerie objects;
+    const AllObjects objects;
     const auto check_query = [&]<typename Mask, typename Param>(
                                  DAT_HANDLE_TYPE type,
                                  DAT_RETURN (*function)(DAT_HANDLE, Mask, Param*)) {

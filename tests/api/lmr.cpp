@@ -100,11 +100,11 @@ DAPPLE_IA_TEST(memory_must_be_mapped_with_the_rights_asked) {
     CHECK_OK(dat_lmr_free(bytes.lmr));
     LmrCall call(adapter, bytes);
     call.length = page + 1;  // into the inaccessible page
-    CHECK(call.run() != DAT_SUCCESS);
+    CHECK_RETURNS(DAT_INVALID_PARAMETER, call.run());
 
     CHECK_EQUAL(0, mprotect(bytes.data, page, PROT_READ));
     call.length = page;
-    CHECK(call.run() != DAT_SUCCESS);
+    CHECK_RETURNS(DAT_INVALID_PARAMETER, call.run());
     call.privileges = static_cast<DAT_MEM_PRIV_FLAGS>(DAT_MEM_PRIV_READ_FLAG);
     CHECK_OK(call.run());
 }
@@ -217,7 +217,7 @@ DAPPLE_IA_TEST(the_allocator_checks_its_arguments) {
     void* start = nullptr;
     CHECK_RETURNS(DAT_INVALID_PARAMETER, dapple_allocate(adapter.ia, 0, &start));
     CHECK_RETURNS(DAT_INVALID_PARAMETER, dapple_allocate(adapter.ia, 1, nullptr));
-    CHECK(dapple_allocate(adapter.ia, UINT64_MAX, &start) != DAT_SUCCESS);
+    CHECK_RETURNS(DAT_INSUFFICIENT_RESOURCES, dapple_allocate(adapter.ia, UINT64_MAX, &start));
     for (DAT_HANDLE wrong : {DAT_HANDLE_NULL, adapter.pz}) {
         CHECK_RETURNS(DAT_INVALID_HANDLE, dapple_allocate(wrong, 1, &start));
         CHECK_RETURNS(DAT_INVALID_HANDLE, dapple_release(wrong, start));

@@ -159,8 +159,8 @@ DAPPLE_IA_TEST(an_accept_on_a_busy_endpoint_is_retried_after_another_threads_res
     CHECK_OK(dat_ep_query(pair.server.handle, 0xFFFF, &found));
     CHECK_EQUAL(DAT_EP_STATE_CONNECTED, found.ep_state);
     const Listener listener(pair.b);
-    const Endpoint newcomer = pair.a.endpoint();
-    start_connect(newcomer, listener.service);
+    const Endpoint next_client = pair.a.endpoint();
+    start_connect(next_client, listener.service);
     const DAT_CR_HANDLE request = listener.next_request();
     CHECK_RETURNS(DAT_INVALID_STATE, dat_cr_accept(request, pair.server.handle, 0, nullptr));
 
@@ -176,8 +176,8 @@ DAPPLE_IA_TEST(an_accept_on_a_busy_endpoint_is_retried_after_another_threads_res
         },
         "the accept");
     resetter.join();
-    expect_established(newcomer, pair.server);
-    expect_message_passes(pair.a, newcomer, pair.b, pair.server);
+    expect_established(next_client, pair.server);
+    expect_message_passes(pair.a, next_client, pair.b, pair.server);
 }
 
 // MVAPICH2
@@ -245,12 +245,12 @@ DAPPLE_IA_TEST(cleaning_up_out_of_order_ends_in_an_abrupt_close_that_works) {
     const Listener listener(pair.b);
     const Buffer memory = pair.b.buffer(64);
     pair.server.receive(memory);
-    CHECK(dat_evd_free(pair.b.async.handle) != DAT_SUCCESS);
-    CHECK(dat_evd_free(listener.requests.handle) != DAT_SUCCESS);
-    CHECK(dat_pz_free(pair.b.pz) != DAT_SUCCESS);
+    CHECK_RETURNS(DAT_INVALID_STATE, dat_evd_free(pair.b.async.handle));
+    CHECK_RETURNS(DAT_INVALID_STATE, dat_evd_free(listener.requests.handle));
+    CHECK_RETURNS(DAT_INVALID_STATE, dat_pz_free(pair.b.pz));
     CHECK_OK(dat_lmr_free(memory.lmr));
     CHECK_OK(dat_psp_free(listener.handle));
-    CHECK(dat_evd_free(pair.server.receives.handle) != DAT_SUCCESS);
+    CHECK_RETURNS(DAT_INVALID_STATE, dat_evd_free(pair.server.receives.handle));
     CHECK_OK(dat_ep_free(pair.server.handle));
     CHECK_RETURNS(DAT_INVALID_STATE, dat_ia_close(pair.b.ia, DAT_CLOSE_GRACEFUL_FLAG));
     pair.b.close();

@@ -58,7 +58,7 @@ DAPPLE_TEST(a_program_registers_a_provider_of_its_own) {
 
     CHECK_OK(dat_registry_remove_provider(&table, &info));
     CHECK_RETURNS(DAT_PROVIDER_NOT_FOUND, open());
-    CHECK(dat_registry_remove_provider(&table, &info) != DAT_SUCCESS);
+    CHECK_RETURNS(DAT_PROVIDER_NOT_FOUND, dat_registry_remove_provider(&table, &info));
 }
 
 }  // namespace dapple::test

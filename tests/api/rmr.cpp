@@ -65,6 +65,11 @@ struct WindowRig : Pair {
 
 constexpr DAT_RMR_SCOPE both_scopes[] = {DAT_RMR_SCOPE_EP, DAT_RMR_SCOPE_PZ};
 
+std::vector<DAT_RMR_SCOPE> supported_scopes() {
+    if (has_pz_windows()) return {DAT_RMR_SCOPE_EP, DAT_RMR_SCOPE_PZ};
+    return {DAT_RMR_SCOPE_EP};
+}
+
 }  // namespace
 
 DAPPLE_IA_TEST(an_rmr_of_each_scope_exists_where_advertised) {
@@ -84,8 +89,8 @@ DAPPLE_IA_TEST(an_rmr_of_each_scope_exists_where_advertised) {
     }
 }
 
-DAPPLE_IA_TEST(a_bound_rmr_exposes_its_range, has_pz_windows, has_ep_windows) {
-    for (const DAT_RMR_SCOPE scope : both_scopes) {
+DAPPLE_IA_TEST(a_bound_rmr_exposes_its_range, has_ep_windows) {
+    for (const DAT_RMR_SCOPE scope : supported_scopes()) {
         WindowRig rig(scope);
         const Buffer window = rig.bind(rig.memory.slice(100, 200));
         const DAT_RMR_PARAM found = rig.parameters();
@@ -103,9 +108,8 @@ DAPPLE_IA_TEST(a_bound_rmr_exposes_its_range, has_pz_windows, has_ep_windows) {
     }
 }
 
-DAPPLE_IA_TEST(an_rmr_exposes_nothing_beyond_its_range, has_pz_windows, has_ep_windows,
-               enforces_window_bounds) {
-    for (const DAT_RMR_SCOPE scope : both_scopes) {
+DAPPLE_IA_TEST(an_rmr_exposes_nothing_beyond_its_range, has_ep_windows, enforces_window_bounds) {
+    for (const DAT_RMR_SCOPE scope : supported_scopes()) {
         WindowRig rig(scope);
         rig.bind(rig.memory.slice(100, 200));
         Buffer beyond = rig.memory.slice(300, 1);
@@ -123,8 +127,8 @@ DAPPLE_IA_TEST(an_rmr_grants_only_its_own_privileges, has_pz_windows) {
     rig.memory.expect_clear();
 }
 
-DAPPLE_IA_TEST(rebinding_gives_a_new_key_and_ends_the_old, has_pz_windows, has_ep_windows) {
-    for (const DAT_RMR_SCOPE scope : both_scopes) {
+DAPPLE_IA_TEST(rebinding_gives_a_new_key_and_ends_the_old, has_ep_windows) {
+    for (const DAT_RMR_SCOPE scope : supported_scopes()) {
         WindowRig rig(scope);
         const Buffer before = rig.bind(rig.memory.first(64));
         const Buffer after = rig.bind(rig.memory.first(128));
@@ -136,8 +140,8 @@ DAPPLE_IA_TEST(rebinding_gives_a_new_key_and_ends_the_old, has_pz_windows, has_e
     }
 }
 
-DAPPLE_IA_TEST(binding_an_empty_range_unbinds, has_pz_windows, has_ep_windows) {
-    for (const DAT_RMR_SCOPE scope : both_scopes) {
+DAPPLE_IA_TEST(binding_an_empty_range_unbinds, has_ep_windows) {
+    for (const DAT_RMR_SCOPE scope : supported_scopes()) {
         WindowRig rig(scope);
         const Buffer window = rig.bind(rig.memory);
         CHECK_CODE(error(DAT_INVALID_STATE, DAT_INVALID_STATE_LMR_IN_USE),
@@ -159,8 +163,8 @@ DAPPLE_IA_TEST(freeing_a_bound_rmr_ends_its_key_and_releases_the_lmr, has_pz_win
     CHECK_OK(dat_lmr_free(rig.memory.lmr));
 }
 
-DAPPLE_IA_TEST(scope_decides_whether_other_endpoints_reach_an_rmr, has_pz_windows, has_ep_windows) {
-    for (const DAT_RMR_SCOPE scope : both_scopes) {
+DAPPLE_IA_TEST(scope_decides_whether_other_endpoints_reach_an_rmr, has_ep_windows) {
+    for (const DAT_RMR_SCOPE scope : supported_scopes()) {
         WindowRig rig(scope);
         const Buffer window = rig.bind(rig.memory);
         rig.client = rig.a.endpoint();
@@ -283,7 +287,7 @@ DAPPLE_IA_TEST(a_send_cannot_invalidate_an_lmr, on_soft) {
     CHECK_OK(dat_ep_post_send_with_invalidate(pair.client.handle, 0, nullptr, cookie(2), {},
                                               DAT_TRUE, target.rmr_context));
     pair.server.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
-    CHECK(pair.server.receives.next_status(1) != DAT_DTO_SUCCESS);
+    pair.server.receives.expect_completion(1, DAT_DTO_ERR_FLUSHED);
 
     const Endpoint second = pair.a.endpoint();
     connect(second, pair.b, pair.b.endpoint());

@@ -28,7 +28,7 @@ struct Site {
         late.connection.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
     }
 
-    // Furnishes the endpoint that came with `request`, and accepts with it.
+    // Gives a zone and EVDs to the endpoint that came with `request`, and accepts with it.
     void accept_with_providers_endpoint(DAT_CR_HANDLE request) {
         const Endpoint made{query_request(request).local_ep_handle, server.receives,
                             server.requests, server.connection};
@@ -36,7 +36,7 @@ struct Site {
         CHECK_EQUAL(DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING, wanted.ep_state);
         CHECK(wanted.pz_handle == DAT_HANDLE_NULL && wanted.connect_evd_handle == DAT_HANDLE_NULL);
         CHECK_RETURNS(DAT_INVALID_STATE, dat_ep_free(made.handle));
-        CHECK(dat_cr_accept(request, DAT_HANDLE_NULL, 0, nullptr) != DAT_SUCCESS);
+        CHECK_RETURNS(DAT_INVALID_STATE, dat_cr_accept(request, DAT_HANDLE_NULL, 0, nullptr));
 
         wanted.pz_handle = far.pz;
         wanted.recv_evd_handle = made.receives.handle;

@@ -279,7 +279,7 @@ DAPPLE_IA_TEST(the_hard_high_watermark_breaks_that_connection_alone, has_high_wa
     rig.servers[1].connection.expect(DAT_CONNECTION_EVENT_BROKEN);
     rig.clients[1].connection.expect_end();
     while (const auto event = rig.arrivals.try_dequeue()) {
-        CHECK(dto(*event).status != DAT_DTO_SUCCESS);
+        CHECK_EQUAL(DAT_DTO_ERR_FLUSHED, dto(*event).status);
     }
     rig.deliver();
 }

@@ -77,19 +77,19 @@ DAPPLE_IA_TEST(a_burst_of_requests_far_beyond_the_evds_length_is_held) {
 
 DAPPLE_IA_TEST(the_callers_timeout_ends_an_attempt_and_the_log_names_the_peer) {
     const Adapter adapter;
-    const Listener deaf(adapter);
+    const Listener unanswered(adapter);
     const Endpoint client = adapter.endpoint();
     client.receive({}, 1);
     const Capture log(STDERR_FILENO);
     const Deadline due(std::chrono::milliseconds(50));
-    start_connect(client, deaf.service, 50'000);
+    start_connect(client, unanswered.service, 50'000);
     client.connection.expect(DAT_CONNECTION_EVENT_TIMED_OUT);
     CHECK(due.passed());
     CHECK_EQUAL(DAT_EP_STATE_DISCONNECTED, client.state());
     client.receives.expect_completion(1, DAT_DTO_ERR_FLUSHED);
     sleep_until([&] { return log.text().ends_with('\n'); }, "a line in the log");
     CHECK_CONTAINS(log.text(), host_of(adapter));
-    CHECK_CONTAINS(log.text(), text(deaf.qualifier.value()));
+    CHECK_CONTAINS(log.text(), text(unanswered.qualifier.value()));
     CHECK_CONTAINS(log.text(), ia_name());
 }
 
@@ -134,9 +134,10 @@ DAPPLE_IA_TEST(a_forked_child_is_refused_its_parents_handles_and_exits) {
     const pid_t child = fork();
     if (child == 0) {
         DAT_PZ_HANDLE pz = DAT_HANDLE_NULL;
-        const bool as_documented = pair.client.try_post({}) != DAT_SUCCESS &&
-                                   dat_pz_create(pair.a.ia, &pz) != DAT_SUCCESS &&
-                                   dat_ia_close(pair.a.ia, DAT_CLOSE_ABRUPT_FLAG) == DAT_SUCCESS;
+        const bool as_documented =
+            DAT_GET_TYPE(pair.client.try_post({})) == DAT_INVALID_HANDLE &&
+            DAT_GET_TYPE(dat_pz_create(pair.a.ia, &pz)) == DAT_INVALID_HANDLE &&
+            dat_ia_close(pair.a.ia, DAT_CLOSE_ABRUPT_FLAG) == DAT_SUCCESS;
         // The sanitizers' exit handlers do not expect a fork among threads.
         (DAPPLE_SANITIZED ? _exit : exit)(as_documented ? 0 : 1);
     }

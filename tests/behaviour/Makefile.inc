@@ -12,6 +12,7 @@ tests_behaviour_tests_SOURCES = \
 	tests/behaviour/dead_peer.cpp \
 	tests/behaviour/access.cpp \
 	tests/behaviour/revocation.cpp \
+	tests/behaviour/status.hpp \
 	tests/behaviour/warm.cpp \
 	tests/behaviour/host.cpp \
 	tests/behaviour/fork.cpp \

@@ -2,6 +2,7 @@
 // breaks that connection only.
 #include <algorithm>
 
+#include "tests/behaviour/status.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {
@@ -11,8 +12,8 @@ constexpr size_t grant_size = 256 * kib;
 constexpr size_t margin = 4 * kib;
 
 // A granted range in the middle of other memory of the target's.
-struct Victim {
-    Victim(Adapter& target, Memory memory)
+struct ExposedRange {
+    ExposedRange(Adapter& target, Memory memory)
         : adapter(target),
           privileges(target.supports(Op::fetch_add) ? all_privileges : DAT_MEM_PRIV_ALL_FLAG),
           whole(target.buffer(grant_size + 2 * margin, memory).fill(1)),
@@ -35,59 +36,64 @@ struct Victim {
 };
 
 // Gives the target of a request that must be refused. It may use the connection first.
-using Violation = std::function<DAT_RMR_TRIPLET(Victim&, Op, size_t size)>;
+using Violation = std::function<DAT_RMR_TRIPLET(ExposedRange&, Op, size_t size)>;
 
 enum class Harm { none, within_the_grant };
 
-void expect_broken(const Endpoint& culprit, const Endpoint& other, bool is_soft) {
+void expect_broken(const Endpoint& initiator, const Endpoint& other, bool is_soft) {
     if (is_soft) {
-        culprit.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
+        initiator.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
     } else {
-        culprit.connection.expect_end();  // the other side's disconnect may come first
+        initiator.connection.expect_end();  // the other side's disconnect may come first
     }
     other.connection.expect_end();
 }
 
-void commit(Pair& bystanders, Victim& victim, Op op, const DAT_RMR_TRIPLET& target, bool polls) {
-    const Endpoint client = bystanders.a.endpoint({.depth = 4});
-    const Endpoint server = bystanders.b.endpoint({.depth = 4});
-    connect(client, bystanders.b, server);
+void commit(Pair& healthy, ExposedRange& exposed, Op op, const DAT_RMR_TRIPLET& target,
+            bool polls) {
+    const Endpoint client = healthy.a.endpoint({.depth = 4});
+    const Endpoint server = healthy.b.endpoint({.depth = 4});
+    connect(client, healthy.b, server);
     const Poller poller(server.requests, polls);
-    const Buffer here = bystanders.a.buffer(grant_size);
-    const Buffer later = bystanders.b.buffer(8);
+    const Buffer here = healthy.a.buffer(grant_size);
+    const Buffer later = healthy.b.buffer(8);
     server.receive({});
-    // A lawful request first, so that whatever the initiator keeps about the region is in place.
-    client.perform({Op::read, here.first(8), victim.granted.first(8).remote()});
+    // A valid request comes first, so that the initiator has cached the region's key.
+    client.perform({Op::read, here.first(8), exposed.granted.first(8).remote()});
     here.fill(2);
 
     const bool is_misaligned = is_atomic(op) && target.virtual_address % 8 != 0;
     const DAT_RETURN code =
         client.try_post({op, here.first(target.segment_length), target, 0, 0, 1, 2});
     // A device's driver may notice this one by itself.
-    if (is_misaligned && !victim.adapter.is_soft() && code != DAT_SUCCESS) {
+    if (is_misaligned && !exposed.adapter.is_soft() && code != DAT_SUCCESS) {
         return CHECK_RETURNS(DAT_INVALID_PARAMETER, code);
     }
     CHECK_OK(code);
     const DAT_RETURN behind = client.try_post({Op::write, here.first(8), later.remote(), 1});
     const DAT_DTO_COMPLETION_STATUS status = client.requests.next_status(0);
-    if (!is_iwarp_device(victim.adapter)) {
+    if (!is_iwarp_device(exposed.adapter)) {
         if (!is_misaligned || status != DAT_DTO_ERR_REMOTE_RESPONDER)
             CHECK_EQUAL(DAT_DTO_ERR_REMOTE_ACCESS, status);
         CHECK_OK(behind);
         client.requests.expect_completion(1, DAT_DTO_ERR_FLUSHED);
     }
-    expect_broken(client, server, victim.adapter.is_soft());
-    CHECK(server.receives.next_status(0) != DAT_DTO_SUCCESS);
+    expect_broken(client, server, exposed.adapter.is_soft());
+    // A device takes the receive for a Write with immediate data before it checks the key.
+    const bool took_receive = op == Op::write_immediate && !exposed.adapter.is_soft();
+    check_status(exposed.adapter, server.receives.next_status(0),
+                 took_receive ? DAT_DTO_ERR_LOCAL_PROTECTION : DAT_DTO_ERR_FLUSHED,
+                 took_receive ? DAT_DTO_ERR_REMOTE_ACCESS : DAT_DTO_ERR_FLUSHED);
     later.expect_clear();
     if (op == Op::read && target.segment_length == 8) here.expect_pattern(2);
 }
 
 void expect_refused(const Violation& violation, Harm harm = Harm::none, bool atomics_only = false) {
-    Pair bystanders;
-    const bool is_soft = bystanders.a.is_soft();
+    Pair healthy;
+    const bool is_soft = healthy.a.is_soft();
     for (const Memory memory : both_memories) {
         if (memory == Memory::allocator && !is_soft) continue;  // there it is ordinary memory
-        for (const Op op : bystanders.a.operations()) {
+        for (const Op op : healthy.a.operations()) {
             if (op == Op::send || (atomics_only && !is_atomic(op))) continue;
             for (const size_t size : {size_t{8}, grant_size}) {
                 if (is_atomic(op) && size != 8) continue;
@@ -95,15 +101,15 @@ void expect_refused(const Violation& violation, Harm harm = Harm::none, bool ato
                     if (polls && !is_soft) continue;
                     const Context context(op, " of ", size, " bytes, ", memory,
                                           polls ? ", polled" : "");
-                    Victim victim(bystanders.b, memory);
-                    commit(bystanders, victim, op, violation(victim, op, size), polls);
-                    if (harm == Harm::within_the_grant) victim.granted.fill(1, margin);
-                    victim.whole.expect_pattern(1);
+                    ExposedRange exposed(healthy.b, memory);
+                    commit(healthy, exposed, op, violation(exposed, op, size), polls);
+                    if (harm == Harm::within_the_grant) exposed.granted.fill(1, margin);
+                    exposed.whole.expect_pattern(1);
                 }
             }
         }
     }
-    exchange(bystanders);
+    exchange(healthy);
 }
 
 int privilege_for(Op op) {
@@ -114,9 +120,9 @@ int privilege_for(Op op) {
 // `spoil` turns a good local buffer into one that its key does not cover.
 void expect_refused_locally(const std::function<Buffer(Adapter&, const Buffer&)>& spoil,
                             bool sources_too = true) {
-    Pair bystanders;
-    Adapter& a = bystanders.a;
-    Adapter& b = bystanders.b;
+    Pair healthy;
+    Adapter& a = healthy.a;
+    Adapter& b = healthy.b;
     constexpr size_t size = 4096;  // too large to be sent inline, where a device ignores the key
     for (const std::string_view role : {"send", "write", "read", "receive"}) {
         if (!sources_too && (role == "send" || role == "write")) continue;
@@ -136,14 +142,14 @@ void expect_refused_locally(const std::function<Buffer(Adapter&, const Buffer&)>
             client.post({op, bad, there.remote()});
         }
         const auto status = (role == "receive" ? client.receives : client.requests).next_status(0);
-        CHECK(status != DAT_DTO_SUCCESS);
-        if (a.is_soft()) CHECK_EQUAL(DAT_DTO_ERR_LOCAL_PROTECTION, status);
+        check_status(a, status, DAT_DTO_ERR_LOCAL_PROTECTION,
+                     role == "receive" ? DAT_DTO_ERR_LOCAL_EP : DAT_DTO_ERR_FLUSHED);
         expect_broken(client, server, a.is_soft());
         whole.slot(1, size).expect_pattern(1, size);
         if (a.is_soft()) whole.expect_pattern(1);
         if (a.is_soft()) there.expect_pattern(2);
     }
-    exchange(bystanders);
+    exchange(healthy);
 }
 
 DAT_PZ_HANDLE another_zone(const Adapter& adapter) {
@@ -155,61 +161,63 @@ DAT_PZ_HANDLE another_zone(const Adapter& adapter) {
 }  // namespace
 
 DAPPLE_IA_TEST(a_wrong_key) {
-    expect_refused([](Victim& victim, Op op, size_t size) {
-        DAT_RMR_TRIPLET target = victim.at(0, size);
+    expect_refused([](ExposedRange& exposed, Op op, size_t size) {
+        DAT_RMR_TRIPLET target = exposed.at(0, size);
         target.rmr_context ^= op == Op::write ? 0x40000000 : 1;
         return target;
     });
 }
 
 DAPPLE_IA_TEST(a_freed_key) {
-    expect_refused([](Victim& victim, Op, size_t size) {
-        const Buffer freed = victim.grant(victim.privileges);
+    expect_refused([](ExposedRange& exposed, Op, size_t size) {
+        const Buffer freed = exposed.grant(exposed.privileges);
         CHECK_OK(dat_lmr_free(freed.lmr));
-        if (victim.adapter.is_soft()) victim.grant(victim.privileges);  // may take its place
+        if (exposed.adapter.is_soft()) exposed.grant(exposed.privileges);  // may take its place
         return freed.first(size).remote();
     });
 }
 
 DAPPLE_IA_TEST(a_key_of_another_protection_zone) {
-    expect_refused([](Victim& victim, Op, size_t size) {
-        return victim.grant(victim.privileges, another_zone(victim.adapter)).first(size).remote();
+    expect_refused([](ExposedRange& exposed, Op, size_t size) {
+        return exposed.grant(exposed.privileges, another_zone(exposed.adapter))
+            .first(size)
+            .remote();
     });
 }
 
 DAPPLE_IA_TEST(a_key_without_the_privilege) {
-    expect_refused([](Victim& victim, Op op, size_t size) {
-        return victim.grant(victim.privileges & ~privilege_for(op)).first(size).remote();
+    expect_refused([](ExposedRange& exposed, Op op, size_t size) {
+        return exposed.grant(exposed.privileges & ~privilege_for(op)).first(size).remote();
     });
 }
 
 DAPPLE_IA_TEST(a_start_before_the_region) {
-    expect_refused([](Victim& victim, Op op, size_t size) {
-        return victim.at(is_atomic(op) ? -8 : -1, size);
+    expect_refused([](ExposedRange& exposed, Op op, size_t size) {
+        return exposed.at(is_atomic(op) ? -8 : -1, size);
     });
 }
 
 DAPPLE_IA_TEST(an_end_past_the_region) {
     expect_refused(
-        [](Victim& victim, Op op, size_t size) {
-            return victim.at(static_cast<int64_t>(grant_size - size) + (is_atomic(op) ? 8 : 1),
-                             size);
+        [](ExposedRange& exposed, Op op, size_t size) {
+            return exposed.at(static_cast<int64_t>(grant_size - size) + (is_atomic(op) ? 8 : 1),
+                              size);
         },
         Harm::within_the_grant);
 }
 
 // This does not apply to verbs: what a device makes of such an address is its own affair.
 DAPPLE_IA_TEST(an_address_that_wraps_around, on_soft) {
-    expect_refused([](Victim& victim, Op, size_t size) {
-        DAT_RMR_TRIPLET target = victim.at(0, size);
+    expect_refused([](ExposedRange& exposed, Op, size_t size) {
+        DAT_RMR_TRIPLET target = exposed.at(0, size);
         target.virtual_address = UINT64_MAX - 7;
         return target;
     });
 }
 
 DAPPLE_IA_TEST(a_misaligned_atomic, has_atomics) {
-    expect_refused([](Victim& victim, Op, size_t size) { return victim.at(4, size); }, Harm::none,
-                   true);
+    expect_refused([](ExposedRange& exposed, Op, size_t size) { return exposed.at(4, size); },
+                   Harm::none, true);
 }
 
 DAPPLE_IA_TEST(the_first_and_last_bytes_are_within_a_region) {
@@ -266,11 +274,10 @@ DAPPLE_IA_TEST(a_send_longer_than_its_receive) {
         pair.server.receive(whole, 1);
         pair.client.send(pair.a.buffer(room + 1).fill(1));
         const DAT_DTO_COMPLETION_STATUS received = pair.server.receives.next_status(0);
-        CHECK(received != DAT_DTO_SUCCESS);
-        if (pair.a.is_soft()) CHECK_EQUAL(DAT_DTO_ERR_LOCAL_LENGTH, received);
+        check_status(pair.b, received, DAT_DTO_ERR_LOCAL_LENGTH, DAT_DTO_ERR_LOCAL_EP);
         pair.server.receives.expect_completion(1, DAT_DTO_ERR_FLUSHED);
         const DAT_DTO_COMPLETION_STATUS sent = pair.client.requests.next_status(0);
-        if (!is_iwarp_device(pair.a)) CHECK(sent != DAT_DTO_SUCCESS);
+        if (!is_iwarp_device(pair.a)) CHECK_EQUAL(DAT_DTO_ERR_REMOTE_RESPONDER, sent);
         expect_broken(pair.server, pair.client, pair.a.is_soft());
         whole.slice(room, margin).expect_clear();
     }

@@ -1,4 +1,5 @@
 // Memory from dapple_allocate. The tests of each guarantee also run on it; these are its own.
+#include "tests/support/paused_progress.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {
@@ -52,7 +53,7 @@ DAPPLE_IA_TEST(a_peer_follows_it_through_release_and_reuse) {
     }
 }
 
-// Nothing of such Writes passes through their target, which must still see that they go on.
+// The initiator places a mapped Write itself, but the target must still count it as progress.
 DAPPLE_IA_TEST(a_graceful_disconnect_gets_more_time_while_a_peer_writes_to_it, on_shm) {
     constexpr std::chrono::milliseconds limit{50};
     constexpr size_t writes = 64;
@@ -60,19 +61,28 @@ DAPPLE_IA_TEST(a_graceful_disconnect_gets_more_time_while_a_peer_writes_to_it, o
     Pair pair;
     const Buffer out = pair.a.buffer(bulk_size());
     const Buffer in = pair.b.buffer(bulk_size(), Memory::allocator);
-    for (int i = 0; i < 3; ++i) pair.client.perform({Op::write, out.first(8), in.remote()});
-    for (size_t i = 0; i < writes; ++i) pair.client.write(out, in, i);
+    const auto placed = [&] { return counter(pair.client.handle, "mapped_placements"); };
+    sleep_until(
+        [&] {
+            pair.client.perform({Op::write, out.first(8), in.remote()});
+            return placed() > 0;
+        },
+        "the memory to be mapped");
 
-    const Deadline first_period(limit);
+    // The time limit cannot expire while the progress threads are paused, so a Write is sure to be
+    // placed in the first period.
+    std::optional<PausedProgress> paused(std::in_place);
+    for (size_t i = 0; i < writes; ++i) pair.client.write(out, in, i);
     const Deadline second_period(2 * limit);
     pair.server.disconnect(DAT_CLOSE_GRACEFUL_FLAG);
-    const auto placed = [&] { return counter(pair.client.handle, "mapped_placements"); };
     const uint64_t before = placed();
-    sleep_until([&] { return placed() != before || first_period.passed(); }, "a Write");
-    if (first_period.passed()) skip("no Write ended within the time limit");
+    size_t completed = 0;
+    while (placed() == before) pair.client.requests.polling().expect_completion(completed++);
+    paused.reset();
+
     pair.server.connection.expect_end();
     const bool had_more_time = second_period.passed();
-    for (size_t i = 0; i < writes; ++i) {
+    for (size_t i = completed; i < writes; ++i) {
         CHECK(pair.client.requests.next_status(i) == DAT_DTO_SUCCESS || had_more_time);
     }
 }

@@ -69,7 +69,7 @@ int descriptor_for(const Adapter& adapter, const Evd& evd) {
     return descriptor;
 }
 
-// One side's part in a close: the letters are its steps, for the name of an interleaving.
+// One side of a close. Each step has a letter, so a string names an interleaving of the two sides.
 struct Closer {
     static constexpr size_t size = 70'000;
 

@@ -53,13 +53,15 @@ DAPPLE_IA_TEST(the_child_uses_and_closes_what_it_inherited) {
         DAT_COUNT more = 0;
         DAT_PZ_HANDLE zone = DAT_HANDLE_NULL;
         const DAT_EVD_HANDLE evd = pair.server.receives.handle;
-        CHECK(pair.client.try_post({Op::send}) != DAT_SUCCESS);
-        CHECK(pair.server.try_receive({}) != DAT_SUCCESS);
-        CHECK(dat_evd_dequeue(evd, &event) != DAT_SUCCESS);
-        CHECK(dat_evd_wait(evd, DAT_TIMEOUT_INFINITE, 1, &event, &more) != DAT_SUCCESS);
-        CHECK(dat_pz_create(pair.a.ia, &zone) != DAT_SUCCESS);
-        CHECK(dat_ep_disconnect(pair.client.handle, DAT_CLOSE_ABRUPT_FLAG) != DAT_SUCCESS);
-        CHECK(dat_ep_free(pair.server.handle) != DAT_SUCCESS);
+        CHECK_RETURNS(DAT_INVALID_HANDLE, pair.client.try_post({Op::send}));
+        CHECK_RETURNS(DAT_INVALID_HANDLE, pair.server.try_receive({}));
+        CHECK_RETURNS(DAT_INVALID_HANDLE, dat_evd_dequeue(evd, &event));
+        CHECK_RETURNS(DAT_INVALID_HANDLE,
+                      dat_evd_wait(evd, DAT_TIMEOUT_INFINITE, 1, &event, &more));
+        CHECK_RETURNS(DAT_INVALID_HANDLE, dat_pz_create(pair.a.ia, &zone));
+        CHECK_RETURNS(DAT_INVALID_HANDLE,
+                      dat_ep_disconnect(pair.client.handle, DAT_CLOSE_ABRUPT_FLAG));
+        CHECK_RETURNS(DAT_INVALID_HANDLE, dat_ep_free(pair.server.handle));
         pair.a.close();
         pair.b.close();
     });

@@ -14,10 +14,10 @@
 namespace dapple::test {
 namespace {
 
-// Knows the threads that were there before the library's.
-class ThreadCensus {
+// Finds the library's threads: those that start after this object is made.
+class LibraryThreads {
 public:
-    ThreadCensus() {
+    LibraryThreads() {
         // ThreadSanitizer starts a thread of its own along with the program's first.
         pid_t first = 0;
         Thread([&] { first = gettid(); }).join();
@@ -25,7 +25,7 @@ public:
                     "a joined thread to go");
     }
 
-    std::vector<pid_t> newcomers() const {
+    std::vector<pid_t> list() const {
         std::vector<pid_t> now = list_threads();
         std::erase_if(now, [&](pid_t each) { return std::ranges::count(before_, each) > 0; });
         return now;
@@ -34,7 +34,7 @@ public:
     // Changes whenever one of them runs. Empty if one is running now.
     std::string activity() const {
         std::string all = "asleep";
-        for (const pid_t thread : newcomers()) {
+        for (const pid_t thread : list()) {
             if (!thread_status(thread, "State").starts_with("S")) return "";
             all += text(" ", thread, ":", thread_status(thread, "voluntary_ctxt_switches"));
         }
@@ -87,7 +87,7 @@ std::string target_of(const std::string& descriptor) {
 DAPPLE_IA_TEST(idle_connections_wake_no_thread) {
     using namespace std::chrono_literals;
     set_setting("DAPL_PEER_TIMEOUT_MS", "3600000");  // on verbs, an idle connection is probed
-    const ThreadCensus census;
+    const LibraryThreads library_threads;
     Pair pair;
     const Listener listener(pair.b);
     exercise(pair);
@@ -103,10 +103,10 @@ DAPPLE_IA_TEST(idle_connections_wake_no_thread) {
     bool quiet = false;
     while (!quiet && !deadline.passed()) {
         settle(50ms);
-        const std::string before = census.activity();
+        const std::string before = library_threads.activity();
         if (before.empty()) continue;
         settle(1200ms);
-        quiet = census.activity() == before;
+        quiet = library_threads.activity() == before;
     }
     pair.client.perform({Op::send});
     CHECK(quiet);
@@ -114,7 +114,7 @@ DAPPLE_IA_TEST(idle_connections_wake_no_thread) {
 
 // This does not apply to verbs: there a wait involves no thread of the library.
 DAPPLE_IA_TEST(waits_that_time_out_wake_no_thread, on_soft) {
-    const ThreadCensus census;
+    const LibraryThreads library_threads;
     Pair pair;
     exercise(pair);
     const auto wait_in_vain = [&] {
@@ -125,10 +125,10 @@ DAPPLE_IA_TEST(waits_that_time_out_wake_no_thread, on_soft) {
     };
     bool quiet = false;
     for (const Deadline deadline; !quiet && !deadline.passed();) {
-        const std::string before = census.activity();
+        const std::string before = library_threads.activity();
         // Enough for one of them to spin for the longest time.
         for (int i = 0; i < 40; ++i) wait_in_vain();
-        quiet = !before.empty() && census.activity() == before;
+        quiet = !before.empty() && library_threads.activity() == before;
     }
     CHECK(quiet);
 }
@@ -138,7 +138,7 @@ DAPPLE_IA_TEST(handlers_limits_and_settings_are_unchanged) {
     CHECK(getrlimit(RLIMIT_NOFILE, &files) == 0);
     files.rlim_cur = 256;  // below the hard limit, so that a raise would show
     CHECK(setrlimit(RLIMIT_NOFILE, &files) == 0);
-    const ThreadCensus census;
+    const LibraryThreads library_threads;
     const std::string before = process_settings();
     Pair pair;
     exercise(pair);
@@ -146,11 +146,11 @@ DAPPLE_IA_TEST(handlers_limits_and_settings_are_unchanged) {
 }
 
 DAPPLE_IA_TEST(library_threads_block_signals) {
-    const ThreadCensus census;
+    const LibraryThreads library_threads;
     Pair pair;
     exercise(pair);
-    CHECK(!census.newcomers().empty());
-    for (const pid_t thread : census.newcomers()) {
+    CHECK(!library_threads.list().empty());
+    for (const pid_t thread : library_threads.list()) {
         const uint64_t blocked = std::stoull(thread_status(thread, "SigBlk"), nullptr, 16);
         for (const int signal :
              {SIGHUP, SIGINT, SIGUSR1, SIGPIPE, SIGALRM, SIGTERM, SIGCHLD, SIGPROF, SIGRTMIN + 1}) {
@@ -211,7 +211,7 @@ DAPPLE_IA_TEST(descriptors_close_on_exec_and_name_no_file) {
 DAPPLE_IA_TEST(threads_descriptors_and_mappings_go_with_the_ia) {
     const bool is_soft = Adapter().is_soft();
     if (!is_soft) Pair();  // librdmacm keeps each device open once it has used it
-    const ThreadCensus census;
+    const LibraryThreads library_threads;
     const int descriptors = count_descriptors();
     {
         Pair pair;
@@ -223,7 +223,7 @@ DAPPLE_IA_TEST(threads_descriptors_and_mappings_go_with_the_ia) {
     CHECK_EQUAL(descriptors, count_descriptors());
     CHECK_EQUAL(0, count_mappings("/memfd:"));
     // The kernel lists a thread for a moment after it has been joined.
-    sleep_until([&] { return census.newcomers().empty(); }, "the library's threads to go");
+    sleep_until([&] { return library_threads.list().empty(); }, "the library's threads to go");
 }
 
 DAPPLE_IA_TEST(a_connection_costs_at_most_one_descriptor) {

@@ -5,12 +5,12 @@
 namespace dapple::test {
 namespace {
 
-// An SRQ with no receives yet, and a connection to it that must not suffer for another's end.
+// An SRQ with no receives yet, and a connection to it that must survive when another one ends.
 // Messages are too large to go before a receive has been set aside for them.
-struct Bystander {
+struct SrqConnection {
     static constexpr size_t size = 100 * kib;
 
-    Bystander() { connect(client, b, server); }
+    SrqConnection() { connect(client, b, server); }
 
     Endpoint sharer() const { return b.endpoint({.srq = srq, .receives = server.receives}); }
 
@@ -248,11 +248,11 @@ DAPPLE_IA_TEST(senders_share_a_late_srq_one_receive_at_a_time, not_on_iwarp_devi
 
 // This does not apply to verbs: a device takes a shared receive as its message arrives.
 DAPPLE_IA_TEST(a_message_that_is_too_long_costs_an_srq_one_receive, on_soft) {
-    Bystander rig;
+    SrqConnection rig;
     const Endpoint culprit = rig.a.endpoint();
     connect(culprit, rig.b, rig.sharer());
     // The second asks for the receives of those behind it too, and fails after its first fragment.
-    const Buffer too_long = rig.a.buffer(2 * Bystander::size);
+    const Buffer too_long = rig.a.buffer(2 * SrqConnection::size);
     for (const Buffer& each : {rig.out, too_long, rig.out, rig.out}) culprit.send(each);
     for (uint64_t id = 0; id < 4; ++id) rig.supply(id);
     rig.server.receives.expect_completion(0);
@@ -269,10 +269,10 @@ DAPPLE_IA_TEST(a_shared_receive_that_was_set_aside_passes_to_a_waiting_sender, o
         const Context context(peer_dies ? "the peer killed" : "the endpoint freed");
         Peer peer([](Channel& parent) {
             Side self(parent);
-            self.ep.send(self.buffer(Bystander::size));
+            self.ep.send(self.buffer(SrqConnection::size));
             parent.meet();
         });
-        Bystander rig;
+        SrqConnection rig;
         const Endpoint holder = connect_to(peer, rig.sharer());
         peer.await();
         peer.stop();

@@ -11,13 +11,13 @@
 namespace dapple::test {
 namespace {
 
-struct Party {
+struct SideSetup {
     const char* ia = "dapl-soft";
     std::function<void()> prepare = [] {};
 };
 
 // `link` is null if the two must not connect.
-void expect_link(const char* link, const Party& client, const Party& server) {
+void expect_link(const char* link, const SideSetup& client, const SideSetup& server) {
     const Context context(client.ia, " connecting to ", server.ia);
     Peer listening([&](Channel& parent) {
         server.prepare();

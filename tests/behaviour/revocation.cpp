@@ -1,6 +1,7 @@
 // Guarantee 8, continued: once dat_lmr_free returns, nothing touches the region.
 #include <sys/mman.h>
 
+#include "tests/behaviour/status.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {
@@ -95,8 +96,7 @@ DAPPLE_IA_TEST(with_a_receive_still_posted) {
         CHECK_OK(dat_lmr_free(in.lmr));
         pair.client.send(pair.a.buffer(size).fill(1));
         const DAT_DTO_COMPLETION_STATUS status = pair.server.receives.next_status(0);
-        CHECK(status != DAT_DTO_SUCCESS);
-        if (pair.a.is_soft()) CHECK_EQUAL(DAT_DTO_ERR_LOCAL_PROTECTION, status);
+        check_status(pair.b, status, DAT_DTO_ERR_LOCAL_PROTECTION, DAT_DTO_ERR_LOCAL_EP);
         pair.server.connection.expect_end();
         in.expect_clear();
     }

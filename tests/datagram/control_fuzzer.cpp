@@ -1,5 +1,5 @@
 // Feeds connection matching with packets, between its own connects, decisions and timers. Whatever
-// they are, each connect has one outcome, all that it sends is well formed, and nothing stays.
+// they are, each connect has one outcome, all that it sends is well formed, and no record leaks.
 #include <fuzzer/FuzzedDataProvider.h>
 
 #include <cstdlib>

@@ -11,14 +11,14 @@ namespace ud = ib::ud;
 using namespace std::chrono_literals;
 using Kind = ud::Message::Kind;
 
-struct Weather {
+struct Impairment {
     uint64_t loss_percent = 0;
     uint64_t duplicate_percent = 0;
     uint64_t longest_delay_ms = 0;
 };
 
-// What has become of one connect. Its private data, both ways, is its index.
-struct Fate {
+// The events of one connect. Its private data, both ways, is its index.
+struct ConnectResult {
     int requests = 0;
     int outcomes = 0;
     std::optional<Kind> decision;
@@ -38,19 +38,19 @@ public:
         Counters<AdapterCounter> counters;
         ud::ActiveSide active;
         ud::PassiveSide passive;
-        bool deaf = false;
+        bool drops_input = false;
         uint64_t requests_sent_to_it = 0;
     };
 
-    Simulation(uint64_t seed, Weather weather) : random(seed), weather_(weather) {
+    Simulation(uint64_t seed, Impairment impairment) : random(seed), impairment_(impairment) {
         const ud::Policy policy({0, 0, 20ms, {}}, 30s);
         for (size_t i = 0; i < hosts; ++i) host.emplace_back(policy, i + 1);
     }
 
     void connect(size_t from, size_t to, ud::Time deadline = ud::never) {
-        const auto index = static_cast<uint32_t>(fates.size());
+        const auto index = static_cast<uint32_t>(results.size());
         const Bytes data = std::as_bytes(std::span(&index, 1));
-        host[from].active.submit({std::make_unique<Witness>(fates.emplace_back(), index),
+        host[from].active.submit({std::make_unique<OutcomeRecorder>(results.emplace_back(), index),
                                   std::make_unique<Wire>(*this, from, to),
                                   to,
                                   {},
@@ -59,17 +59,17 @@ public:
                                  now);
     }
 
-    // Goes from one thing that is due to the next.
+    // Advances the clock from each timer or delivery to the next.
     void run_until(ud::Time end) {
         for (;;) {
-            ud::Time next = agenda_.empty() ? ud::never : agenda_.begin()->first;
+            ud::Time next = deliveries_.empty() ? ud::never : deliveries_.begin()->first;
             for (const Host& one : host) {
                 next = std::min({next, one.active.next_due(), one.passive.next_due()});
             }
             if (next > end || next == ud::never) break;
             now = next;
-            if (!agenda_.empty() && agenda_.begin()->first == now) {
-                agenda_.extract(agenda_.begin()).mapped()();
+            if (!deliveries_.empty() && deliveries_.begin()->first == now) {
+                deliveries_.extract(deliveries_.begin()).mapped()();
             }
             for (Host& one : host) {
                 one.active.advance(now);
@@ -89,7 +89,7 @@ public:
 
     Random random;
     ud::Time now = ud::Time() + 1h;
-    std::deque<Fate> fates;
+    std::deque<ConnectResult> results;
     std::deque<Host> host;
     uint64_t longest_decision_ms = 100;
 
@@ -107,18 +107,19 @@ private:
         Address address;
     };
 
-    struct Witness final : ud::OutcomeHandler {
-        Witness(Fate& its_fate, uint32_t its_index) : fate(its_fate), index(its_index) {}
+    struct OutcomeRecorder final : ud::OutcomeHandler {
+        OutcomeRecorder(ConnectResult& its_result, uint32_t its_index)
+            : result(its_result), index(its_index) {}
         void answered(const ud::Message& answer, const ReturnRoute&) noexcept override {
-            ++fate.outcomes;
-            if (index_in(answer) == index) fate.answer = answer.kind;
+            ++result.outcomes;
+            if (index_in(answer) == index) result.answer = answer.kind;
         }
         void failed(CloseReason ending) noexcept override {
-            ++fate.outcomes;
-            fate.failure = ending;
+            ++result.outcomes;
+            result.failure = ending;
         }
 
-        Fate& fate;
+        ConnectResult& result;
         uint32_t index;
     };
 
@@ -131,20 +132,21 @@ private:
     }
 
     void within(uint64_t milliseconds, std::function<void()> action) {
-        agenda_.emplace(now + std::chrono::microseconds(1 + random.below(1000 * milliseconds + 1)),
-                        std::move(action));
+        deliveries_.emplace(
+            now + std::chrono::microseconds(1 + random.below(1000 * milliseconds + 1)),
+            std::move(action));
     }
 
     void carry(size_t from, size_t to, Bytes message) {
         if (ud::Message::decode(message).value().kind == Kind::request)
             ++host[to].requests_sent_to_it;
         do {
-            if (host[to].deaf || random.below(100) < weather_.loss_percent) continue;
-            within(weather_.longest_delay_ms,
+            if (host[to].drops_input || random.below(100) < impairment_.loss_percent) continue;
+            within(impairment_.longest_delay_ms,
                    [this, from, to, copy = std::vector(message.begin(), message.end())] {
                        deliver(from, to, ud::Message::decode(copy).value());
                    });
-        } while (random.below(100) < weather_.duplicate_percent);
+        } while (random.below(100) < impairment_.duplicate_percent);
     }
 
     void deliver(size_t from, size_t to, const ud::Message& message) {
@@ -153,22 +155,22 @@ private:
         if (message.kind != Kind::request) return host[to].active.on_answer(message, *back, now);
         if (!host[to].passive.on_request(message, std::move(back), now)) return;
         const uint32_t index = index_in(message);
-        ++fates.at(index).requests;
+        ++results.at(index).requests;
         within(longest_decision_ms, [this, to, index, id = message.id] {
             const Kind kind = random.one_in(5) ? Kind::reject : Kind::accept;
-            fates[index].decision = kind;
+            results[index].decision = kind;
             host[to].passive.answer({kind, id, 0, {}, std::as_bytes(std::span(&index, 1))});
         });
     }
 
-    Weather weather_;
-    std::multimap<ud::Time, std::function<void()>> agenda_;
+    Impairment impairment_;
+    std::multimap<ud::Time, std::function<void()>> deliveries_;
 };
 
-void expect_decided_once(const Fate& fate) {
-    CHECK_EQUAL(1, fate.requests);
-    CHECK_EQUAL(1, fate.outcomes);
-    CHECK(fate.answer.has_value() && fate.answer == fate.decision);
+void expect_decided_once(const ConnectResult& result) {
+    CHECK_EQUAL(1, result.requests);
+    CHECK_EQUAL(1, result.outcomes);
+    CHECK(result.answer.has_value() && result.answer == result.decision);
 }
 
 DAPPLE_TEST(each_connect_is_matched_once_through_loss_duplication_and_reordering) {
@@ -189,12 +191,12 @@ DAPPLE_TEST(each_connect_is_matched_once_through_loss_duplication_and_reordering
         }
         world.run_until(ud::never);
         for (size_t i = 0; i < hurried.size(); ++i) {
-            const Fate& fate = world.fates[i];
-            if (hurried[i] && fate.failure == CloseReason::timed_out) {
-                CHECK_AT_MOST(1, fate.requests);
-                CHECK_EQUAL(1, fate.outcomes);
+            const ConnectResult& result = world.results[i];
+            if (hurried[i] && result.failure == CloseReason::timed_out) {
+                CHECK_AT_MOST(1, result.requests);
+                CHECK_EQUAL(1, result.outcomes);
             } else {
-                expect_decided_once(fate);
+                expect_decided_once(result);
             }
         }
         world.expect_nothing_left();
@@ -206,7 +208,7 @@ DAPPLE_TEST(on_a_good_network_nothing_is_sent_twice_and_records_go_at_once) {
     world.longest_decision_ms = 1;
     for (int i = 0; i < 1000; ++i) world.connect(0, 1);
     world.run_until(world.now + 1s);
-    for (const Fate& fate : world.fates) expect_decided_once(fate);
+    for (const ConnectResult& result : world.results) expect_decided_once(result);
     const Simulation::Host& peer = world.host[1];
     CHECK_EQUAL(1000, peer.requests_sent_to_it);
     CHECK_EQUAL(1001, peer.counters[AdapterCounter::records_made]);
@@ -216,22 +218,23 @@ DAPPLE_TEST(on_a_good_network_nothing_is_sent_twice_and_records_go_at_once) {
 DAPPLE_TEST(a_silent_peer_gets_one_window_at_a_time_and_holds_up_no_other) {
     Simulation world(1, {});
     world.longest_decision_ms = 1;
-    world.host[1].deaf = true;
+    world.host[1].drops_input = true;
     for (int i = 0; i < 1000; ++i) world.connect(0, 1);
     world.connect(0, 2);
     world.run_until(world.now + 19ms);
     CHECK_EQUAL(ud::Policy::window, world.host[1].requests_sent_to_it);
-    expect_decided_once(world.fates.back());
+    expect_decided_once(world.results.back());
 
-    world.fates.pop_back();
+    world.results.pop_back();
     world.run_until(ud::never);
-    for (const Fate& fate : world.fates) CHECK(fate.failure == CloseReason::unreachable);
+    for (const ConnectResult& result : world.results)
+        CHECK(result.failure == CloseReason::unreachable);
     world.expect_nothing_left();
 }
 
 DAPPLE_TEST(the_wait_doubles_up_to_its_limit) {
     Simulation world(1, {});
-    world.host[1].deaf = true;
+    world.host[1].drops_input = true;
     world.connect(0, 1);
     uint64_t sent = 1;
     for (const int wait_us :
@@ -248,7 +251,7 @@ DAPPLE_TEST(a_consumer_may_take_far_longer_than_a_silent_peer_is_given) {
     world.longest_decision_ms = 1'000'000;
     for (int i = 0; i < 10; ++i) world.connect(0, 1);
     world.run_until(ud::never);
-    for (const Fate& fate : world.fates) expect_decided_once(fate);
+    for (const ConnectResult& result : world.results) expect_decided_once(result);
 }
 
 DAPPLE_TEST(a_withdrawn_connect_has_no_outcome) {
@@ -256,11 +259,11 @@ DAPPLE_TEST(a_withdrawn_connect_has_no_outcome) {
     for (int i = 0; i < 100; ++i) world.connect(0, 1);
     world.host[0].active.withdraw_if([](const ud::OutcomeHandler&) { return true; }, world.now);
     world.run_until(ud::never);
-    for (const Fate& fate : world.fates) CHECK_EQUAL(0, fate.outcomes);
+    for (const ConnectResult& result : world.results) CHECK_EQUAL(0, result.outcomes);
     world.expect_nothing_left();
 }
 
-// As rdma_cm's do: the kernel repeats a request, even one that has been answered.
+// This policy is rdma_cm's: the kernel repeats a request, even one that has been answered.
 DAPPLE_TEST(a_route_that_repeats_by_itself_carries_only_answers) {
     struct Counting final : ReturnRoute {
         explicit Counting(std::vector<Kind>& log) : sent(log) {}

@@ -55,7 +55,8 @@ struct Rank : Station {
 // This does not apply to verbs: nothing drops a device's packets to itself.
 DAPPLE_IA_TEST(thirty_two_processes_resolve_each_other_through_loss_and_leave_nothing, on_soft) {
     constexpr size_t ranks = 32;
-    // The last is this process's, which all connect to as well, and which stays to look.
+    // The last rank is this process. All connect to it too, and it outlives them to check for
+    // leaks.
     using Services = std::array<Service, ranks + 1>;
     std::list<Peer> peers;
     for (size_t rank = 0; rank < ranks; ++rank) {
@@ -110,7 +111,6 @@ DAPPLE_IA_TEST(ten_thousand_handles_take_little_memory_and_no_descriptors, has_d
         CHECK_AT_MOST(descriptors + 2, count_descriptors());
         CHECK_EQUAL(batch + count, counter(self.ep.handle, "addresses_resolved"));
     };
-    Station().close();  // or skips
     Peer peer([&](Channel& parent) {
         Station self;
         parent.put(self.listener.service);
@@ -132,7 +132,7 @@ DAPPLE_IA_TEST(ten_thousand_handles_take_little_memory_and_no_descriptors, has_d
     peer.notify();
 }
 
-// This does not apply to verbs: there that takes minutes, as the kernel repeats a request for one.
+// This does not apply to verbs: the kernel repeats a request for a minute, so it takes too long.
 DAPPLE_IA_TEST(what_is_kept_of_a_peer_that_vanished_is_reclaimed, on_soft) {
     Peer peer([](Channel& parent) {
         const Station self;

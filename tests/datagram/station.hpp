@@ -31,7 +31,7 @@ struct DatagramEndpoint : Endpoint {
                            int flags = 0) const;
     // Waits for the send's completion.
     void send_to(const DAT_IB_ADDR_HANDLE& address, Segments from, Where where = {}) const;
-    // Its context and its address handle.
+    // Frees the resolution's context and its address handle.
     void release(Resolution resolution, Where where = {}) const;
 };
 
@@ -50,7 +50,7 @@ struct Station : Adapter {
 
 std::string request_data(DAT_CR_HANDLE request);
 
-// What one connect gives its two sides.
+// The connection events of the two sides of one connect.
 struct Resolved {
     Resolution active;
     Resolution passive;

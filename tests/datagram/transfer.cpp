@@ -7,7 +7,7 @@
 namespace dapple::test {
 namespace {
 
-struct Acquaintances {
+struct ResolvedPair {
     Station a;
     Station b;
     Resolved link = resolve(a.ep, b, b.ep);
@@ -16,7 +16,7 @@ struct Acquaintances {
 };
 
 DAPPLE_IA_TEST(a_datagram_lands_behind_40_bytes_and_both_events_say_so, has_datagrams) {
-    Acquaintances two;
+    ResolvedPair two;
     for (const size_t size : {size_t{0}, size_t{1}, size_t{64}, size_t{65}, two.mtu}) {
         const Context context("size ", size);
         const Buffer in = two.b.buffer(header_room + size + 8);
@@ -42,7 +42,7 @@ DAPPLE_IA_TEST(a_datagram_lands_behind_40_bytes_and_both_events_say_so, has_data
 }
 
 DAPPLE_IA_TEST(segments_are_gathered_and_scattered, has_datagrams) {
-    Acquaintances two;
+    ResolvedPair two;
     const Buffer out = two.a.buffer(300).fill(3);
     const Buffer in = two.b.buffer(1000);
     two.b.ep.receive({in.slice(900, 30), in.slice(500, 110), in.first(200)});
@@ -53,7 +53,7 @@ DAPPLE_IA_TEST(segments_are_gathered_and_scattered, has_datagrams) {
 }
 
 DAPPLE_IA_TEST(a_datagram_arrives_with_no_dat_call_on_either_side, has_datagrams) {
-    Acquaintances two;
+    ResolvedPair two;
     const Buffer in = two.b.buffer(header_room + 8);
     two.b.ep.receive(in);
     CHECK_OK(two.a.ep.try_send_to(two.to_b, two.a.buffer(8).fill(4)));
@@ -63,14 +63,14 @@ DAPPLE_IA_TEST(a_datagram_arrives_with_no_dat_call_on_either_side, has_datagrams
 }
 
 DAPPLE_IA_TEST(more_than_the_mtu_is_refused_and_the_endpoint_goes_on, has_datagrams) {
-    Acquaintances two;
+    ResolvedPair two;
     CHECK_RETURNS(DAT_LENGTH_ERROR, two.a.ep.try_send_to(two.to_b, two.a.buffer(two.mtu + 1)));
     two.a.ep.requests.expect_empty();
     expect_delivery(two.a, two.a.ep, two.to_b, two.b, two.b.ep);
 }
 
 DAPPLE_IA_TEST(with_no_receive_a_datagram_is_dropped, has_datagrams) {
-    Acquaintances two;
+    ResolvedPair two;
     const DatagramEndpoint witness = two.b.datagram_endpoint();
     const DAT_IB_ADDR_HANDLE to_witness = resolve(two.a.ep, two.b, witness).active.address;
     two.a.ep.send_to(two.to_b, two.a.buffer(100).fill(1));
@@ -81,7 +81,7 @@ DAPPLE_IA_TEST(with_no_receive_a_datagram_is_dropped, has_datagrams) {
 }
 
 DAPPLE_IA_TEST(suppressed_sends_free_their_slots, has_datagrams) {
-    Acquaintances two;
+    ResolvedPair two;
     const Buffer out = two.a.buffer(8);
     constexpr uint64_t count = 300;
     for (uint64_t i = 0; i < count; ++i) {
@@ -94,7 +94,7 @@ DAPPLE_IA_TEST(suppressed_sends_free_their_slots, has_datagrams) {
 }
 
 DAPPLE_IA_TEST(freeing_an_endpoint_flushes_its_receives_and_nothing_more, has_datagrams) {
-    Acquaintances two;
+    ResolvedPair two;
     const Buffer in = two.b.buffer(100);
     for (uint64_t i = 0; i < 3; ++i) two.b.ep.receive(in, i);
     CHECK_OK(dat_ep_free(two.b.ep.handle));
@@ -103,7 +103,7 @@ DAPPLE_IA_TEST(freeing_an_endpoint_flushes_its_receives_and_nothing_more, has_da
 }
 
 DAPPLE_IA_TEST(a_disconnect_changes_nothing, has_datagrams) {
-    Acquaintances two;
+    ResolvedPair two;
     two.a.ep.disconnect(DAT_CLOSE_ABRUPT_FLAG);
     two.b.ep.disconnect(DAT_CLOSE_GRACEFUL_FLAG);
     expect_delivery(two.a, two.a.ep, two.to_b, two.b, two.b.ep);
@@ -112,7 +112,7 @@ DAPPLE_IA_TEST(a_disconnect_changes_nothing, has_datagrams) {
 
 // This does not apply to verbs: Soft-RoCE drops the datagram, with no completion.
 DAPPLE_IA_TEST(a_short_receive_fails_and_changes_no_byte, on_soft) {
-    Acquaintances two;
+    ResolvedPair two;
     const Buffer in = two.b.buffer(200);
     two.b.ep.receive(in.first(header_room + 99), 1);
     two.a.ep.send_to(two.to_b, two.a.buffer(100).fill(1));
@@ -123,7 +123,7 @@ DAPPLE_IA_TEST(a_short_receive_fails_and_changes_no_byte, on_soft) {
 
 // A device decides for itself whether its queue pair survives.
 DAPPLE_IA_TEST(a_send_with_a_bad_key_fails_and_every_later_post_completes, has_datagrams) {
-    Acquaintances two;
+    ResolvedPair two;
     Buffer out = two.a.buffer(500);
     const Buffer good = out;
     out.lmr_context ^= 0x55;
@@ -139,7 +139,7 @@ DAPPLE_IA_TEST(a_send_with_a_bad_key_fails_and_every_later_post_completes, has_d
 
 // This does not apply to verbs: Soft-RoCE holds on to a region that a receive names.
 DAPPLE_IA_TEST(a_receive_touches_no_memory_that_was_freed_or_is_not_writable, on_soft) {
-    Acquaintances two;
+    ResolvedPair two;
     const Buffer in = two.b.buffer(200);
     const Buffer freed = two.b.register_memory(in);
     two.b.ep.receive(freed, 0);
@@ -153,7 +153,7 @@ DAPPLE_IA_TEST(a_receive_touches_no_memory_that_was_freed_or_is_not_writable, on
 }
 
 DAPPLE_IA_TEST(each_kind_of_endpoint_refuses_the_others_posts, has_datagrams) {
-    Acquaintances two;
+    ResolvedPair two;
     const Buffer bytes = two.a.buffer(8);
     for (const Op op : two.a.operations()) {
         CHECK_RETURNS(DAT_INVALID_HANDLE, two.a.ep.try_post({op, bytes, bytes.remote()}));
@@ -170,7 +170,7 @@ DAPPLE_IA_TEST(each_kind_of_endpoint_refuses_the_others_posts, has_datagrams) {
 }
 
 DAPPLE_IA_TEST(a_late_datagram_never_reaches_a_later_endpoint, has_datagrams) {
-    Acquaintances two;
+    ResolvedPair two;
     CHECK_OK(dat_ep_free(two.b.ep.handle));
     const DatagramEndpoint successor = two.b.datagram_endpoint();
     const DAT_IB_ADDR_HANDLE fresh = resolve(two.a.ep, two.b, successor).active.address;

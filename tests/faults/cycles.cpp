@@ -6,7 +6,7 @@
 namespace dapple::test {
 namespace {
 
-struct Holdings {
+struct ResourceUse {
     int64_t heap = heap_bytes();
     int64_t resident = resident_bytes();
     int descriptors = count_descriptors();
@@ -20,12 +20,12 @@ void expect_flat(uint64_t count, const std::function<void(uint64_t)>& cycle) {
     constexpr int64_t resident_allowance = 4 * mib;
     for (uint64_t i = 0; i < rounds(100); ++i) cycle(i);
     settle();
-    const Holdings before;
+    const ResourceUse before;
     for (uint64_t i = 0; i < count; ++i) cycle(i);
     // The far end of the last connection may still be on its way out.
     const Deadline deadline;
-    Holdings after;
-    for (; !deadline.passed(); after = Holdings()) {
+    ResourceUse after;
+    for (; !deadline.passed(); after = ResourceUse()) {
         if (after.descriptors <= before.descriptors && after.threads <= before.threads &&
             after.mappings <= before.mappings) {
             break;

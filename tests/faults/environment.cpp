@@ -53,7 +53,7 @@ DAPPLE_IA_TEST(direct_copies_are_denied_after_they_have_worked, on_shm) {
     transfer_to_sleeper([] { deny_direct_copies(ENOSYS); });
 }
 
-// One thread uses a connection for long enough to be its locks' favourite, and then another does.
+// One thread uses a connection for long enough to own the bias of its locks, and then another does.
 DAPPLE_IA_TEST(membarrier_is_denied_midway_and_then_from_the_start) {
     require_system_call_filters();
     for (int round = 0; round < 2; ++round) {

@@ -54,7 +54,8 @@ void Flow::post_request() {
 
 void Flow::post(Op op, size_t size, size_t offset, bool suppress) {
     if (requests_.size() == depth) await_request();
-    suppress = suppress && requests_.size() + 1 < depth;  // a full queue must owe an event
+    suppress =
+        suppress && requests_.size() + 1 < depth;  // a full queue needs an event to free a slot
     const uint64_t id = next_cookie_++;
     const size_t shift = is_atomic(op) ? 0 : random_.below(slack);
     const Buffer local = locals_.slot(id % depth, slot_size).slice(shift, size);

@@ -35,7 +35,7 @@ public:
     void supply_receives() { supply_receives(messages_posted_); }
     // Before a disconnect: requests may fail from now on. Otherwise only unused receives may.
     void allow_failure() { may_fail_ = true; }
-    // After a disconnect: takes all that is owed, and starts afresh.
+    // After a disconnect: takes every outstanding completion, and resets the model.
     void wind_up();
 
 private:

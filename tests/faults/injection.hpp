@@ -7,7 +7,7 @@ namespace dapple::test {
 
 enum class Resource { allocation, mapping, thread, descriptor };
 
-// Some of the stand-ins would displace a sanitizer's own.
+// False where the replacement function would displace a sanitizer's own.
 bool can_inject(Resource resource);
 
 // Lets `successes` more requests for the resource succeed, and fails the next. Descriptors run out

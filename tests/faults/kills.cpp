@@ -9,9 +9,9 @@ namespace dapple::test {
 namespace {
 
 // One side's traffic. Both sides post the same requests, so each knows what the other sends.
-class Trader {
+class Workload {
 public:
-    Trader(Adapter& adapter, uint64_t seed, Random& own)
+    Workload(Adapter& adapter, uint64_t seed, Random& own)
         : seed_(seed),
           transfers_(adapter.evd(DAT_EVD_DTO_FLAG)),
           ep_(adapter.endpoint({.depth = window, .receives = transfers_, .requests = transfers_})),
@@ -47,7 +47,7 @@ private:
     static constexpr size_t total = 32;
     static constexpr unsigned largest_bits = 19;
     static constexpr size_t largest = size_t{1} << largest_bits;
-    static constexpr uint64_t region_seed = 7;  // writes store what is there, so only strays show
+    static constexpr uint64_t region_seed = 7;  // a Write rewrites the same pattern
     static constexpr uint64_t receive_mark = 1000;
 
     struct Queue {
@@ -113,15 +113,15 @@ DAT_CR_HANDLE request_of(const DAT_EVENT& event) {
     return event.event_data.cr_arrival_event_data.cr_handle;
 }
 
-enum class Fate { killed, stopped_then_killed, stopped_then_resumed };
+enum class PeerFailure { killed, stopped_then_killed, stopped_then_resumed };
 
 // How far the survivor got.
 enum Stage : size_t { in_handshake, in_transfer, in_close, stage_count };
 
 class Round {
 public:
-    Round(uint64_t seed, Fate fate, std::chrono::microseconds delay)
-        : seed_(seed), fate_(fate), delay_(delay) {}
+    Round(uint64_t seed, PeerFailure failure, std::chrono::microseconds delay)
+        : seed_(seed), fate_(failure), delay_(delay) {}
 
     Stage play() {
         Peer victim([&](Channel& parent) { live_and_die(parent); });
@@ -129,7 +129,7 @@ public:
         Adapter& adapter = bystanders.a;
         const Evd requests = adapter.evd(DAT_EVD_CR_FLAG);
         Random own(~seed_);
-        Trader trader(adapter, seed_, own);
+        Workload workload(adapter, seed_, own);
         exchange(bystanders);
         const int descriptors = count_descriptors();
         const int mappings = count_mappings("/memfd:");
@@ -137,18 +137,18 @@ public:
         const DAT_PSP_HANDLE psp =
             victim_listens() ? nullptr : listen_at(adapter, qualifier_, requests);
         const auto theirs = victim.get<Buffer>();
-        victim.put(trader.region());
+        victim.put(workload.region());
         Thread killer([&] { strike(victim); });
-        const Stage stage = survive(adapter, requests, trader, theirs);
+        const Stage stage = survive(adapter, requests, workload, theirs);
         exchange(bystanders);
         killer.join();
-        if (fate_ == Fate::stopped_then_resumed) {
+        if (fate_ == PeerFailure::stopped_then_resumed) {
             CHECK_EQUAL(in_close, stage);
             victim.notify();
             victim.join();
         }
 
-        CHECK_OK(dat_ep_free(trader.endpoint().handle));
+        CHECK_OK(dat_ep_free(workload.endpoint().handle));
         if (psp != nullptr) CHECK_OK(dat_psp_free(psp));
         const auto all_released = [&] {
             if (const auto late = requests.try_dequeue())
@@ -167,11 +167,11 @@ private:
     void live_and_die(Channel& parent) const {
         Adapter adapter;
         Random own(seed_);
-        Trader trader(adapter, seed_, own);
-        const Endpoint& ep = trader.endpoint();
+        Workload workload(adapter, seed_, own);
+        const Endpoint& ep = workload.endpoint();
         const Evd requests = adapter.evd(DAT_EVD_CR_FLAG);
         if (victim_listens()) listen_at(adapter, qualifier_, requests);
-        parent.put(trader.region());
+        parent.put(workload.region());
         const auto theirs = parent.get<Buffer>();
         if (victim_listens()) {
             CHECK_OK(dat_cr_accept(request_of(requests.next()), ep.handle, 0, nullptr));
@@ -179,28 +179,28 @@ private:
             start_connect(ep, {adapter.address(), qualifier_.value()});
         }
         ep.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
-        CHECK(trader.trade(theirs));
+        CHECK(workload.trade(theirs));
         ep.disconnect(DAT_CLOSE_GRACEFUL_FLAG);
         ep.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
-        trader.wind_up();
+        workload.wind_up();
         adapter.close();
         parent.await();
     }
 
     void strike(Peer& victim) {
         std::this_thread::sleep_for(delay_);
-        if (fate_ != Fate::killed) {
+        if (fate_ != PeerFailure::killed) {
             victim.stop();
             std::this_thread::sleep_for(std::chrono::microseconds(Random(seed_).below(4000)));
         }
-        if (fate_ == Fate::stopped_then_resumed) return victim.resume();
+        if (fate_ == PeerFailure::stopped_then_resumed) return victim.resume();
         victim.kill();
         victim_is_dead_ = true;
     }
 
-    Stage survive(const Adapter& adapter, const Evd& requests, Trader& trader,
+    Stage survive(const Adapter& adapter, const Evd& requests, Workload& workload,
                   const Buffer& theirs) const {
-        const Endpoint& ep = trader.endpoint();
+        const Endpoint& ep = workload.endpoint();
         if (victim_listens()) {
             start_connect(ep, {adapter.address(), qualifier_.value()});
         } else {
@@ -213,22 +213,22 @@ private:
         }
         Stage stage = in_handshake;
         if (ep.connection.next().event_number == DAT_CONNECTION_EVENT_ESTABLISHED) {
-            stage = trader.trade(theirs) ? in_close : in_transfer;
+            stage = workload.trade(theirs) ? in_close : in_transfer;
             ep.connection.expect_end();
         }
         CHECK_EQUAL(DAT_EP_STATE_DISCONNECTED, ep.state());
-        trader.wind_up();
+        workload.wind_up();
         return stage;
     }
 
     uint64_t seed_;
-    Fate fate_;
+    PeerFailure fate_;
     std::chrono::microseconds delay_;
     Qualifier qualifier_;  // ours, so that no other test takes it when the victim dies
     std::atomic<bool> victim_is_dead_ = false;
 };
 
-void play_rounds(const std::vector<Fate>& fates) {
+void play_rounds(const std::vector<PeerFailure>& fates) {
     const uint64_t count = count_from_environment("DAPPLE_TEST_KILLS", rounds(60));
     const uint64_t seed = choose_seed();
     allow_time(std::chrono::seconds(120 + count));
@@ -241,11 +241,12 @@ void play_rounds(const std::vector<Fate>& fates) {
     for (uint64_t i = 0; i < count; ++i) {
         const Context context("round ", i);
         const auto delay = std::chrono::microseconds(random.below(static_cast<uint64_t>(life_us)));
-        const Fate fate = fates[random.below(fates.size())];
-        const Stage stage = Round(random.next(), fate, delay).play();
+        const PeerFailure failure = fates[random.below(fates.size())];
+        const Stage stage = Round(random.next(), failure, delay).play();
         ++reached[stage];
         const double growth = reached[in_close] == 0 ? 1.5 : 1.08;
-        if (fate != Fate::stopped_then_resumed) life_us *= stage == in_close ? 0.8 : growth;
+        if (failure != PeerFailure::stopped_then_resumed)
+            life_us *= stage == in_close ? 0.8 : growth;
         life_us = std::clamp(life_us, 100.0, 1e6);
     }
     if (fates.size() == 1) return;
@@ -256,10 +257,12 @@ void play_rounds(const std::vector<Fate>& fates) {
 }  // namespace
 
 DAPPLE_IA_TEST(the_survivor_gets_one_event_and_all_its_work_back) {
-    play_rounds({Fate::killed, Fate::stopped_then_killed});
+    play_rounds({PeerFailure::killed, PeerFailure::stopped_then_killed});
 }
 
 // This does not apply to verbs: there a graceful disconnect drains its own side only.
-DAPPLE_IA_TEST(a_stop_changes_nothing, on_soft) { play_rounds({Fate::stopped_then_resumed}); }
+DAPPLE_IA_TEST(a_stop_changes_nothing, on_soft) {
+    play_rounds({PeerFailure::stopped_then_resumed});
+}
 
 }  // namespace dapple::test

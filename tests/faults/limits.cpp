@@ -1,6 +1,5 @@
 // Each stated limit can be reached, is refused one past it, and costs memory only as it is used.
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #include "tests/support/scenario.hpp"
 #include "tests/support/usage.hpp"
@@ -25,7 +24,7 @@ DAT_RETURN try_register(const Adapter& adapter, void* start, size_t size, DAT_LM
 
 }  // namespace
 
-// This does not apply to verbs: there this limit is the device's.
+// This does not apply to verbs: the device sets the limits.
 DAPPLE_IA_TEST(the_software_provider_states_its_limits, on_soft) {
     const Adapter adapter;
     CHECK_EQUAL(248, adapter.provider.max_private_data_size);
@@ -132,9 +131,9 @@ DAPPLE_IA_TEST(memory_that_is_not_mapped_as_asked) {
     const Buffer middle = pages.slot(1, 64 * kib);
     for (const int protection : {PROT_READ, PROT_NONE}) {
         CHECK(mprotect(middle.data, middle.size, protection) == 0);
-        CHECK(try_register(adapter, pages.data, pages.size, lmr) != DAT_SUCCESS);
+        CHECK_RETURNS(DAT_INVALID_PARAMETER, try_register(adapter, pages.data, pages.size, lmr));
     }
-    CHECK(try_register(adapter, pages.data, SIZE_MAX, lmr) != DAT_SUCCESS);
+    CHECK_RETURNS(DAT_INVALID_PARAMETER, try_register(adapter, pages.data, SIZE_MAX, lmr));
     CHECK_OK(try_register(adapter, pages.data, 64 * kib, lmr));
 }
 
@@ -145,11 +144,7 @@ DAPPLE_IA_TEST(undecided_connection_requests, on_soft) {
     const Adapter a;
     const Adapter b;
     if (slowdown() > 1) skip("too slow on an emulated machine");
-    rlimit files{};
-    getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = files.rlim_max;
-    if (files.rlim_max < 3 * held || setrlimit(RLIMIT_NOFILE, &files) != 0)
-        skip("too few descriptors");
+    require_descriptors(3 * held);
 
     const Listener listener(b, 1);
     const Endpoint first = a.endpoint({.depth = 1});

@@ -7,9 +7,9 @@ namespace dapple::test {
 namespace {
 
 // One thread's connection between the two shared IAs, with a flow each way.
-class Lane {
+class ModelledConnection {
 public:
-    Lane(Adapter& a, Adapter& b, uint64_t seed)
+    ModelledConnection(Adapter& a, Adapter& b, uint64_t seed)
         : random_(seed),
           is_soft_(a.is_soft()),
           is_iwarp_device_(is_iwarp_device(a)),
@@ -98,11 +98,11 @@ void run_model(size_t lane_count) {
     note(text(requests, " requests, DAPPLE_TEST_SEED=", seed));
     Adapter a;
     Adapter b;
-    std::deque<Lane> lanes;
+    std::deque<ModelledConnection> lanes;
     for (size_t i = 0; i < lane_count; ++i) lanes.emplace_back(a, b, seed * 16 + i);
     std::vector<Thread> threads;
     threads.reserve(lane_count);
-    for (Lane& lane : lanes) {
+    for (ModelledConnection& lane : lanes) {
         threads.emplace_back([&] { lane.run((requests + lane_count - 1) / lane_count); });
     }
     threads.clear();

@@ -116,7 +116,7 @@ private:
         return event.value_or(DAT_EVENT{});
     }
 
-    // Rejects those of attempts that were given up, which may arrive at any time.
+    // Rejects the requests of attempts that were given up, which may arrive at any time.
     DAT_CR_HANDLE poll_request() const {
         const std::optional<DAT_EVENT> event = poll(hosts_[1].requests);
         if (!event) return DAT_HANDLE_NULL;
@@ -176,7 +176,7 @@ private:
         return succeeded;
     }
 
-    // With new endpoints, and the same listener, which must have come through.
+    // The retry uses new endpoints but the same listener, which must have survived the fault.
     void start_again() {
         note_failure();
         for (Host& host : hosts_) CHECK_OK(dat_ep_free(host.ep.handle));

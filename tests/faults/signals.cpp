@@ -18,16 +18,16 @@ void count_signals(int signal) {
     CHECK(sigaction(signal, &action, nullptr) == 0);
 }
 
-class Pesterer {
+class SignalSender {
 public:
-    Pesterer()
+    SignalSender()
         : thread_([this, victim = pthread_self()] {
               while (active_) {
                   pthread_kill(victim, SIGUSR1);
                   std::this_thread::sleep_for(std::chrono::microseconds(100 * slowdown()));
               }
           }) {}
-    ~Pesterer() { active_ = false; }
+    ~SignalSender() { active_ = false; }
 
 private:
     std::atomic<bool> active_ = true;
@@ -63,7 +63,7 @@ DAPPLE_IA_TEST(a_signal_interrupts_a_wait_and_no_event_is_lost) {
     Pair pair;
     pair.server.receive({});
     {
-        const Pesterer pesterer;
+        const SignalSender signal_sender;
         for (const Evd& evd : {pair.server.receives, pair.server.connection}) {
             DAT_EVENT event;
             DAT_COUNT more = 0;
@@ -77,7 +77,7 @@ DAPPLE_IA_TEST(a_signal_interrupts_a_wait_and_no_event_is_lost) {
 
 DAPPLE_IA_TEST(a_storm_of_signals_fails_no_other_call) {
     count_signals(SIGUSR1);
-    const Pesterer pesterer;
+    const SignalSender signal_sender;
     for (size_t round = 0; round < rounds(20) || signals_caught < 100; ++round) {
         Pair pair;
         const Buffer out = pair.a.buffer(bulk_size() / 8).fill(round);

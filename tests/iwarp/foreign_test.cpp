@@ -1,5 +1,6 @@
 // An established connection with a peer that speaks only the standard.
 #include "tests/iwarp/raw_peer.hpp"
+#include "tests/support/paused_progress.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test::iwarp {
@@ -127,12 +128,18 @@ DAPPLE_TEST(a_graceful_disconnect_gets_more_time_while_bytes_arrive) {
     const ForeignConnection link(adapter);
     const Buffer word = adapter.buffer(8);
     link.endpoint.send({}, 1);
-    const Deadline first_period(limit);
+    // The time limit cannot expire while the progress thread is paused.
+    std::optional<PausedProgress> paused(std::in_place);
     const Deadline second_period(2 * limit);
     link.endpoint.disconnect(DAT_CLOSE_GRACEFUL_FLAG);
     link.peer.put_segment(tagged(op::write, word.rmr_context, address_of(word), ascii("12345678")));
-    sleep_until([&] { return word.word() != 0 || first_period.passed(); }, "the Write");
-    if (first_period.passed()) skip("this machine stalled for the whole of the time limit");
+    sleep_until(
+        [&] {
+            link.endpoint.requests.expect_empty();
+            return word.word() != 0;
+        },
+        "the Write");
+    paused.reset();
     link.endpoint.connection.expect_end();
     CHECK(second_period.passed());
     link.endpoint.requests.expect_completion(1, DAT_DTO_ERR_FLUSHED);

@@ -1,5 +1,4 @@
 // MPA with peers that are not Dapple, and what else may turn up at a listener.
-#include <sys/resource.h>
 
 #include "tests/iwarp/raw_peer.hpp"
 #include "tests/support/scenario.hpp"
@@ -22,8 +21,8 @@ Octets request_data(DAT_CR_HANDLE request) {
 }
 
 // An endpoint that has sent its request to a raw listener.
-struct Dialled {
-    Dialled() {
+struct OutgoingRequest {
+    OutgoingRequest() {
         start_connect(endpoint, listener.service);
         peer = listener.accept();
         CHECK_EQUAL(mpa_request(0x14, 2, hex("8020 c020")), peer.get_mpa_frame());
@@ -36,8 +35,8 @@ struct Dialled {
 };
 
 // A listener with a raw peer's request waiting.
-struct Asked {
-    explicit Asked(const Octets& frame) {
+struct IncomingRequest {
+    explicit IncomingRequest(const Octets& frame) {
         peer.put(frame);
         request = listener.next_request();
     }
@@ -60,7 +59,7 @@ void await_strays(const Adapter& adapter, uint64_t count) {
 }  // namespace
 
 DAPPLE_TEST(accepts_revision_1) {
-    Asked asked(mpa_request(0x40, 1, ascii("question")));
+    IncomingRequest asked(mpa_request(0x40, 1, ascii("question")));
     CHECK_EQUAL(ascii("question"), request_data(asked.request));
     const Buffer in = asked.adapter.buffer(5);
     asked.endpoint.receive(in, 1);
@@ -78,7 +77,7 @@ DAPPLE_TEST(accepts_revision_1) {
 }
 
 DAPPLE_TEST(speaks_first_to_an_initiator_without_peer_to_peer_mode) {
-    Asked asked(mpa_request(0x50, 2, hex("0004 0004")));
+    IncomingRequest asked(mpa_request(0x50, 2, hex("0004 0004")));
     asked.accept();
     CHECK_EQUAL(mpa_reply(0x50, 2, hex("0020 0004")), asked.peer.get_mpa_frame());
     asked.endpoint.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
@@ -90,7 +89,7 @@ DAPPLE_TEST(speaks_first_to_an_initiator_without_peer_to_peer_mode) {
 }
 
 DAPPLE_TEST(waits_for_a_read_rtr_and_answers_it) {
-    Asked asked(mpa_request(0x50, 2, hex("8004 4004")));
+    IncomingRequest asked(mpa_request(0x50, 2, hex("8004 4004")));
     asked.accept();
     CHECK_EQUAL(mpa_reply(0x50, 2, hex("8020 4004")), asked.peer.get_mpa_frame());
     settle();
@@ -101,7 +100,7 @@ DAPPLE_TEST(waits_for_a_read_rtr_and_answers_it) {
 }
 
 DAPPLE_TEST(an_accept_fails_without_the_agreed_rtr) {
-    Asked asked(mpa_request(0x50, 2, write_rtr_words(4, 4)));
+    IncomingRequest asked(mpa_request(0x50, 2, write_rtr_words(4, 4)));
     asked.accept();
     asked.peer.get_mpa_frame();
     asked.peer.put_segment(untagged(op::send, 0, 1));
@@ -129,27 +128,27 @@ DAPPLE_TEST(an_accept_does_not_wait_for_ever) {
 }
 
 DAPPLE_TEST(a_rejection_carries_its_data) {
-    const Asked asked(mpa_request(0x10, 2, hex("0004 0004")));
+    const IncomingRequest asked(mpa_request(0x10, 2, hex("0004 0004")));
     Octets reason = ascii("no");
     CHECK_OK(dat_cr_reject(asked.request, reason.size(), reason.data()));
     CHECK_EQUAL(mpa_reply(0x30, 2, hex("0020 0004") + reason), asked.peer.get_mpa_frame());
     asked.peer.expect_end();
 
-    const Dialled dialled;
+    const OutgoingRequest dialled;
     dialled.peer.put(mpa_reply(0x30, 2, hex("0000 0000") + reason));
     CHECK_EQUAL(reason,
                 event_data(dialled.endpoint.connection.expect(DAT_CONNECTION_EVENT_PEER_REJECTED)));
 }
 
 DAPPLE_TEST(sends_the_rtr_that_the_responder_chose) {
-    const Dialled by_write;
+    const OutgoingRequest by_write;
     // As siw does, it echoes the flag that it does not know.
     by_write.peer.put(mpa_reply(0x54, 2, write_rtr_words(4, 4) + ascii("yes")));
     CHECK_EQUAL(tagged(op::write, 1, 0), by_write.peer.get_segment());
     CHECK_EQUAL(ascii("yes"),
                 event_data(by_write.endpoint.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED)));
 
-    const Dialled by_read;
+    const OutgoingRequest by_read;
     by_read.peer.put(mpa_reply(0x50, 2, hex("8001 4001")));
     by_read.endpoint.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
     by_read.endpoint.send({}, 1);
@@ -160,7 +159,7 @@ DAPPLE_TEST(sends_the_rtr_that_the_responder_chose) {
 }
 
 DAPPLE_TEST(takes_a_revision_1_reply) {
-    const Dialled dialled;
+    const OutgoingRequest dialled;
     dialled.peer.put(mpa_reply(0x40, 1, ascii("old")));
     CHECK_EQUAL(ascii("old"),
                 event_data(dialled.endpoint.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED)));
@@ -178,7 +177,7 @@ DAPPLE_TEST(an_unusable_reply_is_a_refusal) {
     };
     for (const auto& [reply, code] : cases) {
         const Context context("reply ", reply);
-        Dialled dialled;
+        OutgoingRequest dialled;
         dialled.peer.put(reply);
         if (reply.empty()) dialled.peer = RawPeer();
         if (code != 0) dialled.peer.expect_terminate(code);
@@ -187,7 +186,7 @@ DAPPLE_TEST(an_unusable_reply_is_a_refusal) {
 }
 
 DAPPLE_TEST(a_later_dapple_is_spoken_to_in_version_1) {
-    const Dialled dialled;
+    const OutgoingRequest dialled;
     dialled.peer.put(mpa_reply(0x52, 2, write_rtr_words(32, 32)));
     CHECK_EQUAL(tagged(op::write, 0, 0xffff'ffff'0001'0001), dialled.peer.get_segment());
     settle();
@@ -198,21 +197,21 @@ DAPPLE_TEST(a_later_dapple_is_spoken_to_in_version_1) {
 
 DAPPLE_TEST(crc_is_asked_for_when_set) {
     set_setting("DAPL_TCP_CRC", "on");
-    const Asked asked(mpa_request(0x00, 1));
+    const IncomingRequest asked(mpa_request(0x00, 1));
     asked.accept();
     CHECK_EQUAL(mpa_reply(0x40, 1), asked.peer.get_mpa_frame());
 }
 
-DAPPLE_TEST(strangers_are_counted_and_never_reach_the_consumer) {
+DAPPLE_TEST(foreign_protocols_are_counted_and_never_reach_the_consumer) {
     const Adapter adapter("dapl-tcp");
     const Listener listener(adapter);
     const int descriptors = count_descriptors();
     uint64_t strays = 0;
     for (const Octets& opening : {ascii("GET / HTTP/1.1\r\nHost: a\r\n\r\n"), ascii("x"),
                                   mpa_request(0x80, 1), mpa_request(0, 1, Octets(512))}) {
-        const RawPeer stranger(listener.service);
-        stranger.put(opening);
-        stranger.expect_end();
+        const RawPeer peer(listener.service);
+        peer.put(opening);
+        peer.expect_end();
         await_strays(adapter, ++strays);
     }
     RawPeer(listener.service).put(ascii("MPA ID Req"));
@@ -223,39 +222,36 @@ DAPPLE_TEST(strangers_are_counted_and_never_reach_the_consumer) {
     sleep_until([&] { return count_descriptors() == descriptors; }, "their sockets to close");
 }
 
-DAPPLE_TEST(mute_strangers_delay_nobody) {
-    // They would outlast the test.
+DAPPLE_TEST(silent_connections_delay_nobody) {
+    // These timeouts must not expire during the test.
     set_setting("DAPL_HANDSHAKE_TIMEOUT_MS", "3600000");
     const Adapter adapter("dapl-tcp");
     const Listener listener(adapter);
-    std::vector<RawPeer> strangers;
+    std::vector<RawPeer> peers;
     for (int i = 0; i < 300; ++i) {
-        strangers.emplace_back(listener.service).put(mpa_request(0, 1, Octets(8)).slice(0, i % 28));
+        peers.emplace_back(listener.service).put(mpa_request(0, 1, Octets(8)).slice(0, i % 28));
     }
     connect(adapter.endpoint(), listener, adapter.endpoint());
     listener.requests.expect_empty();
 }
 
-DAPPLE_TEST(the_oldest_of_too_many_mute_strangers_is_dropped) {
+DAPPLE_TEST(the_oldest_of_too_many_silent_connections_is_dropped) {
     constexpr int limit = 1024;
-    rlimit descriptors{};
-    getrlimit(RLIMIT_NOFILE, &descriptors);
-    descriptors.rlim_cur = 3 * limit;
-    if (setrlimit(RLIMIT_NOFILE, &descriptors) != 0) skip("too few descriptors are allowed");
+    require_descriptors(3 * limit);
     set_setting("DAPL_HANDSHAKE_TIMEOUT_MS", "3600000");
     const Adapter adapter("dapl-tcp");
     const Listener listener(adapter);
-    std::vector<RawPeer> strangers;
-    strangers.reserve(limit + 1);
-    for (int i = 0; i <= limit; ++i) strangers.emplace_back(listener.service);
-    strangers[0].expect_end();
+    std::vector<RawPeer> peers;
+    peers.reserve(limit + 1);
+    for (int i = 0; i <= limit; ++i) peers.emplace_back(listener.service);
+    peers[0].expect_end();
     await_strays(adapter, 1);
-    CHECK(!strangers[1].has_input());
+    CHECK(!peers[1].has_input());
     connect(adapter.endpoint(), listener, adapter.endpoint());
-    for (RawPeer& stranger : strangers) stranger.reset();
+    for (RawPeer& peer : peers) peer.reset();
 }
 
-DAPPLE_TEST(mute_strangers_are_dropped_in_time) {
+DAPPLE_TEST(silent_connections_are_dropped_in_time) {
     set_setting("DAPL_HANDSHAKE_TIMEOUT_MS", "100");
     const Adapter adapter("dapl-tcp");
     const Listener listener(adapter);

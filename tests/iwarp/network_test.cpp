@@ -182,7 +182,7 @@ DAPPLE_TEST(a_stopped_peer_that_then_falls_silent_is_dropped) {
     settle(std::chrono::milliseconds(500));
     run_command(text("nsenter --net --target ", stopped.other.pid(), " ", lose_address));
     stopped.endpoint.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
-    CHECK(stopped.endpoint.requests.next_status(1) != DAT_DTO_SUCCESS);
+    stopped.endpoint.requests.expect_completion(1, DAT_DTO_ERR_FLUSHED);
     stopped.other.kill();
 }
 

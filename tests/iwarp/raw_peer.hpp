@@ -1,4 +1,4 @@
-// A plain socket that plays another iWARP implementation, or a stranger, to dapl-tcp.
+// A plain socket that plays another iWARP implementation, or another protocol, to dapl-tcp.
 #pragma once
 
 #include "tests/iwarp/octets.hpp"

@@ -1,4 +1,4 @@
-// A peer that does wrong is told why, and loses its own connection and nothing else.
+// A peer that violates the protocol gets a Terminate with the cause, and loses only its connection.
 #include "tests/iwarp/raw_peer.hpp"
 #include "tests/support/scenario.hpp"
 #include "tests/support/usage.hpp"
@@ -6,19 +6,20 @@
 namespace dapple::test::iwarp {
 namespace {
 
-// An IA with a second, healthy connection, which must outlive every offence.
-class Victim {
+// An IA with a second, healthy connection, which must survive every violation.
+class LocalHost {
 public:
-    Victim() { connect(client_, adapter, server_); }
+    LocalHost() { connect(client_, adapter, server_); }
 
     // Sends the FPDU on a new connection. Returns what the Terminate quotes.
-    Octets suffer(const Octets& frame, uint16_t code, Where where = {}) {
+    Octets expect_terminate(const Octets& frame, uint16_t code, Where where = {}) {
         const ForeignConnection link(adapter, 8, where);
         link.endpoint.receive(inbox, 1, where);
         link.peer.put(frame, where);
         const Octets payload = link.peer.expect_terminate(code, where);
-        check(link.endpoint.receives.next_status(1, where) != DAT_DTO_SUCCESS,
-              "the receive does not succeed", where);
+        constexpr uint16_t message_too_long = 0x1205;
+        link.endpoint.receives.expect_completion(
+            1, code == message_too_long ? DAT_DTO_ERR_LOCAL_LENGTH : DAT_DTO_ERR_FLUSHED, where);
         link.endpoint.connection.expect(DAT_CONNECTION_EVENT_BROKEN, where);
         expect_healthy(where);
         return payload.slice(2, payload.size() - 2);
@@ -41,87 +42,87 @@ private:
 }  // namespace
 
 DAPPLE_TEST(each_refused_access_has_its_code) {
-    Victim victim;
-    const Buffer open = victim.adapter.buffer(64);
+    LocalHost host;
+    const Buffer open = host.adapter.buffer(64);
     const uint64_t at = address_of(open);
     DAT_PZ_HANDLE other_zone = DAT_HANDLE_NULL;
-    CHECK_OK(dat_pz_create(victim.adapter.ia, &other_zone));
+    CHECK_OK(dat_pz_create(host.adapter.ia, &other_zone));
     const uint32_t foreign =
-        victim.adapter.register_memory(open, all_privileges, other_zone).rmr_context;
+        host.adapter.register_memory(open, all_privileges, other_zone).rmr_context;
     const uint32_t read_only =
-        victim.adapter.register_memory(open, DAT_MEM_PRIV_READ_FLAG).rmr_context;
+        host.adapter.register_memory(open, DAT_MEM_PRIV_READ_FLAG).rmr_context;
     const uint32_t write_only =
-        victim.adapter.register_memory(open, DAT_MEM_PRIV_WRITE_FLAG).rmr_context;
+        host.adapter.register_memory(open, DAT_MEM_PRIV_WRITE_FLAG).rmr_context;
     const Octets data = ascii("12345678");
 
     const Octets write = fpdu(tagged(op::write, 0, at, data));
-    CHECK_EQUAL(hex("c000") + write.slice(0, 16), victim.suffer(write, 0x1100));
-    victim.suffer(fpdu(tagged(op::write, open.rmr_context, at + 57, data)), 0x1101);
-    victim.suffer(fpdu(tagged(op::write, open.rmr_context, UINT64_MAX - 3, data)), 0x1101);
-    victim.suffer(fpdu(tagged(op::write, foreign, at, data)), 0x1102);
-    victim.suffer(fpdu(tagged(op::write, read_only, at, data)), 0x0102);
+    CHECK_EQUAL(hex("c000") + write.slice(0, 16), host.expect_terminate(write, 0x1100));
+    host.expect_terminate(fpdu(tagged(op::write, open.rmr_context, at + 57, data)), 0x1101);
+    host.expect_terminate(fpdu(tagged(op::write, open.rmr_context, UINT64_MAX - 3, data)), 0x1101);
+    host.expect_terminate(fpdu(tagged(op::write, foreign, at, data)), 0x1102);
+    host.expect_terminate(fpdu(tagged(op::write, read_only, at, data)), 0x0102);
 
     const Octets read = fpdu(read_request(1, 8, 0, at));
-    CHECK_EQUAL(hex("e000") + read.slice(0, 48), victim.suffer(read, 0x0100));
-    victim.suffer(fpdu(read_request(1, 65, open.rmr_context, at)), 0x0101);
-    victim.suffer(fpdu(read_request(1, 8, write_only, at)), 0x0102);
-    victim.suffer(fpdu(read_request(1, 8, foreign, at)), 0x0103);
-    victim.suffer(fpdu(fetch_add(1, 1, open.rmr_context, at + 4, 1)), 0x0207);
+    CHECK_EQUAL(hex("e000") + read.slice(0, 48), host.expect_terminate(read, 0x0100));
+    host.expect_terminate(fpdu(read_request(1, 65, open.rmr_context, at)), 0x0101);
+    host.expect_terminate(fpdu(read_request(1, 8, write_only, at)), 0x0102);
+    host.expect_terminate(fpdu(read_request(1, 8, foreign, at)), 0x0103);
+    host.expect_terminate(fpdu(fetch_add(1, 1, open.rmr_context, at + 4, 1)), 0x0207);
 
     open.expect_clear();
-    CHECK_EQUAL(10, counter(victim.adapter.ia, "access_violations"));
+    CHECK_EQUAL(10, counter(host.adapter.ia, "access_violations"));
 }
 
 DAPPLE_TEST(each_refused_send_has_its_code) {
-    Victim victim;
-    victim.suffer(fpdu(untagged(op::send, 0, 1, Octets(victim.inbox.size + 1))), 0x1205);
-    victim.suffer(fpdu(untagged(op::send_invalidate, 0, 1, {}, 0, true, victim.inbox.rmr_context)),
-                  0x0109);
+    LocalHost host;
+    host.expect_terminate(fpdu(untagged(op::send, 0, 1, Octets(host.inbox.size + 1))), 0x1205);
+    host.expect_terminate(
+        fpdu(untagged(op::send_invalidate, 0, 1, {}, 0, true, host.inbox.rmr_context)), 0x0109);
 }
 
 DAPPLE_TEST(each_malformed_frame_has_its_code_and_is_counted) {
-    Victim victim;
+    LocalHost host;
     const Capture log(2);
-    victim.suffer(fpdu(hex("4243") + Octets(16)), 0x1206);
-    victim.suffer(fpdu(hex("c240") + Octets(12)), 0x1104);
-    victim.suffer(fpdu(hex("4183") + Octets(16)), 0x0205);
-    victim.suffer(fpdu(untagged(15, 0, 1)), 0x0206);
-    victim.suffer(fpdu(tagged(op::read_response, 1, 0)), 0x0206);
-    victim.suffer(fpdu(untagged(op::send, 2, 1)), 0x1201);
-    victim.suffer(fpdu(untagged(op::send, 0, 7)), 0x1203);
-    victim.suffer(fpdu(untagged(op::send, 0, 1, {}, 4)), 0x1204);
-    CHECK_EQUAL(8, counter(victim.adapter.ia, "malformed_frames"));
-    CHECK_EQUAL(0, counter(victim.adapter.ia, "crc_errors"));
+    host.expect_terminate(fpdu(hex("4243") + Octets(16)), 0x1206);
+    host.expect_terminate(fpdu(hex("c240") + Octets(12)), 0x1104);
+    host.expect_terminate(fpdu(hex("4183") + Octets(16)), 0x0205);
+    host.expect_terminate(fpdu(untagged(15, 0, 1)), 0x0206);
+    host.expect_terminate(fpdu(tagged(op::read_response, 1, 0)), 0x0206);
+    host.expect_terminate(fpdu(untagged(op::send, 2, 1)), 0x1201);
+    host.expect_terminate(fpdu(untagged(op::send, 0, 7)), 0x1203);
+    host.expect_terminate(fpdu(untagged(op::send, 0, 1, {}, 4)), 0x1204);
+    CHECK_EQUAL(8, counter(host.adapter.ia, "malformed_frames"));
+    CHECK_EQUAL(0, counter(host.adapter.ia, "crc_errors"));
     CHECK_CONTAINS(log.text(), "wrong message sequence number");
 }
 
 DAPPLE_TEST(a_bad_crc_keeps_the_end_from_landing) {
-    Victim victim;
-    const Buffer target = victim.adapter.buffer(victim.inbox.size);
+    LocalHost host;
+    const Buffer target = host.adapter.buffer(host.inbox.size);
     const Octets data(target.size, 0x77);
     for (const Octets& segment :
          {untagged(op::send, 0, 1, data),
           tagged(op::write, target.rmr_context, address_of(target), data)}) {
         Octets frame = fpdu(segment);
         frame[100] ^= 1;
-        victim.suffer(frame, 0x2002);
+        host.expect_terminate(frame, 0x2002);
     }
-    victim.inbox.slice(victim.inbox.size - 8, 8).expect_clear();
+    host.inbox.slice(host.inbox.size - 8, 8).expect_clear();
     target.expect_clear();
-    CHECK_EQUAL(2, counter(victim.adapter.ia, "crc_errors"));
+    CHECK_EQUAL(2, counter(host.adapter.ia, "crc_errors"));
 }
 
 DAPPLE_TEST(noise_breaks_only_its_own_connection) {
-    Victim victim;
+    LocalHost host;
     Random random(1);
     for (int round = 0; round < 30; ++round) {
-        const ForeignConnection link(victim.adapter);
+        const ForeignConnection link(host.adapter);
         Octets noise(4000);
         for (uint8_t& octet : noise) octet = random.next();
         noise[0] = 0;  // so that the first FPDU is complete, whatever it is
         link.peer.put(noise);
         link.endpoint.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
-        victim.expect_healthy();
+        host.expect_healthy();
     }
 }
 

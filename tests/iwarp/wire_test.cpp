@@ -24,7 +24,7 @@ Octets crc_field(const Octets& octets) {
     return copy_of(&field, &field + 1);
 }
 
-// Gives it the frame a byte at a time, and returns its last word.
+// Feeds the frame to the reader a byte at a time, and returns the reader's final state.
 MpaFrameReader::State read_slowly(MpaFrameReader& reader, const Octets& frame) {
     auto state = MpaFrameReader::State::incomplete;
     for (size_t i = 0; i < frame.size() && state == MpaFrameReader::State::incomplete; ++i) {

@@ -7,12 +7,13 @@
 #include <memory>
 
 #include "tests/perf/meter.hpp"
+#include "tests/support/paused_progress.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {
 namespace {
 
-constexpr size_t requests_per_window = 256;
+constexpr size_t measured_requests = 256;
 
 // The fixtures allocate, so the measured steps call DAT directly.
 class Driver {
@@ -26,8 +27,8 @@ public:
         for (int i = 0; takes_receive(op) && i < 48; ++i) post_receive();
     }
 
-    // Long enough for the library to see that both sides poll.
-    void poll_both_sides() const {
+    // Polls for long enough that the library stops sending wake-ups to either side.
+    void poll_both_sides() {
         for (int i = 0; i < 1500; ++i)
             CHECK(!take(pair_.server.receives) && !take(pair_.client.requests));
     }
@@ -45,7 +46,11 @@ public:
         } while (requests + receives > 0);
     }
 
-    void poll_in_vain() const { CHECK(!take(pair_.server.receives)); }
+    void poll_empty_evd() { CHECK(!take(pair_.server.receives)); }
+
+    uint64_t empty_dequeues() const { return empty_dequeues_; }
+    bool uses_shm() const { return pair_.client.link() == "shm"; }
+    uint64_t mapped_placements() const { return counter(pair_.client.handle, "mapped_placements"); }
 
 private:
     static constexpr auto flags = DAT_COMPLETION_DEFAULT_FLAG;
@@ -70,9 +75,10 @@ private:
         fail("no such operation");
     }
 
-    static bool take(const Evd& evd) {
+    bool take(const Evd& evd) {
         const std::optional<DAT_EVENT> event = evd.try_dequeue();
         if (event) CHECK_EQUAL(DAT_DTO_SUCCESS, dto(*event).status);
+        if (!event) ++empty_dequeues_;
         return event.has_value();
     }
 
@@ -82,6 +88,7 @@ private:
     Buffer target_;
     DAT_LMR_TRIPLET inbox_;
     DAT_RMR_TRIPLET there_;
+    uint64_t empty_dequeues_ = 0;
 };
 
 struct Load {
@@ -91,46 +98,43 @@ struct Load {
     Memory memory = Memory::ordinary;
 };
 
-bool is_cheaper(const Cost& one, const Cost& other) {
-    return std::pair(one.allocations, one.system_calls) <
-           std::pair(other.allocations, other.system_calls);
-}
-
-// The cheapest of a few windows on a new connection.
-Cost measure(const Load& load, size_t steps) {
-    Driver driver(load.op, load.size, load.memory);
-    Cost best{.allocations = UINT64_MAX};
-    for (int window = 0; window < 4; ++window) {
-        driver.poll_both_sides();
-        Meter::start();
-        for (size_t i = 0; i < steps; ++i) {
-            if (load.batch == 0) driver.poll_in_vain();
-            if (load.batch != 0) driver.transfer(load.batch);
-        }
-        best = std::min(best, Meter::stop(), is_cheaper);
-    }
-    return best;
-}
-
-// When this thread loses the processor, the library rightly stops trusting that connection to be
-// polled, and that costs calls. So the budget must hold for some whole window: a cost on the path
-// itself is in all of them. `tcp_calls` is for one step, on both sides together.
+// On TCP each dequeue that finds no event may make one system call, since the number of those
+// depends on when the kernel delivers. `tcp_calls` is the allowance for the rest of one step, on
+// both sides together.
 void expect_within_budget(const Load& load, uint64_t tcp_calls) {
     const Meter meter;
-    const size_t steps = requests_per_window / std::max<size_t>(load.batch, 1);
-    const uint64_t allowed = Pair().client.link() == "shm" ? 0 : tcp_calls * steps;
-    const Deadline deadline;
-    Cost best = measure(load, steps);
-    while ((best.allocations > 0 || best.system_calls > allowed) && !deadline.passed()) {
-        best = std::min(best, measure(load, steps), is_cheaper);
+    const size_t steps = measured_requests / std::max<size_t>(load.batch, 1);
+    Driver driver(load.op, load.size, load.memory);
+    const auto take_steps = [&] {
+        for (size_t i = 0; i < steps; ++i) {
+            if (load.batch == 0) driver.poll_empty_evd();
+            if (load.batch != 0) driver.transfer(load.batch);
+        }
+    };
+    // A progress thread would take over the connection whenever this thread lost its processor,
+    // which both adds system calls here and moves others to a thread that is not counted.
+    const PausedProgress paused;
+    driver.poll_both_sides();
+    take_steps();  // The first transfers may map memory and fill pools.
+    const uint64_t mapped_before = driver.mapped_placements();
+    const uint64_t empty_before = driver.empty_dequeues();
+    Meter::start();
+    take_steps();
+    const Cost cost = Meter::stop();
+    if (load.memory == Memory::allocator && driver.uses_shm()) {
+        CHECK_EQUAL(mapped_before + steps, driver.mapped_placements());
     }
+
+    const uint64_t empty = driver.empty_dequeues() - empty_before;
+    const uint64_t allowed = driver.uses_shm() ? 0 : tcp_calls * steps + empty;
     const std::string what = text(load.batch, " x ", load.op, " of ", load.size, " bytes");
-    const Context context(what, ", ", steps, " times; calls by number: ", best.describe_calls());
-    CHECK_EQUAL(0, best.allocations);
-    CHECK_AT_MOST(allowed, best.system_calls);
+    const Context context(what, ", ", steps, " times; calls by number: ", cost.describe_calls());
+    CHECK_EQUAL(0, cost.allocations);
+    CHECK_AT_MOST(allowed, cost.system_calls);
     if (allowed == 0) return;
-    note(text(what, ": ", static_cast<double>(best.system_calls) / static_cast<double>(steps),
-              " system calls"));
+    note(text(what, ": ", static_cast<double>(cost.system_calls) / static_cast<double>(steps),
+              " system calls, with ", static_cast<double>(empty) / static_cast<double>(steps),
+              " empty dequeues"));
 }
 
 }  // namespace
@@ -148,21 +152,21 @@ DAPPLE_TEST(the_meter_counts) {
     CHECK_EQUAL(2, cost.system_calls);
 }
 
-DAPPLE_IA_TEST(an_empty_dequeue, on_soft) { expect_within_budget({.batch = 0}, 1); }
+DAPPLE_IA_TEST(an_empty_dequeue, on_soft) { expect_within_budget({.batch = 0}, 0); }
 
 DAPPLE_IA_TEST(small_transfers, on_soft) {
-    for (const Op op : Adapter().operations()) expect_within_budget({.op = op}, 8);
+    for (const Op op : Adapter().operations()) expect_within_budget({.op = op}, 4);
 }
 
-DAPPLE_IA_TEST(a_burst_of_small_sends, on_soft) { expect_within_budget({.batch = 32}, 16); }
+DAPPLE_IA_TEST(a_burst_of_small_sends, on_soft) { expect_within_budget({.batch = 32}, 8); }
 
 DAPPLE_IA_TEST(larger_transfers, on_soft) {
-    for (const Op op : {Op::send, Op::write, Op::read}) expect_within_budget({op, 16 * kib}, 10);
+    for (const Op op : {Op::send, Op::write, Op::read}) expect_within_budget({op, 16 * kib}, 4);
 }
 
 DAPPLE_IA_TEST(transfers_to_allocator_memory, on_soft) {
     for (const Op op : {Op::write, Op::read, Op::fetch_add}) {
-        expect_within_budget({.op = op, .memory = Memory::allocator}, 8);
+        expect_within_budget({.op = op, .memory = Memory::allocator}, 4);
     }
 }
 

@@ -32,12 +32,12 @@ DAPPLE_TEST(numbers_and_pointers_map_both_ways) {
     CHECK_EQUAL(0, close_abruptly(ia));
 
     DAT_IA_HANDLE other = DAT_HANDLE_NULL;
-    const std::array<DAT_HANDLE, 5> strangers = {ia, pointer, nullptr, DAT_UL_TO_IA_HANDLE(4095),
-                                                 &other};
-    for (DAT_HANDLE stranger : strangers) {
-        CHECK_EQUAL(bad_ia_handle, dats_get_ia_handle(stranger, &other));
-        CHECK_EQUAL(bad_ia_handle, dat_pz_create(stranger, &other));
-        CHECK_EQUAL(bad_ia_handle, close_abruptly(stranger));
+    const std::array<DAT_HANDLE, 5> unknown_handles = {ia, pointer, nullptr,
+                                                       DAT_UL_TO_IA_HANDLE(4095), &other};
+    for (DAT_HANDLE handle : unknown_handles) {
+        CHECK_EQUAL(bad_ia_handle, dats_get_ia_handle(handle, &other));
+        CHECK_EQUAL(bad_ia_handle, dat_pz_create(handle, &other));
+        CHECK_EQUAL(bad_ia_handle, close_abruptly(handle));
     }
 }
 

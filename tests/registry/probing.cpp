@@ -24,6 +24,7 @@ struct Absence {
     std::string library;
     std::string parameters;
     std::string reason;  // how the explanation starts, after the file and line
+    DAT_RETURN_TYPE code = DAT_PROVIDER_NOT_FOUND;
 };
 using Absences = std::vector<Absence>;
 
@@ -51,15 +52,16 @@ Absences real_absences() {
     const std::string no_device = ": this host has no RDMA device; load its driver";
     const auto replaced = [&](const char* library, const char* parameters) {
         return Absence{library, parameters,
-                       text("libdaplofa.so.2 (for the absent ", library, ")", no_device)};
+                       text("libdaplofa.so.2 (for the absent ", library, ")", no_device),
+                       DAT_INTERNAL_ERROR};
     };
     return {
         replaced("/nowhere/libdaploscm.so.2", "mlx4_0 1"),
         replaced("/nowhere/libdaploucm.so.2", "mlx5_1 2"),
         {"/nowhere/libdaplomcm.so.2", "scif0 1",
          "the library /nowhere/libdaplomcm.so.2 is not installed"},
-        {"libdaplofa.so.2", "ib0 0", "libdaplofa.so.2" + no_device},
-        {"libdaplofa.so.2", "mic0:ib 1", "libdaplofa.so.2" + no_device},
+        {"libdaplofa.so.2", "ib0 0", "libdaplofa.so.2" + no_device, DAT_INTERNAL_ERROR},
+        {"libdaplofa.so.2", "mic0:ib 1", "libdaplofa.so.2" + no_device, DAT_INTERNAL_ERROR},
     };
 }
 
@@ -72,7 +74,7 @@ void check_probing(const Absences& kinds) {
     const Capture log(STDERR_FILENO);
     const auto probe = [&] {
         for (size_t index = 0; index < entry_count; ++index) {
-            CHECK(try_open(name_of(index).c_str()) != DAT_SUCCESS);
+            CHECK_RETURNS(kinds[index % kinds.size()].code, try_open(name_of(index).c_str()));
             CHECK_CONTAINS(dapple_open_failure(), explanation(site, kinds, index));
         }
     };
@@ -97,7 +99,8 @@ void check_probing(const Absences& kinds) {
 
 DAPPLE_TEST(every_provider_that_starts_is_stopped) {
     const ProviderCounts& counts = provider_counts();
-    check_probing({{test_library(), "/nowhere", test_library() + ": the device is unplugged"},
+    check_probing({{test_library(), "/nowhere", test_library() + ": the device is unplugged",
+                    DAT_INVALID_ADDRESS},
                    {"libnowhere.so.2", "", "the library libnowhere.so.2 is not installed"}});
     CHECK(counts.inits.load() > 0);
     CHECK_EQUAL(counts.inits.load(), counts.finis.load());

@@ -10,6 +10,7 @@ tests_libsupport_la_SOURCES = \
 	tests/support/endpoint.cpp tests/support/endpoint.hpp \
 	tests/support/main.cpp \
 	tests/support/names.cpp tests/support/names.hpp \
+	tests/support/paused_progress.cpp tests/support/paused_progress.hpp \
 	tests/support/process.cpp tests/support/process.hpp \
 	tests/support/sandbox.cpp tests/support/sandbox.hpp \
 	tests/support/scenario.cpp tests/support/scenario.hpp \

@@ -71,7 +71,8 @@ sockaddr_storage Adapter::address() const {
 uint8_t* Adapter::map(size_t size, Where where) {
     const auto page = static_cast<size_t>(getpagesize());
     const size_t usable = (size + page - 1) / page * page;
-    // Unreserved, since a buffer that is never touched may be larger than the machine's memory.
+    // MAP_NORESERVE is needed because a buffer that is never touched may be larger than the
+    // machine's memory.
     void* start =
         mmap(nullptr, usable + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     check(start != MAP_FAILED, "mmap", where);

@@ -23,13 +23,13 @@ struct EndpointOptions {
     DAT_COUNT segments = 4;
     DAT_COUNT evd_length = 0;  // 0 for the depth
     DAT_SRQ_HANDLE srq = DAT_HANDLE_NULL;
-    // Each is made for the endpoint unless it is given.
+    // Each of these EVDs is created for the endpoint unless it is given.
     Evd receives = {};
     Evd requests = {};
     Evd connection = {};
 };
 
-// For another endpoint on the same EVDs.
+// Options for another endpoint that uses the same EVDs as `with`.
 inline EndpointOptions sharing_evds(const Endpoint& with, DAT_COUNT depth = 1) {
     return {.depth = depth,
             .receives = with.receives,
@@ -56,7 +56,8 @@ public:
 
     sockaddr_storage address() const;
 
-    // Zeroed, registered and aligned to a page. Ordinary memory ends before an inaccessible page.
+    // The buffer is zeroed, registered and page-aligned. An inaccessible page follows ordinary
+    // memory.
     Buffer buffer(size_t size, Memory memory = Memory::ordinary, Where where = {});
     // Registers the same bytes again, in `zone` if one is given.
     Buffer register_memory(const Buffer& bytes, int privileges = all_privileges,

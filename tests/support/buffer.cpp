@@ -54,7 +54,7 @@ public:
         using Halves = uint64_t __attribute__((vector_size(16)));
         size_t done = 0;
         for (size_t at = from_ % period; done + sizeof(Block) <= size; done += sizeof(Block)) {
-            // Read once: a byte that is late must not be excused by a second look.
+            // Each byte is read once, since a second read could hide a byte that arrived late.
             const Block seen = *reinterpret_cast<const volatile Block*>(data + done);
             const Block difference = seen ^ next_block(at);
             const auto halves = reinterpret_cast<Halves>(difference);

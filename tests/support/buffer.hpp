@@ -11,7 +11,8 @@ namespace dapple::test {
 constexpr size_t kib = 1024;
 constexpr size_t mib = 1024 * kib;
 
-// Never 0, the value of fresh memory. Seeds that differ modulo 255 differ in every byte.
+// A pattern byte is never 0, the value of fresh memory. Seeds that differ modulo 255 differ in
+// every byte.
 uint8_t pattern_byte(uint64_t seed, size_t offset);
 
 // A view of memory that an Adapter registered. Sent to a peer, it names that memory there.

@@ -9,7 +9,8 @@
 
 namespace dapple::test {
 
-// As a default argument, the place of the call: a failure inside a fixture names the test's line.
+// As a default argument this records the caller's line, so that a failure inside a fixture names
+// the test's line.
 struct Where {
     Where(const char* in = __builtin_FILE(), int at = __builtin_LINE()) : file(in), line(at) {}
     const char* file;

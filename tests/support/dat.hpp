@@ -58,7 +58,7 @@ void connect(const Endpoint& client, const Listener& listener, const Endpoint& s
              Where where = {});
 void connect(const Endpoint& client, const Adapter& server_adapter, const Endpoint& server,
              Where where = {});
-// One process calls each of these.
+// These two connect a pair of processes: one process calls each.
 Endpoint connect_to(Channel& other, const Endpoint& endpoint, Where where = {});
 Endpoint accept_from(Channel& other, const Adapter& adapter, const Endpoint& endpoint,
                      Where where = {});

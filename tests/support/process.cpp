@@ -102,7 +102,7 @@ void Channel::put_bytes(const void* bytes, size_t size, Where where) const {
 }
 
 void Channel::get_bytes(void* bytes, size_t size, Where where) const {
-    // Longer than the other side's own patience, so that it is the one to say what went wrong.
+    // This timeout is longer than the other side's, so that the other side reports the cause.
     if (!becomes_ready(socket_, POLLIN, 3 * patience())) fail("the other process is silent", where);
     const ssize_t received = TEMP_FAILURE_RETRY(recv(socket_, bytes, size, MSG_TRUNC));
     if (received <= 0) fail("the other process has gone", where);

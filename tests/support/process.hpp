@@ -14,7 +14,8 @@
 
 namespace dapple::test {
 
-// How long a test waits for something that must happen. Generous: only a failure uses it up.
+// How long a test waits for something that must happen. It is long, since only a failing test waits
+// that long.
 std::chrono::microseconds patience();
 
 class Deadline {
@@ -27,7 +28,8 @@ private:
     std::chrono::steady_clock::time_point end_;
 };
 
-// These make no DAT call. One spins, giving way when it has lasted; the other sleeps between looks.
+// These wait for a condition and make no DAT call. spin_until spins, and yields once the wait is
+// long; sleep_until sleeps between checks.
 void spin_until(const std::function<bool()>& condition, const char* what, Where where = {});
 void sleep_until(const std::function<bool()>& condition, const char* what, Where where = {});
 bool becomes_ready(int descriptor, short events = POLLIN,

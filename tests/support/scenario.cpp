@@ -7,8 +7,8 @@
 namespace dapple::test {
 namespace {
 
-constexpr size_t greeting_size = 100;
-constexpr uint64_t greeting_cookie = 0xec40;
+constexpr size_t message_size = 100;
+constexpr uint64_t message_cookie = 0xec40;
 
 }  // namespace
 
@@ -23,16 +23,16 @@ bool is_iwarp_device(const Adapter& adapter) {
 void set_setting(const char* name, const char* value) { CHECK(setenv(name, value, 1) == 0); }
 
 void exchange(Adapter& a, const Endpoint& client, Adapter& b, const Endpoint& server, Where where) {
-    const auto greet = [&](Adapter& from, const Endpoint& sender, Adapter& to,
-                           const Endpoint& receiver) {
-        const Buffer in = to.buffer(greeting_size);
-        receiver.receive(in, greeting_cookie, where);
-        sender.perform({Op::send, from.buffer(greeting_size).fill(1), {}, greeting_cookie}, where);
-        receiver.receives.expect_completion(greeting_cookie, DAT_DTO_SUCCESS, where);
+    const auto send_checked = [&](Adapter& from, const Endpoint& sender, Adapter& to,
+                                  const Endpoint& receiver) {
+        const Buffer in = to.buffer(message_size);
+        receiver.receive(in, message_cookie, where);
+        sender.perform({Op::send, from.buffer(message_size).fill(1), {}, message_cookie}, where);
+        receiver.receives.expect_completion(message_cookie, DAT_DTO_SUCCESS, where);
         in.expect_pattern(1, 0, where);
     };
-    greet(a, client, b, server);
-    greet(b, server, a, client);
+    send_checked(a, client, b, server);
+    send_checked(b, server, a, client);
 }
 
 void exchange(Pair& pair, Where where) {
@@ -40,11 +40,11 @@ void exchange(Pair& pair, Where where) {
 }
 
 void exchange(Channel& other, Adapter& adapter, const Endpoint& endpoint, Where where) {
-    const Buffer in = adapter.buffer(greeting_size);
-    endpoint.receive(in, greeting_cookie, where);
+    const Buffer in = adapter.buffer(message_size);
+    endpoint.receive(in, message_cookie, where);
     other.meet(where);
-    endpoint.perform({Op::send, adapter.buffer(greeting_size).fill(1), {}, greeting_cookie}, where);
-    endpoint.receives.expect_completion(greeting_cookie, DAT_DTO_SUCCESS, where);
+    endpoint.perform({Op::send, adapter.buffer(message_size).fill(1), {}, message_cookie}, where);
+    endpoint.receives.expect_completion(message_cookie, DAT_DTO_SUCCESS, where);
     in.expect_pattern(1, 0, where);
     other.meet(where);
 }

@@ -11,9 +11,9 @@ namespace dapple::test {
 constexpr int suppressed = DAT_COMPLETION_SUPPRESS_FLAG;
 inline constexpr std::array<Memory, 2> both_memories{Memory::ordinary, Memory::allocator};
 
-// Larger than any ring or socket buffer, except on an emulated machine.
+// A transfer size that is larger than any ring or socket buffer, except on an emulated machine.
 size_t bulk_size();
-// Fewer on an emulated machine.
+// Returns `count`, or a smaller number on an emulated machine.
 size_t rounds(size_t count);
 
 inline bool is_atomic(Op op) { return op == Op::fetch_add || op == Op::compare_swap; }
@@ -48,7 +48,7 @@ private:
     Thread thread_;
 };
 
-// Small, quick and the same everywhere (SplitMix64).
+// A random number generator (SplitMix64) that gives the same sequence on every machine.
 class Random {
 public:
     explicit Random(uint64_t seed) : state_(seed) {}
@@ -66,7 +66,7 @@ private:
 // DAPPLE_TEST_SEED, or else a new seed for each run.
 uint64_t choose_seed();
 
-// Keeps the processor for a time too short to sleep.
+// Spins for a time that is too short for a sleep.
 void busy_wait(std::chrono::microseconds time);
 
 }  // namespace dapple::test

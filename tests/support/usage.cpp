@@ -1,16 +1,18 @@
-// What this process holds and does, as the kernel and the allocator see it.
+// The resources that this process uses, as the kernel and the allocator report them.
 #include "tests/support/usage.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
 #include "tests/support/check.hpp"
+#include "tests/support/skip.hpp"
 
 #if DAPPLE_SANITIZED
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
@@ -42,6 +44,14 @@ std::vector<std::string> list_directory(const std::string& path) {
     closedir(directory);
     std::sort(names.begin(), names.end());
     return names;
+}
+
+void require_descriptors(size_t count) {
+    rlimit limit{};
+    CHECK_EQUAL(0, getrlimit(RLIMIT_NOFILE, &limit));
+    if (limit.rlim_max < count) skip(text("it needs ", count, " descriptors; see ulimit -Hn"));
+    limit.rlim_cur = std::max<rlim_t>(limit.rlim_cur, count);
+    CHECK_EQUAL(0, setrlimit(RLIMIT_NOFILE, &limit));
 }
 
 int count_descriptors() {

@@ -1,4 +1,4 @@
-// What this process holds and does, as the kernel and the allocator see it.
+// The resources that this process uses, as the kernel and the allocator report them.
 #pragma once
 
 #include <sys/types.h>
@@ -30,8 +30,11 @@ namespace dapple::test {
 #endif
 
 std::string read_file(const std::string& path);
-// Sorted, and empty if there is no such directory.
+// The names are sorted. The list is empty if there is no such directory.
 std::vector<std::string> list_directory(const std::string& path);
+
+// Raises the soft limit on descriptors to `count`, or skips the test if the hard limit is lower.
+void require_descriptors(size_t count);
 
 int count_descriptors();
 std::vector<pid_t> list_threads();
@@ -44,7 +47,7 @@ std::string thread_status(pid_t thread, const std::string& field);
 // Private and shared pages in memory, without those of files. From the first call on the process
 // gets no huge pages, with which the figure would move 2 MiB at a time on some machines.
 int64_t resident_bytes();
-// Allocated and not yet freed.
+// The bytes that have been allocated and not yet freed.
 int64_t heap_bytes();
 
 }  // namespace dapple::test

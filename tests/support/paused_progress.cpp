@@ -1,0 +1,79 @@
+// A progress thread waits in epoll_wait with no timeout. This file replaces that function with one
+// that does not return while the threads are paused.
+#include "tests/support/paused_progress.hpp"
+
+#include <sys/epoll.h>
+
+#include <atomic>
+#include <thread>
+
+#include "tests/support/process.hpp"
+
+namespace dapple::test {
+namespace {
+
+// Relaxed accesses with fences order these, because ThreadSanitizer would take stronger accesses
+// for synchronisation between the library's threads, and miss races.
+std::atomic<bool> paused;
+std::atomic<int> running_threads;
+std::atomic<bool> has_seen_a_thread;
+constexpr auto relaxed = std::memory_order_relaxed;
+
+// Counts the calling thread in running_threads, from each return of epoll_wait to the next call.
+class ProgressThread {
+public:
+    ProgressThread() { has_seen_a_thread.store(true, relaxed); }
+    ~ProgressThread() { stop(); }
+
+    void stop() {
+        if (std::exchange(is_running_, false)) running_threads.fetch_sub(1, relaxed);
+    }
+
+    void run_unless_paused() {
+        for (;;) {
+            is_running_ = true;
+            running_threads.fetch_add(1, relaxed);
+            std::atomic_thread_fence(std::memory_order_seq_cst);
+            if (!paused.load(relaxed)) return;
+            stop();
+            std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        }
+    }
+
+private:
+    bool is_running_ = false;
+};
+
+}  // namespace
+
+PausedProgress::PausedProgress() {
+    check(has_seen_a_thread.load(relaxed), "a progress thread has called epoll_wait");
+    paused.store(true, relaxed);
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    sleep_until([] { return running_threads.load(relaxed) == 0; }, "the progress threads to pause");
+}
+
+PausedProgress::~PausedProgress() { paused.store(false, relaxed); }
+
+}  // namespace dapple::test
+
+#pragma GCC visibility push(default)
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-*)
+// A sanitizer's own replacement, which must still see the call.
+extern "C" [[gnu::weak]] int __interceptor_epoll_wait(int, epoll_event*, int, int);
+
+extern "C" int epoll_wait(int epoll, epoll_event* events, int capacity, int timeout) {
+    const auto wait = [&] {
+        return __interceptor_epoll_wait != nullptr
+                   ? __interceptor_epoll_wait(epoll, events, capacity, timeout)
+                   : epoll_pwait(epoll, events, capacity, timeout, nullptr);
+    };
+    if (timeout >= 0) return wait();
+    thread_local dapple::test::ProgressThread thread;
+    thread.stop();
+    const int count = wait();
+    thread.run_unless_paused();
+    return count;
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-*)
+#pragma GCC visibility pop
