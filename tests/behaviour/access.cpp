@@ -79,8 +79,9 @@ void commit(Pair& healthy, ExposedRange& exposed, Op op, const DAT_RMR_TRIPLET& 
         client.requests.expect_completion(1, DAT_DTO_ERR_FLUSHED);
     }
     expect_broken(client, server, exposed.adapter.is_soft());
-    // A device takes the receive for a Write with immediate data before it checks the key.
-    const bool took_receive = op == Op::write_immediate && !exposed.adapter.is_soft();
+    // A device takes the receive for an immediate Write of one packet before it checks the key.
+    const bool took_receive =
+        op == Op::write_immediate && target.segment_length == 8 && !exposed.adapter.is_soft();
     check_status(exposed.adapter, server.receives.next_status(0),
                  took_receive ? DAT_DTO_ERR_LOCAL_PROTECTION : DAT_DTO_ERR_FLUSHED,
                  took_receive ? DAT_DTO_ERR_REMOTE_ACCESS : DAT_DTO_ERR_FLUSHED);
