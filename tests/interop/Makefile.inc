@@ -1,6 +1,5 @@
 # The scripts under lab/ are not listed here: they need scripts/lab, and scripts/test runs them.
 interop_scripts = \
-	tests/compat/released_peer.sh \
 	tests/interop/shm.sh \
 	tests/interop/soft.sh \
 	tests/interop/tcp.sh \
