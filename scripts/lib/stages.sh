@@ -49,12 +49,18 @@ run_root_cases() {
     done
 }
 
+# This script needs the git history and the home directory, which the test user lacks. It runs from
+# the checkout, and drops privileges itself for the programs that it starts.
+needs_checkout=tests/compat/released_peer.sh checkout=$top
+
 # run_as_user PREFIX PROGRAM: the program is in the build tree or, if it is a script, the sources.
 run_as_user() {
     local command=("$tree/$2")
     [[ -e $tree/$2 ]] || command=("$top/$2")
     [[ $EUID != 0 || $2 != tests/behaviour-tests ]] || command+=(--except "$root_only")
-    run_counted "$1${2#tests/}" "${as_user[@]}" "${command[@]}"
+    command=("${as_user[@]}" "${command[@]}")
+    [[ $2 != "$needs_checkout" ]] || command=("$checkout/$2")
+    run_counted "$1${2#tests/}" "${command[@]}"
 }
 
 # run_programs TREE PREFIX [PATTERN]: runs the programs of `make check` that do not match PATTERN.
@@ -86,12 +92,13 @@ run_programs() {
 
 stage_host() { run_programs default ''; }
 
-# tests/interop is left out because uDAPL's programs sleep for seconds in each case.
-stage_quick() { run_programs default '' '^tests/interop'; }
+# tests/interop is left out because uDAPL's programs sleep for seconds in each case, and
+# released_peer.sh because it may have to build the released version.
+stage_quick() { run_programs default '' '^tests/(interop|compat/released_peer)'; }
 
 # Debian's programs cannot load a sanitized library, and a sanitizer's own allocations and system
 # calls would be counted against the fast path's budget.
-unsanitizable='^tests/(interop|perf)'
+unsanitizable='^tests/(interop|perf|compat/released_peer)'
 
 stage_asan() { DAPPLE_TEST_SLOWDOWN=3 run_programs asan 'asan ' "$unsanitizable"; }
 
