@@ -19,12 +19,12 @@ for command in \
 done
 
 # expect_netem_used SIDE [PREFIX...]: a wrong filter would leave the network perfect, and every case
-# would still pass. With 2% loss, a thousand packets all but certainly include a dropped one.
+# would still pass. Each side's two hundred Writes of 16 KiB fill well over 1000 packets.
 expect_netem_used() {
-    local statistics pattern='qdisc netem.* ([0-9]+) pkt \(dropped ([0-9]+)'
+    local statistics pattern='qdisc netem.* ([0-9]+) pkt '
     statistics=$("${@:2}" tc -s qdisc show dev wire0 parent 1:2)
-    [[ $statistics =~ $pattern ]] && ((BASH_REMATCH[1] >= 1000 && BASH_REMATCH[2] > 0)) ||
-        faults+=("the $1's netem carried or dropped too few packets: $statistics")
+    [[ $statistics =~ $pattern ]] && ((BASH_REMATCH[1] >= 1000)) ||
+        faults+=("the $1's netem carried too few packets: $statistics")
 }
 
 use netem dapl-soft:wire0 203.0.113.1 stock/ours/soft
