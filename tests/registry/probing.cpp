@@ -127,7 +127,8 @@ DAPPLE_TEST(an_absent_interface_is_not_taken_for_a_host_name) {
 DAPPLE_TEST(datinfo_gives_each_entry_its_reason) {
     const Absences kinds = real_absences();
     const Site site(file_of(kinds));
-    setenv("LD_LIBRARY_PATH", built_file("provider/.libs").c_str(), 1);
+    setenv("LD_LIBRARY_PATH",
+           text(built_file("dat/.libs"), ":", built_file("provider/.libs")).c_str(), 1);
     run_command(
         text("'", built_file("dtest/datinfo/datinfo"), "' | tr -s ' ' >", site.path("out")));
     const std::string report = read_file(site.path("out"));
