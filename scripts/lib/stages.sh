@@ -53,15 +53,10 @@ run_root_cases() {
 # the checkout, and drops privileges itself for the programs that it starts.
 needs_checkout=tests/compat/released_peer.sh checkout=$top
 
-# This script needs the caller's git history and cache. It drops privileges itself, for the programs
-# that it tests.
-released_peer=tests/compat/released_peer.sh
-
 # run_as_user PREFIX PROGRAM: the program is in the build tree or, if it is a script, the sources.
 run_as_user() {
-    local command=("${as_user[@]}" "$tree/$2")
-    [[ -e $tree/$2 ]] || command=("${as_user[@]}" "$top/$2")
-    [[ $2 != "$released_peer" ]] || command=("$checkout/$2")
+    local command=("$tree/$2")
+    [[ -e $tree/$2 ]] || command=("$top/$2")
     [[ $EUID != 0 || $2 != tests/behaviour-tests ]] || command+=(--except "$root_only")
     command=("${as_user[@]}" "${command[@]}")
     [[ $2 != "$needs_checkout" ]] || command=("$checkout/$2")

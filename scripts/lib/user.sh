@@ -5,13 +5,12 @@
 # as the tests of thousands of connections do, so the hard limit is left alone.
 as_user=(prlimit --nofile=1024: --memlock=65536)
 test_user=65534
-checkout=${top-}
 ((EUID != 0)) || as_user+=(setpriv --reuid="$test_user" --regid="$test_user" --clear-groups
     env HOME=/nonexistent)
 
 # copy_for_user TREE: root's checkout may be closed to other users, so this copies the sources and
 # the build tree to a temporary directory that the test user owns. It then points `top` and `tree`
-# at the copy, which is deleted when the calling shell exits. `checkout` still names the original.
+# at the copy, which is deleted when the calling shell exits.
 copy_for_user() {
     ((EUID == 0)) || return 0
     local relative=${1#"$top"/}
