@@ -6,6 +6,8 @@ tests_verbs_tests_SOURCES = \
 	tests/datagram/station.cpp \
 	tests/verbs/driver.cpp \
 	tests/verbs/failures.cpp \
+	tests/verbs/interposer.cpp tests/verbs/interposer.hpp \
+	tests/verbs/isolation.cpp \
 	tests/verbs/iwarp.cpp \
 	tests/verbs/lab.cpp tests/verbs/lab.hpp \
 	tests/verbs/opening.cpp \

@@ -1,36 +1,16 @@
 // What the verbs manual allows a driver, and Soft-RoCE never does. The devices are real: each test
 // puts a function of its own in front of one of the driver's.
-#include <dlfcn.h>
 #include <infiniband/verbs.h>
 
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
 
+#include "tests/verbs/interposer.hpp"
 #include "tests/verbs/lab.hpp"
-
-namespace {
-
-ibv_context* last_opened = nullptr;
-
-}  // namespace
-
-extern "C" [[gnu::visibility("default")]] ibv_context* ibv_open_device(ibv_device* device) {
-    const auto open = reinterpret_cast<decltype(&ibv_open_device)>(
-        dlvsym(RTLD_NEXT, "ibv_open_device", "IBVERBS_1.1"));
-    return last_opened = open(device);
-}
 
 namespace dapple::test::lab {
 namespace {
-
-ibv_context_ops real;
-
-// The driver of the IA that was opened last, which in a Link is the server's.
-ibv_context_ops& driver() {
-    real = last_opened->ops;
-    return last_opened->ops;
-}
 
 // Until this is restored, the driver refuses every post.
 template <int problem>
@@ -45,7 +25,7 @@ void refuse_posts(ibv_context_ops& ops) {
     };
 }
 
-// Posts take the library's shortcuts only once one thread has made many in a row.
+// Posts take the fast path only once one thread has made many in a row.
 void warm_up(Link& link) {
     for (int i = 0; i < 100; ++i) {
         expect_message_passes(link.a, link.client, link.b, link.server);
