@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "dat/common/log.hpp"
+#include "dat/common/uncancellable.hpp"
 
 namespace dapple::verbs {
 namespace {
@@ -74,6 +75,8 @@ bool Completions::arm() noexcept {
     for (ibv_cq* cq : polled_) {
         Cq& record = Cq::of(*cq);
         if (record.armed) continue;
+        // A driver may arm a CQ with write(2), which is a cancellation point.
+        const Uncancellable uncancellable;
         const int problem = ibv_req_notify_cq(cq, 0);
         record.armed = problem == 0;
         if (record.armed) continue;
@@ -88,6 +91,8 @@ bool Completions::arm() noexcept {
 }
 
 void Completions::take_notifications() noexcept {
+    // ibv_get_cq_event calls read(2), which is a cancellation point.
+    const Uncancellable uncancellable;
     // A CQ is armed again only after its event has been read, so each CQ has at most one event.
     for (size_t left = std::max<size_t>(polled_.size(), 1); left != 0; --left) {
         ibv_cq* cq = nullptr;

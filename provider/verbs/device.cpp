@@ -8,6 +8,7 @@
 
 #include "dat/common/settings.hpp"
 #include "dat/common/status.hpp"
+#include "dat/common/uncancellable.hpp"
 #include "provider/verbs/device_list.hpp"
 #include "provider/verbs/queues/request_queue.hpp"
 #include "provider/verbs/status_map.hpp"
@@ -77,7 +78,17 @@ CqHandle occupy_bad_siw_offset(ibv_context* context) {
     return filler;
 }
 
+int post_send_uncancellably(ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) {
+    const Uncancellable uncancellable;
+    return ibv_post_send(qp, request, refused);
+}
+
 }  // namespace
+
+SendPoster::SendPoster(const Device& device) noexcept {
+    static constexpr auto* uncancellable = post_send_uncancellably;
+    function_ = device.posts_by_system_call() ? &uncancellable : &device.context()->ops.post_send;
+}
 
 Device::Device(const DeviceSpec& spec) : address_(spec.address), port_(spec.port) {
     ibv_device* const device = &spec.device;
@@ -101,6 +112,19 @@ Device::Device(const DeviceSpec& spec) : address_(spec.address), port_(spec.port
 bool Device::is_siw() const noexcept {
     constexpr uint32_t siw_vendor = 0x626d74;
     return limits_.vendor_id == siw_vendor;
+}
+
+bool Device::is_soft_roce() const noexcept {
+    constexpr uint32_t rxe_vendor = 0xffffff;
+    // Older kernels give Soft-RoCE no vendor at all.
+    return is_roce() && (limits_.vendor_id == rxe_vendor || limits_.vendor_id == 0);
+}
+
+// The two software drivers ring their doorbell with write(2). Those of Omni-Path and TrueScale
+// (hfi1 and qib) pass each work request to the kernel.
+bool Device::posts_by_system_call() const noexcept {
+    constexpr uint32_t hfi1_and_qib_vendor = 0x001175;
+    return is_soft_roce() || is_siw() || limits_.vendor_id == hfi1_and_qib_vendor;
 }
 
 // sysfs has the standard counters under the port, and a driver's own under the port or the device.

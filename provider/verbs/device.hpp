@@ -53,6 +53,8 @@ public:
     bool needs_routing_header() const noexcept {
         return is_roce() || (port_attributes_.flags & IBV_QPF_GRH_REQUIRED) != 0;
     }
+    bool posts_by_system_call() const noexcept;
+    bool is_soft_roce() const noexcept;
     bool has(ibv_device_cap_flags flag) const noexcept {
         return (limits_.device_cap_flags & flag) != 0;
     }
@@ -71,6 +73,20 @@ private:
     ibv_port_attr port_attributes_{};
     uint32_t mtu_ = 0;
     Capabilities capabilities_;
+};
+
+// ibv_post_send for the queue pairs of one device, but never a cancellation point. Only a driver
+// that posts with a system call pays for that: for any other, this makes the same indirect call.
+class SendPoster {
+public:
+    explicit SendPoster(const Device& device) noexcept;
+
+    int operator()(ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) const noexcept {
+        return (*function_)(qp, request, refused);
+    }
+
+private:
+    const decltype(ibv_context_ops::post_send)* function_;
 };
 
 }  // namespace dapple::verbs

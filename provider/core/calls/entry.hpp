@@ -2,24 +2,13 @@
 // functions that install the calls in a provider's table.
 #pragma once
 
-#include <pthread.h>
-
 #include <mutex>
 
 #include "dat/common/log.hpp"
+#include "dat/common/uncancellable.hpp"
 #include "provider/core/ia.hpp"
 
 namespace dapple {
-
-// Disables thread cancellation in a scope, so that a control call is never left half done.
-class Uncancellable : NonCopyable {
-public:
-    Uncancellable() noexcept { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous_); }
-    ~Uncancellable() { pthread_setcancelstate(previous_, nullptr); }
-
-private:
-    int previous_ = PTHREAD_CANCEL_ENABLE;
-};
 
 using ControlLock = std::unique_lock<Reactor>;
 

@@ -117,7 +117,7 @@ public:
             }
             send_.wr.ud = {address.handle.get(), address.mailbox.number, address.mailbox.key};
             ibv_send_wr* refused = nullptr;
-            return ibv_post_send(qp_.get(), &send_, &refused);
+            return post_send_(qp_.get(), &send_, &refused);
         });
     }
 
@@ -205,6 +205,7 @@ private:
     IaResources& ia_;
     ChannelOwner& owner_;
     ProtectionDomain& domain_;
+    const SendPoster post_send_{ia_.device};
     Timer state_check_;
     AsyncEvents::Subscription subscription_;
     PostedWork sends_;

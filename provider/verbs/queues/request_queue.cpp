@@ -75,7 +75,7 @@ DAT_RETURN RequestQueue::post_local(Cookie& cookie, ibv_send_wr request,
         before->next = &request;
         ++invalidations_.outstanding;
     }
-    const int problem = ibv_post_send(qp_, before != nullptr ? before : &request, &refused_);
+    const int problem = post_send_(qp_, before != nullptr ? before : &request, &refused_);
     if (problem == 0) return DAT_SUCCESS;
     if (before != nullptr && refused_ == before) --invalidations_.outstanding;
     return handle_refusal(problem);
@@ -97,8 +97,8 @@ void RequestQueue::post_marker(Marker& marker) noexcept {
     ibv_send_wr request = empty_write();
     request.wr_id = marker.context.id();
     request.send_flags = IBV_SEND_SIGNALED;
-    int problem = ibv_post_send(qp_, &request, &refused_);
-    if (pad_empty_list(request, problem)) problem = ibv_post_send(qp_, &request, &refused_);
+    int problem = post_send_(qp_, &request, &refused_);
+    if (pad_empty_list(request, problem)) problem = post_send_(qp_, &request, &refused_);
     if (problem != 0) health_.note_halt();
 }
 
@@ -111,7 +111,7 @@ DAT_RETURN RequestQueue::keep_for_flush() noexcept {
 
 DAT_RETURN RequestQueue::handle_post_error(int problem) noexcept {
     if (qp_ == nullptr) return keep_for_flush();
-    if (pad_empty_list(request_, problem)) problem = ibv_post_send(qp_, &request_, &refused_);
+    if (pad_empty_list(request_, problem)) problem = post_send_(qp_, &request_, &refused_);
     if (problem != 0) return handle_refusal(problem);
     return DAT_SUCCESS;
 }

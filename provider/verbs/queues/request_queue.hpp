@@ -132,7 +132,7 @@ private:
         request_.wr_id = record(cookie, flags);
         if (qp_ == nullptr) [[unlikely]]
             return ENOTCONN;
-        return ibv_post_send(qp_, &request_, &refused_);
+        return post_send_(qp_, &request_, &refused_);
     }
     // Posts a request that carries data to the peer, using only the verbs flags in `allowed`.
     int submit_outbound(Cookie& cookie, unsigned allowed = ~0U) noexcept {
@@ -155,6 +155,7 @@ private:
     WorkQueue& work_;
     Health& health_;
     const ProtectionDomain& domain_;
+    const SendPoster post_send_{domain_.device()};
     PostedRing ring_;
 
     // The endpoint's lock guards these.
