@@ -40,6 +40,7 @@ public:
     void start() noexcept override {}
     void close_gracefully() noexcept override {}
     void abort(CloseReason reason) noexcept override;
+    void await_closed() noexcept override { queues_->await_closed(); }
 
     // Each of these fills in a connection event, and keeps the data and handles that the event
     // refers to. After a Failure nothing is kept.

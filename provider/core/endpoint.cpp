@@ -58,6 +58,7 @@ Endpoint::Endpoint(Ia& owner, const EndpointConfig& config)
 
 Endpoint::~Endpoint() {
     abort(CloseReason::disconnected);
+    if (channel_) channel_->await_closed();
     channel_.reset();
     {
         const std::lock_guard guard(lock);

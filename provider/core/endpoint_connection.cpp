@@ -202,6 +202,7 @@ void Endpoint::disconnect(DAT_CLOSE_FLAGS flags) {
     }
     guard.unlock();
     abort(CloseReason::disconnected);
+    channel_->await_closed();
 }
 
 void Endpoint::on_deadline() noexcept {

@@ -38,7 +38,7 @@ public:
     void start() noexcept override;
 
 private:
-    bool send_disconnect() noexcept override { return rdma_disconnect(id_.get()) == 0; }
+    bool send_disconnect() noexcept override { return id_ && rdma_disconnect(id_.get()) == 0; }
     // Destroying the identifier withdraws the request or the reply.
     void cancel_handshake() noexcept override { id_.reset(); }
     void on_early_arrival() noexcept override { rdma_notify(id_.get(), IBV_EVENT_COMM_EST); }

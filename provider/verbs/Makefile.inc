@@ -20,6 +20,7 @@ provider_libverbs_la_SOURCES = \
 	provider/verbs/window.cpp provider/verbs/window.hpp \
 	provider/verbs/wr_context.hpp \
 	provider/verbs/queues/datagram_queues.cpp provider/verbs/queues/datagram_queues.hpp \
+	provider/verbs/queues/flush_wait.hpp \
 	provider/verbs/queues/health.hpp \
 	provider/verbs/queues/posted_ring.hpp \
 	provider/verbs/queues/queue_pair.cpp provider/verbs/queues/queue_pair.hpp \

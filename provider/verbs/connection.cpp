@@ -10,11 +10,15 @@ Connection::Connection(IaResources& ia, const ChannelSpec& spec, State state, co
       owner_(spec.owner),
       state_(state),
       remote_(remote),
-      queue_pair_(ia, spec, init, state_check_) {}
+      queue_pair_(ia, spec, init, state_check_) {
+    // A rejection's data is kept during the flush, which must not fail for lack of memory.
+    if (state == State::connecting) reject_data_.reserve(max_private_data);
+}
 
 void Connection::establish(const Address& local, Bytes private_data) noexcept {
     const bool sends_first = state_ == State::connecting && ia_.device.is_iwarp();
     state_ = State::established;
+    reject_data_ = std::vector<std::byte>();
     try {
         keepalive_.emplace(ia_.keepalive, owner_.lock, queue_pair_, sends_first);
     } catch (const std::bad_alloc&) {
@@ -41,6 +45,7 @@ void Connection::fail_attempt(CloseReason reason, const char* step, int problem)
 // Acts on whatever has been recorded in the queue pair's Health, or in pending_close_.
 void Connection::check_state() noexcept {
     if (state_ == State::closed) return;
+    if (state_ == State::flushing) return finish_close_if_flushed();
     if (pending_close_) return close(pending_close_);
     queue_pair_.check_device();
     Health& health = queue_pair_.health;
@@ -109,30 +114,63 @@ void Connection::check_drain_progress() noexcept {
 }
 
 void Connection::close(std::optional<CloseReason> reason, Bytes reject_data) noexcept {
-    if (state_ == State::closed) return;
-    if (state_ == State::accepting && reason == CloseReason::broken) {
-        reason = CloseReason::accept_failed;
-    }
+    start_flush(reason, reject_data);
+    finish_close_if_flushed();
+}
+
+void Connection::await_closed() noexcept {
+    if (state_ != State::flushing) return;
+    flush_wait_.wait_unlocked([this] { return poll_flush(); });
+    if (state_ != State::closed) finish_close();
+}
+
+// If the connection is already closing, the first reason stands.
+void Connection::start_flush(std::optional<CloseReason> reason, Bytes reject_data) noexcept {
+    if (state_ >= State::flushing) return;
+    const bool accept_failed = state_ == State::accepting && reason == CloseReason::broken;
+    close_reason_ = accept_failed ? CloseReason::accept_failed : reason;
+    reject_data_.assign(reject_data.begin(), reject_data.end());
     queue_pair_.check_device();
-    const bool connected = is_connected();
-    const bool must_tell_peer = connected && state_ != State::disconnecting;
-    state_ = State::closed;
+    state_before_flush_ = std::exchange(state_, State::flushing);
     keepalive_.reset();
     eager_polling_.reset();
-    // On iWARP the error state resets the TCP connection, which loses Sends that have completed but
-    // are still in its buffers. An orderly disconnect therefore comes first there.
-    const bool tell_first = ia_.device.is_iwarp();
-    if (must_tell_peer && tell_first) send_disconnect();
-    queue_pair_.shut_down();
-    if (must_tell_peer && !tell_first) send_disconnect();
-    if (!connected) cancel_handshake();
-    state_check_.cancel();
     drain_check_.cancel();
 
-    if (!reason) reason = diagnose();
+    // On iWARP the error state resets the TCP connection, which loses Sends that have completed but
+    // are still in its buffers. An orderly disconnect therefore comes first there.
+    const bool iwarp = ia_.device.is_iwarp();
+    if (iwarp && must_send_disconnect()) send_disconnect();
+    queue_pair_.start_flush();
+    // siw never flushes work that was posted after the connection ended, so on iWARP the whole
+    // timeout is often spent, and it is kept short.
+    flush_wait_.start(iwarp ? std::chrono::milliseconds(20) : FlushWait::usual_timeout);
+}
+
+// Returns whether the wait for the device is over.
+bool Connection::poll_flush() noexcept {
+    if (state_ == State::closed) return true;
+    // The clock is read first, so that the wait never ends without a poll after the timeout.
+    const bool expired = flush_wait_.expired();
+    return queue_pair_.poll_flush() || expired;
+}
+
+void Connection::finish_close_if_flushed() noexcept {
+    if (state_ == State::closed || flush_wait_.has_waiter()) return;
+    if (poll_flush()) return finish_close();
+    state_check_.start(flush_wait_.poll_delay());
+}
+
+void Connection::finish_close() noexcept {
+    state_ = State::closed;
+    queue_pair_.destroy();
+    if (!ia_.device.is_iwarp() && must_send_disconnect()) send_disconnect();
+    if (state_before_flush_ < State::established) cancel_handshake();
+    state_check_.cancel();
+
+    const CloseReason reason = close_reason_ ? *close_reason_ : diagnose();
     const std::lock_guard guard(owner_.lock);
     queue_pair_.flush();
-    owner_.closed(*reason, reject_data);
+    owner_.closed(reason, reject_data_);
 }
 
 // Decides how an established connection ended, and logs the cause if it broke. This runs after the

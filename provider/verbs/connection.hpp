@@ -3,7 +3,9 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
+#include "provider/verbs/queues/flush_wait.hpp"
 #include "provider/verbs/queues/queue_pair.hpp"
 
 namespace dapple::verbs {
@@ -21,6 +23,7 @@ public:
 
     void close_gracefully() noexcept final;
     void abort(CloseReason reason) noexcept final { close(reason); }
+    void await_closed() noexcept final;
 
 protected:
     enum class State : uint8_t {
@@ -29,6 +32,7 @@ protected:
         established,
         draining,       // Our requests are finishing, before a graceful disconnect.
         disconnecting,  // The peer has not yet answered our disconnect request.
+        flushing,  // The queue pair is in the error state, and the device is giving its work back.
         closed,
     };
 
@@ -52,8 +56,9 @@ protected:
     void fail_attempt(CloseReason reason, const char* step, int problem) noexcept;
     // The peer has asked to disconnect, or has answered our request to.
     void on_peer_disconnected() noexcept;
-    // Ends the connection or the attempt. Without a `reason`, the connection is reported as broken
-    // if its queue pair had a fault, and otherwise as disconnected.
+    // Ends the connection or the attempt, and reports that once the device has flushed its work,
+    // which may be after this returns. Without a `reason`, the connection is reported as broken if
+    // its queue pair had a fault, and otherwise as disconnected.
     void close(std::optional<CloseReason> reason = {}, Bytes reject_data = {}) noexcept;
 
 private:
@@ -69,6 +74,13 @@ private:
     void check_state() noexcept;
     void check_drain_progress() noexcept;
     void disconnect() noexcept;
+    void start_flush(std::optional<CloseReason> reason, Bytes reject_data) noexcept;
+    bool poll_flush() noexcept;
+    void finish_close_if_flushed() noexcept;
+    void finish_close() noexcept;
+    bool must_send_disconnect() const noexcept {
+        return state_before_flush_ == State::established || state_before_flush_ == State::draining;
+    }
     CloseReason diagnose() const noexcept;
 
     IaResources& ia_;
@@ -83,6 +95,12 @@ private:
     Timer drain_check_{ia_.owner.reactor, [this] { check_drain_progress(); }};
     std::optional<Keepalive::Entry> keepalive_;
     std::optional<Completions::EagerPolling> eager_polling_;
+
+    // start_flush() sets these for finish_close().
+    State state_before_flush_ = State::closed;
+    std::optional<CloseReason> close_reason_;
+    std::vector<std::byte> reject_data_;
+    FlushWait flush_wait_{ia_.owner.reactor};
 };
 
 }  // namespace dapple::verbs

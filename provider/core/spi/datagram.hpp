@@ -32,6 +32,8 @@ public:
                                  const Destination& to) noexcept = 0;
     // Behaves as Channel::abort() does.
     virtual void abort(CloseReason reason) noexcept = 0;
+    // Behaves as Channel::await_closed() does.
+    virtual void await_closed() noexcept {}
 };
 
 // A path for control messages to another IA.

@@ -2,14 +2,12 @@
 
 #include "dat/common/status.hpp"
 #include "provider/verbs/memory.hpp"
+#include "provider/verbs/queues/flush_wait.hpp"
 #include "provider/verbs/queues/posted_ring.hpp"
 #include "provider/verbs/status_map.hpp"
 
 namespace dapple::verbs {
 namespace {
-
-// This is how long a device gets to finish or flush its work. A healthy one takes microseconds.
-constexpr std::chrono::seconds flush_timeout(1);
 
 struct AddressHandle final : Destination {
     std::unique_ptr<ibv_ah, Deleter<ibv_destroy_ah>> handle;
@@ -122,28 +120,65 @@ public:
     }
 
     void abort(CloseReason reason) noexcept override {
-        if (!qp_) return;
+        start_close(reason);
+        check_state();
+    }
+
+    void await_closed() noexcept override {
+        if (!is_closing()) return;
+        flush_wait_.wait_unlocked([this] { return poll_close(); });
+        if (state_ != State::closed) finish_close();
+    }
+
+private:
+    enum class State : uint8_t { open, draining, flushing, closed };
+
+    bool is_closing() const noexcept { return state_ != State::open && state_ != State::closed; }
+
+    void start_close(CloseReason reason) noexcept {
+        if (state_ != State::open) return;
+        close_reason_ = reason;
         {
             const std::lock_guard guard(owner_.lock);
             sends_.stop();
             receives_.stop();
         }
+        if (reason != CloseReason::disconnected) return start_flush();
         // A UD send never waits for its peer, so the posted sends are allowed to finish.
-        if (reason == CloseReason::disconnected) await(sends_);
+        state_ = State::draining;
+        flush_wait_.start();
+    }
+
+    void start_flush() noexcept {
+        state_ = State::flushing;
         change_state(*qp_, IBV_QPS_ERR);
-        // Some drivers discard a queue pair's completions when it is destroyed, and others leave
-        // them in the CQ, so the CQs are polled both before and after.
-        await(sends_);
-        await(receives_);
+        flush_wait_.start();
+    }
+
+    // Returns whether the wait for the device is over.
+    bool poll_close() noexcept {
+        if (state_ == State::closed) return true;
+        const bool last_poll = flush_wait_.expired() || !device_works();
+        collect();
+        if (state_ == State::flushing) {
+            return last_poll || (sends_.all_reported() && receives_.all_reported());
+        }
+        if (last_poll || sends_.all_reported()) start_flush();
+        return false;
+    }
+
+    // Some drivers discard a queue pair's completions when it is destroyed, and others leave them
+    // in the CQ, so the CQs are polled both before and after.
+    void finish_close() noexcept {
+        state_ = State::closed;
         qp_.reset();
         collect();
         const std::lock_guard guard(owner_.lock);
         sends_.flush();
         receives_.flush();
-        owner_.closed(reason, {});
+        owner_.closed(close_reason_, {});
     }
 
-private:
     void create(const ChannelSpec& spec) {
         ibv_qp_init_attr wanted{};
         wanted.qp_context = static_cast<AsyncEventHandler*>(this);
@@ -177,21 +212,18 @@ private:
         receive_cq_.completions().collect();
     }
 
-    void await(const PostedWork& work) noexcept {
-        const Clock::time_point deadline = Clock::now() + flush_timeout;
-        for (Backoff backoff; !work.all_reported(); backoff.pause()) {
-            const bool last = Clock::now() >= deadline || !device_works();
-            collect();
-            if (last) return;
-        }
-    }
-
     void on_async_event(ibv_event_type) noexcept override { state_check_.start(); }
+
+    void check_state() noexcept {
+        if (state_ == State::open) recover_or_close();
+        if (!is_closing() || flush_wait_.has_waiter()) return;
+        if (poll_close()) return finish_close();
+        state_check_.start(flush_wait_.poll_delay());
+    }
 
     // A failed send stops only the send queue (the SQE state), which can be restarted. Any other
     // state but RTS ends the endpoint.
-    void check_state() noexcept {
-        if (!qp_) return;
+    void recover_or_close() noexcept {
         const ibv_qp_state state = device_works() ? state_of(*qp_) : IBV_QPS_UNKNOWN;
         if (state == IBV_QPS_RTS) return;
         if (state == IBV_QPS_SQE && change_state(*qp_, IBV_QPS_RTS) == 0) return;
@@ -199,7 +231,7 @@ private:
             log::warning("a datagram queue pair on %s has failed; see its last completions",
                          ia_.device.name());
         }
-        abort(CloseReason::broken);
+        start_close(CloseReason::broken);
     }
 
     IaResources& ia_;
@@ -212,8 +244,10 @@ private:
     PostedWork receives_;
     Completions::Reservation send_cq_;
     Completions::Reservation receive_cq_;
-    // This is null after abort().
     QpHandle qp_;
+    State state_ = State::open;
+    CloseReason close_reason_ = CloseReason::disconnected;
+    FlushWait flush_wait_{ia_.owner.reactor};
     Mailbox mailbox_;
     ibv_send_wr send_{};
 };

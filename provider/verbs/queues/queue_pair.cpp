@@ -3,15 +3,6 @@
 #include "dat/common/status.hpp"
 
 namespace dapple::verbs {
-namespace {
-
-// This is how long a device gets to flush a queue pair. A healthy one takes microseconds. siw never
-// flushes work that was posted after the connection ended, so on iWARP the whole time is often
-// spent, and it is kept short.
-constexpr std::chrono::milliseconds flush_timeout(1000);
-constexpr std::chrono::milliseconds iwarp_flush_timeout(20);
-
-}  // namespace
 
 QueuePair::QueuePair(IaResources& ia, const ChannelSpec& spec, const QpAttributes& init,
                      Timer& state_check)
@@ -86,7 +77,7 @@ void QueuePair::check_device() noexcept {
     if (!device_works()) health.note_fault("the device or a completion queue failed");
 }
 
-void QueuePair::shut_down() noexcept {
+void QueuePair::start_flush() noexcept {
     {
         // Soft-RoCE flushes only the receives that are there when the state changes.
         const std::lock_guard guard(owner_.lock);
@@ -101,10 +92,6 @@ void QueuePair::shut_down() noexcept {
         if (!requests.idle()) requests.post_drain_marker();
         requests.stop();
     }
-    await_flush();
-    unreported_succeeded_ = ia_.device.is_iwarp() && device_works();
-    if (requests.has_bound_windows()) domain_.detach_windows_from(requests);
-    destroy();
 }
 
 bool QueuePair::all_reported() const noexcept {
@@ -116,15 +103,10 @@ bool QueuePair::all_reported() const noexcept {
 
 // Some drivers discard a queue pair's completions when it is destroyed, so they are collected
 // first.
-void QueuePair::await_flush() noexcept {
-    const Clock::time_point deadline =
-        Clock::now() + (ia_.device.is_iwarp() ? iwarp_flush_timeout : flush_timeout);
-    for (Backoff backoff;; backoff.pause()) {
-        const bool late = Clock::now() >= deadline;
-        ia_.async.dispatch_pending();
-        collect();
-        if (all_reported() || late || !device_works()) return;
-    }
+bool QueuePair::poll_flush() noexcept {
+    ia_.async.dispatch_pending();
+    collect();
+    return all_reported() || !device_works();
 }
 
 void QueuePair::collect() noexcept {
@@ -134,6 +116,8 @@ void QueuePair::collect() noexcept {
 }
 
 void QueuePair::destroy() noexcept {
+    unreported_succeeded_ = ia_.device.is_iwarp() && device_works();
+    if (requests.has_bound_windows()) domain_.detach_windows_from(requests);
     qp_.reset();
     // Some drivers leave a destroyed queue pair's completions in the CQ. They point to this object,
     // so they are collected now.

@@ -36,10 +36,14 @@ public:
     void check_device() noexcept;
     bool in_error_state() const noexcept { return state_of(*qp_) == IBV_QPS_ERR; }
 
-    // Moves the queue pair to the error state, delivers what the device flushes, and destroys it.
-    void shut_down() noexcept;
-    // Completes the work that the device did not report. It runs after shut_down(), under the
-    // endpoint's lock.
+    // ---- The steps of closing, in order
+
+    // Moves the queue pair to the error state, in which the device flushes its work.
+    void start_flush() noexcept;
+    // Delivers what the device has flushed so far. Returns whether nothing more will come.
+    bool poll_flush() noexcept;
+    void destroy() noexcept;
+    // Completes the work that the device did not report. It runs under the endpoint's lock.
     void flush() noexcept;
 
     Health health;
@@ -52,8 +56,6 @@ private:
     const Completions::Reservation& receive_cq() const noexcept;
     bool device_works() const noexcept;
     bool all_reported() const noexcept;
-    void await_flush() noexcept;
-    void destroy() noexcept;
 
     IaResources& ia_;
     ChannelOwner& owner_;
