@@ -55,6 +55,7 @@ public:
 
     // Takes the EVD's lock and delivers everything that has completed.
     void collect() noexcept;
+    BiasedLock& evd_lock() noexcept { return events_.lock(); }
 
     void set_has_cno(bool has_cno) override;
     Advice poll() noexcept override {

@@ -14,7 +14,7 @@ public:
         : owner(adapter),
           device(spec),
           async(owner, device),
-          keepalive(owner.reactor, settings::read_milliseconds(settings::peer_timeout_ms)) {
+          keepalive(owner.reactor, device, settings::read_milliseconds(settings::peer_timeout_ms)) {
         null_queue_.set_source(
             std::make_unique<Completions>(owner.reactor, device, async, null_queue_));
     }

@@ -32,8 +32,9 @@ public:
     }
     void undo_push() noexcept { tail_ -= 1; }
 
-    Cookie& front() const noexcept { return *cookies_[head_ & mask_]; }
-    Cookie& back() const noexcept { return *cookies_[(tail_ - 1) & mask_]; }
+    Cookie& at(uint64_t position) const noexcept { return *cookies_[position & mask_]; }
+    Cookie& front() const noexcept { return at(head_); }
+    Cookie& back() const noexcept { return at(tail_ - 1); }
     void drop_front() noexcept { head_ += 1; }
     Cookie& pop() noexcept {
         const uint64_t position = head_;

@@ -136,6 +136,20 @@ void RequestQueue::stop() noexcept {
 
 // ---- Completing
 
+RequestQueue::AheadOfProbe RequestQueue::ahead_of_probe() const noexcept {
+    AheadOfProbe ahead;
+    const uint64_t head = ring_.head();
+    const auto count = static_cast<int32_t>(probe_.context.position - static_cast<uint32_t>(head));
+    for (int32_t i = 0; i < count; ++i) {
+        const Cookie& cookie = ring_.at(head + static_cast<uint32_t>(i));
+        ahead.bytes += cookie.length;
+        ahead.needs_receive |= cookie.opcode == Opcode::send ||
+                               cookie.opcode == Opcode::send_invalidate ||
+                               cookie.opcode == Opcode::write_immediate;
+    }
+    return ahead;
+}
+
 void RequestQueue::complete(const ibv_wc& completion, EventQueue& held) noexcept {
     WrContext& context = WrContext::of(completion);
     if (completion.status != IBV_WC_SUCCESS || backlog_ ||

@@ -47,11 +47,6 @@ public:
 
     // Posts a keepalive probe, unless one is outstanding.
     void post_probe() noexcept { post_marker(probe_); }
-    // Returns whether a probe is unanswered although no request, such as a Send that waits for a
-    // receive, is ahead of it.
-    bool probe_is_ignored() const noexcept {
-        return probe_.outstanding && probe_.context.position == static_cast<uint32_t>(ring_.head());
-    }
     // Starts the connection's state check once all earlier requests have completed. No request may
     // be posted afterwards.
     void post_drain_marker() noexcept { post_marker(drain_marker_); }
@@ -61,7 +56,22 @@ public:
     // requests that the device did not flush count as successful instead.
     void flush(bool unreported_succeeded) noexcept;
 
+    // ---- Under the EVD's lock
+
+    // The uncompleted requests that a probe has to wait for.
+    struct AheadOfProbe {
+        uint64_t bytes = 0;
+        bool needs_receive = false;
+    };
+    AheadOfProbe ahead_of_probe() const noexcept;
+
     // ---- Under any lock
+
+    bool probe_outstanding() const noexcept { return probe_.outstanding; }
+    // Returns whether a probe is outstanding with no request ahead of it.
+    bool probe_is_first() const noexcept {
+        return probe_.outstanding && probe_.context.position == static_cast<uint32_t>(ring_.head());
+    }
 
     uint64_t posted() const noexcept { return ring_.tail(); }
     uint64_t completed() const noexcept { return ring_.head(); }
