@@ -23,7 +23,7 @@ Keepalive::Entry::Entry(Keepalive& keepalive, BiasedLock& endpoint_lock, QueuePa
     : keepalive_(keepalive),
       endpoint_lock_(endpoint_lock),
       queue_pair_(queue_pair),
-      posted_at_last_round_(sends_first ? 0 : UINT64_MAX) {
+      posted_at_last_round_(sends_first ? PostedRing::first_position : UINT64_MAX) {
     keepalive_.entries_.insert(this);
     if (keepalive_.entries_.size() == 1) keepalive_.round_.start(keepalive_.interval_);
 }

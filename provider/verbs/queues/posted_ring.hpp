@@ -15,6 +15,10 @@ namespace dapple::verbs {
 // post.
 class PostedRing {
 public:
+    // A WrContext keeps only the low 32 bits of a position. They wrap at a queue's second post, so
+    // that a mistake about the wrap shows at once instead of after 2^32 posts.
+    static constexpr uint64_t first_position = UINT32_MAX;
+
     explicit PostedRing(uint32_t depth)
         : mask_(std::bit_ceil(depth) - 1),
           cookies_(std::make_unique_for_overwrite<Cookie*[]>(mask_ + 1)) {}
@@ -58,8 +62,8 @@ public:
 private:
     const uint64_t mask_;
     const std::unique_ptr<Cookie*[]> cookies_;
-    Relaxed<uint64_t> tail_;
-    Relaxed<uint64_t> head_;
+    Relaxed<uint64_t> tail_{first_position};
+    Relaxed<uint64_t> head_{first_position};
     Relaxed<uint64_t> device_tail_{UINT64_MAX};
 };
 
