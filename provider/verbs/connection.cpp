@@ -65,6 +65,17 @@ void Connection::check_state() noexcept {
     if (state_ == State::draining && queue_pair_.requests.idle()) disconnect();
 }
 
+void Connection::update_requests() noexcept {
+    RequestQueue& requests = queue_pair_.requests;
+    // A draining connection collects its completions as they arrive, and has posted its marker.
+    if (state_ != State::established || requests.idle()) return;
+    queue_pair_.request_completions().collect();
+    if (requests.idle()) return;
+    // The device reports nothing for unsignalled requests, so a probe's completion retires them.
+    const std::lock_guard guard(owner_.lock);
+    requests.post_probe();
+}
+
 void Connection::close_gracefully() noexcept {
     if (state_ != State::established) return;
     state_ = State::draining;

@@ -24,6 +24,7 @@ public:
     void close_gracefully() noexcept final;
     void abort(CloseReason reason) noexcept final { close(reason); }
     void await_closed() noexcept final;
+    void update_requests() noexcept final;
 
 protected:
     enum class State : uint8_t {

@@ -269,6 +269,10 @@ public:
     // waits, so only a consumer's call may make it. It precedes the channel's destruction.
     virtual void await_closed() noexcept {}
 
+    // Brings `requests.finished()` up to date although no consumer polls, and asks the device about
+    // suppressed requests, whose completions the next call then finds. It does not wait.
+    virtual void update_requests() noexcept {}
+
     // These three run under the endpoint's lock alone. The first changes while data moves, even if
     // nothing completes.
     virtual uint64_t progress() const noexcept { return 0; }
