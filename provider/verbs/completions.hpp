@@ -94,7 +94,8 @@ private:
 
     enum class Waiter : uint8_t { none, on_channel, without_channel };
 
-    // These run under the control lock.
+    // ---- Under the control lock
+
     Cq& find_cq(uint32_t entries);
     bool grow(Cq& cq, uint32_t more) noexcept;
     Cq& add_cq(uint32_t entries);
@@ -103,7 +104,8 @@ private:
     void on_readable() noexcept;
     void on_poll_timer() noexcept;
 
-    // These run under the EVD's lock.
+    // ---- Under the EVD's lock
+
     void poll_each() noexcept;
     bool drain(ibv_cq* cq, Batch& batch, int count) noexcept;
     void stop_polling(ibv_cq* cq) noexcept;
@@ -121,7 +123,8 @@ private:
     ForkSafeHandle<ibv_comp_channel, close_completion_channel> channel_;
     std::list<Cq> cqs_;
 
-    // The EVD's lock guards these.
+    // ---- Guarded by the EVD's lock
+
     std::vector<ibv_cq*> polled_;
     // This is the CQ in polled_ if there is exactly one, as there nearly always is, or else null.
     ibv_cq* only_cq_ = nullptr;

@@ -168,7 +168,8 @@ private:
     const SendPoster post_send_{domain_.device()};
     PostedRing ring_;
 
-    // The endpoint's lock guards these.
+    // ---- Guarded by the endpoint's lock
+
     // This is null after stop().
     ibv_qp* qp_ = nullptr;
     ibv_send_wr request_{};
@@ -179,7 +180,8 @@ private:
     const unsigned read_flags_;
     Relaxed<bool> has_bound_windows_;
 
-    // The EVD's lock guards these.
+    // ---- Guarded by the EVD's lock
+
     // The device has reported a completion for the request before this position, or for a marker at
     // it.
     uint64_t reported_up_to_ = 0;
