@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "dat/common/uncancellable.hpp"
 #include "provider/core/evd.hpp"
 #include "provider/core/sys/mutex.hpp"
 #include "provider/core/sys/never_destroyed.hpp"
@@ -16,9 +17,15 @@ NeverDestroyed<std::list<Ia*>> adapters;
 // A forked child cannot free what its parent's threads may have been changing.
 NeverDestroyed<std::list<Ia*>> inherited_adapters;
 
+// Opening or closing a device can take long. The fork holds nothing while it waits for that, so
+// that it does not hold up the other threads in turn.
 void before_fork() noexcept {
-    adapters_lock.lock();
-    descriptors::before_fork();
+    const Uncancellable uncancellable;
+    for (;; std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
+        adapters_lock.lock();
+        if (descriptors::try_before_fork()) return;
+        adapters_lock.unlock();
+    }
 }
 
 void after_fork_in_parent() noexcept {
@@ -89,6 +96,7 @@ bool OpenAdapters::report_to(const Evd& evd, const Ia* except) noexcept {
 
 // Exit must not hang, whatever this or another thread was doing, so every lock is only tried.
 void OpenAdapters::process_exiting() noexcept {
+    const Uncancellable uncancellable;
     const std::unique_lock guard(adapters_lock, std::try_to_lock);
     if (!guard) return;
     for (Ia* ia : *adapters) {

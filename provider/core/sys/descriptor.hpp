@@ -2,8 +2,9 @@
 // connections and ports alive.
 #pragma once
 
-#include <mutex>
 #include <utility>
+
+#include "provider/core/sys/basics.hpp"
 
 namespace dapple {
 
@@ -21,17 +22,16 @@ public:
     ~Descriptor() { reset(); }
 
     // Blocks fork() while it exists, so that no fork falls between a descriptor's creation and its
-    // adoption. Do not block or close a Descriptor under it.
-    class ForkGuard {
+    // adoption. Guards do not exclude each other, and one that lasts long delays only fork(). Do
+    // not open or close a Descriptor under it.
+    class ForkGuard : NonCopyable {
     public:
         ForkGuard() noexcept;
+        ~ForkGuard();
         // A negative number gives an empty Descriptor and leaves errno alone.
         Descriptor adopt(int number) noexcept;
         // Empties `descriptor` without closing it, for one that another library is about to close.
         void disown(Descriptor& descriptor) noexcept;
-
-    private:
-        std::unique_lock<std::mutex> lock_;
     };
 
     // `create` returns a close-on-exec descriptor, or -1 with errno set.
@@ -56,7 +56,9 @@ Descriptor checked(Descriptor descriptor, const char* action);
 
 // The three steps of a fork, for the library's pthread_atfork handlers.
 namespace descriptors {
-void before_fork() noexcept;
+// Returns false, with nothing changed, if a ForkGuard has outlasted a short wait. Only one thread
+// at a time may call it.
+[[nodiscard]] bool try_before_fork() noexcept;
 void after_fork_in_parent() noexcept;
 void after_fork_in_child() noexcept;
 }  // namespace descriptors
