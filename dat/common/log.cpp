@@ -7,6 +7,8 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "dat/common/uncancellable.hpp"
+
 namespace dapple::log {
 namespace {
 
@@ -18,6 +20,7 @@ constexpr size_t escape_width = sizeof("\\x00") - 1;
 std::atomic<uint32_t> destinations{to_stderr};
 
 [[gnu::format(printf, 1, 0)]] void emit(const char* format, va_list arguments) noexcept {
+    const Uncancellable uncancellable;  // write() and syslog() are cancellation points
     const int saved_errno = errno;
     std::array<char, longest_message> message{};
     std::vsnprintf(message.data(), message.size(), format, arguments);

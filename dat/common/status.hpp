@@ -10,6 +10,8 @@
 #include <string>
 #include <utility>
 
+#include "dat/common/uncancellable.hpp"
+
 namespace dapple {
 
 constexpr DAT_RETURN error(DAT_RETURN_TYPE type, DAT_RETURN_SUBTYPE subtype = DAT_NO_SUBTYPE) {
@@ -55,9 +57,10 @@ std::string errno_text(int number);
 // Logs the exception being handled and gives its code. Call only from a catch block.
 [[gnu::cold]] DAT_RETURN report_exception(const char* call);
 
-// Runs `body`, which returns a DAT_RETURN or nothing. Only thread cancellation unwinds past it.
+// Runs `body`, which returns a DAT_RETURN or nothing. The thread cannot be cancelled meanwhile.
 template <typename Body>
 DAT_RETURN guarded(const char* call, Body&& body) {
+    const Uncancellable uncancellable;
     try {
         if constexpr (std::is_void_v<decltype(body())>) {
             body();

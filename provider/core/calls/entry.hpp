@@ -18,7 +18,6 @@ DAT_RETURN unlocked_call(const char* call, DAT_HANDLE handle, Body&& body) {
     log::trace(log::Topic::api, "%s(%p)", call, handle);
     T* const object = is_pointer(handle) ? called_as<T>(handle) : nullptr;
     if (object == nullptr) return invalid_handle<T>();
-    const Uncancellable uncancellable;
     return guarded(call, [&] { return body(*object); });
 }
 

@@ -8,7 +8,6 @@ namespace {
 
 DAT_RETURN ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE* async_evd,
                    DAT_IA_HANDLE* out) {
-    const Uncancellable uncancellable;
     return guarded("dat_ia_open", [&]() -> DAT_RETURN {
         require(name != nullptr, bad_argument(1));
         require(async_evd != nullptr, bad_argument(3));

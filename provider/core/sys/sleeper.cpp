@@ -6,6 +6,10 @@
 
 #include <cerrno>
 
+#if DAPPLE_SANITIZED && !DAPPLE_TSAN
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace dapple {
 
 using namespace std::chrono_literals;
@@ -63,6 +67,10 @@ Sleeper::Outcome Sleeper::sleep(std::span<pollfd> descriptors, Clock::time_point
         if (wake_fd() < 0) left = std::min<Clock::duration>(left, 1ms);
         limit = {.tv_sec = left / 1s, .tv_nsec = (left % 1s) / 1ns};
     }
+#if DAPPLE_SANITIZED && !DAPPLE_TSAN
+    // AddressSanitizer does not see a cancellation unwind, and would keep these frames poisoned.
+    __asan_handle_no_return();
+#endif
     if (ppoll(descriptors.data(), descriptors.size(), endless ? nullptr : &limit, nullptr) < 0) {
         return errno == EINTR ? Outcome::interrupted : Outcome::woken;
     }
