@@ -6,6 +6,9 @@ AM_CFLAGS = -std=c99 $(WARNING_FLAGS)
 AM_CXXFLAGS = -std=c++20 -pthread -fvisibility=hidden -fvisibility-inlines-hidden \
 	-fno-tree-slp-vectorize $(WARNING_FLAGS)
 
+# Binding a symbol at its first call would take several KiB of the calling thread's stack.
+BIND_NOW = -Wl,-z,now
+
 # Each directory's Makefile.inc adds to these.
 lib_LTLIBRARIES =
 noinst_LTLIBRARIES =

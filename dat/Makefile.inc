@@ -50,7 +50,7 @@ dat_libdat2_la_SOURCES = \
 	dat/registry/strerror.cpp
 dat_libdat2_la_LIBADD = dat/libcatalogue.la dat/libcommon.la -ldl
 # nodelete: the registry's state lasts as long as the process, so dlclose has nothing to leak.
-dat_libdat2_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,nodelete \
+dat_libdat2_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,nodelete $(BIND_NOW) \
 	-Wl,--version-script=$(srcdir)/dat/registry/libdat2.map
 EXTRA_dat_libdat2_la_DEPENDENCIES = dat/registry/libdat2.map
 EXTRA_DIST += dat/registry/libdat2.map

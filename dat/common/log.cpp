@@ -25,9 +25,11 @@ std::atomic<uint32_t> destinations{to_stderr};
     std::array<char, longest_message> message{};
     std::vsnprintf(message.data(), message.size(), format, arguments);
 
-    std::array<char, longest_message * escape_width + 32> line{};
+    // The caller may have a small stack, so a message with very many escapes is cut short.
+    std::array<char, longest_message + 256> line{};
     size_t used = std::snprintf(line.data(), line.size(), "dapple[%d]: ", getpid());
-    for (const char* next = message.data(); *next != '\0'; ++next) {
+    for (const char* next = message.data(); *next != '\0' && used + escape_width < line.size();
+         ++next) {
         const auto byte = static_cast<unsigned char>(*next);
         if (byte < ' ' || byte == 0x7f) {
             used += std::snprintf(&line[used], escape_width + 1, "\\x%02x", byte);

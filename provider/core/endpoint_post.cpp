@@ -74,7 +74,8 @@ DAT_RETURN Endpoint::post_slow(CountAndFlags list, const DAT_LMR_TRIPLET* first,
         }
         if (Cookie* const cookie = request_pool_->take()) {
             prepare(*cookie, request, length);
-            return dispatch(*cookie, DenseSegments(request.segments.checked()), request.operands);
+            return dispatch(*cookie, without_empty(request.segments.checked(), *cookie),
+                            request.operands);
         }
         Evd* const evd = config_.request_evd.get();
         if (collected || evd == nullptr) return queue_full;
@@ -99,7 +100,8 @@ DAT_RETURN Endpoint::post_receive_slow(DAT_COUNT count, const DAT_LMR_TRIPLET* f
     Cookie* const cookie = receive_pool_->take();
     if (cookie == nullptr) return queue_full;
     prepare_receive(*cookie, length, context, flags);
-    if (const DAT_RETURN refused = dispatch_receive(*cookie, DenseSegments(segments.checked()))) {
+    if (const DAT_RETURN refused =
+            dispatch_receive(*cookie, without_empty(segments.checked(), *cookie))) {
         return refused;
     }
     if (longest_fast_receive_ == 0 && !within_watermarks(receives_held()) &&

@@ -1,7 +1,7 @@
 // Checks and helpers that all posts share.
 #pragma once
 
-#include <array>
+#include <algorithm>
 
 #include "dat/common/status.hpp"
 #include "provider/core/spi/cookie.hpp"
@@ -34,20 +34,16 @@ struct SegmentList {
     Segments checked() const noexcept { return {first, static_cast<uint32_t>(count)}; }
 };
 
-// A copy of checked segments without the empty ones, since some devices read a length of 0 as 2
-// GiB.
-class DenseSegments {
-public:
-    explicit DenseSegments(Segments segments) noexcept {
-        for (const DAT_LMR_TRIPLET& segment : segments) {
-            if (segment.segment_length != 0) kept_[count_++] = segment;
-        }
-    }
-    operator Segments() const noexcept { return {kept_.data(), count_}; }
-
-private:
-    size_t count_ = 0;
-    std::array<DAT_LMR_TRIPLET, UINT8_MAX> kept_;
-};
+// Leaves out the empty segments, since some devices read a length of 0 as 2 GiB. Any copy is made
+// in the cookie, so that a post needs little stack.
+inline Segments without_empty(Segments segments, Cookie& cookie) noexcept {
+    const auto is_empty = [](const DAT_LMR_TRIPLET& segment) {
+        return segment.segment_length == 0;
+    };
+    if (std::ranges::none_of(segments, is_empty)) [[likely]]
+        return segments;
+    DAT_LMR_TRIPLET* const first = cookie.segment_space();
+    return {first, std::ranges::remove_copy_if(segments, first, is_empty).out};
+}
 
 }  // namespace dapple

@@ -46,7 +46,7 @@ DAT_RETURN Srq::post(SegmentList segments, DAT_DTO_COOKIE context) noexcept {
     cookie->prepare(Opcode::receive, 0, true, length, context);
     ++posted_;
     if (const DAT_RETURN refused =
-            queue_->post_and_unlock(*cookie, DenseSegments(segments.checked()))) {
+            queue_->post_and_unlock(*cookie, without_empty(segments.checked(), *cookie))) {
         --posted_;
         pool().put_back(*cookie);
         return refused;

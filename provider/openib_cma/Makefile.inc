@@ -16,7 +16,7 @@ provider_libdaplofa_la_SOURCES = \
 provider_libdaplofa_la_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS)
 provider_libdaplofa_la_LIBADD = \
 	provider/libverbs.la provider/libextensions.la provider/libcore.la dat/libcommon.la $(VERBS_LIBS)
-provider_libdaplofa_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,nodelete \
+provider_libdaplofa_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,nodelete $(BIND_NOW) \
 	-Wl,--version-script=$(srcdir)/provider/provider.map
 EXTRA_provider_libdaplofa_la_DEPENDENCIES = provider/provider.map
 endif

@@ -46,6 +46,6 @@ provider_libdaplsoft_la_SOURCES = provider/soft/provider.cpp
 provider_libdaplsoft_la_LIBADD = provider/libsoft.la provider/libiwarp.la provider/libudp.la \
 	provider/libextensions.la provider/libcore.la dat/libcommon.la
 # Never unloaded: a waiter that dat_ia_close has released may still be returning through it.
-provider_libdaplsoft_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,nodelete \
+provider_libdaplsoft_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,nodelete $(BIND_NOW) \
 	-Wl,--version-script=$(top_srcdir)/provider/provider.map
 EXTRA_provider_libdaplsoft_la_DEPENDENCIES = provider/provider.map

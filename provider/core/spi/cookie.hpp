@@ -79,10 +79,15 @@ struct Cookie : EventNode {
         return *std::launder(reinterpret_cast<T*>(this) - 1);
     }
 
+    // Has room for as many segments as the queue allows.
+    DAT_LMR_TRIPLET* segment_space() noexcept {
+        return reinterpret_cast<DAT_LMR_TRIPLET*>(this + 1);
+    }
+
     // Copies the segments into the cookie for later use, since the consumer may reuse its array as
-    // soon as the post returns.
+    // soon as the post returns. `segments` may be in segment_space() already.
     void keep(Segments segments) noexcept {
-        auto* kept = reinterpret_cast<DAT_LMR_TRIPLET*>(this + 1);
+        DAT_LMR_TRIPLET* const kept = segment_space();
         segment_count = static_cast<uint8_t>(segments.size());
         if (segments.size() == 1) [[likely]] {
             kept[0] = segments[0];
