@@ -39,18 +39,22 @@ DatagramChannel::DatagramChannel(Endpoint& endpoint, DatagramPort& port, AbortHa
       sends_(endpoint.requests.finished()),
       queues_(port.create_queues(endpoint.prepare_attempt())) {}
 
-void DatagramChannel::count(TrafficCounter counter) noexcept {
-    const std::lock_guard guard(endpoint_.lock);
-    endpoint_.counters.add(counter);
+// On a datagram endpoint only the control lock's holder writes the counters of connection events.
+void DatagramChannel::count(TrafficCounter counter) noexcept { endpoint_.counters.add(counter); }
+
+const Destination* DatagramChannel::find_destination(Token token) noexcept {
+    const std::lock_guard guard(destinations_lock_);
+    const auto found = destinations_.find(token);
+    return found != destinations_.end() ? found->second.get() : nullptr;
 }
 
 DAT_RETURN DatagramChannel::post_request(Cookie& cookie, Segments segments,
                                          const Operands* operands) noexcept {
     if (cookie.opcode != Opcode::send_datagram) return invalid_handle<Endpoint>();
     if (cookie.length > mtu_) return error(DAT_LENGTH_ERROR);
-    const auto found = destinations_.find(static_cast<Token>(operands->remote_address));
-    if (found == destinations_.end()) return bad_argument(4);
-    const DAT_RETURN outcome = queues_->post_send(cookie, segments, *found->second);
+    const Destination* const to = find_destination(static_cast<Token>(operands->remote_address));
+    if (to == nullptr) return bad_argument(4);
+    const DAT_RETURN outcome = queues_->post_send(cookie, segments, *to);
     if (outcome == DAT_SUCCESS) ++sends_;
     return outcome;
 }
@@ -77,7 +81,7 @@ void DatagramChannel::describe_established(DAT_EVENT& event, DAT_IB_EXT_TYPE sid
     const Token context = keep_context(event, private_data);
     const Token address = new_token();
     try {
-        const std::lock_guard guard(endpoint_.lock);
+        const std::lock_guard guard(destinations_lock_);
         destinations_[address] = std::move(destination);
         endpoint_.counters.add(TrafficCounter::addresses_resolved);
         endpoint_.counters.add(side == DAT_IB_UD_REMOTE_AH ? TrafficCounter::established_active
@@ -109,11 +113,11 @@ void DatagramChannel::describe_error(DAT_EVENT& event, const Address& remote) co
 }
 
 bool DatagramChannel::free_address(Token token) {
-    const auto found = destinations_.find(token);
-    if (found == destinations_.end()) return false;
-    Retired& retired = retired_.emplace_back();
     {
-        const std::lock_guard guard(endpoint_.lock);
+        const auto guard = wait_for_lock(endpoint_.ia().reactor, endpoint_.lock);
+        const auto found = destinations_.find(token);
+        if (found == destinations_.end()) return false;
+        Retired& retired = retired_.emplace_back();
         retired = {sends_, std::move(found->second)};
         destinations_.erase(found);
     }

@@ -60,6 +60,7 @@ private:
         std::unique_ptr<Destination> destination;
     };
 
+    const Destination* find_destination(Token token) noexcept;
     Token keep_context(DAT_EVENT& event, Bytes private_data);
     void free_retired() noexcept;
 
@@ -67,7 +68,9 @@ private:
     const uint32_t mtu_;
     const AbortHandler on_abort_;
     uint64_t sends_;  // counted as WorkQueue::finished() is, under the endpoint's lock
-    // Changing this map needs the endpoint's lock as well as the control lock.
+    // The map changes under the control lock. Adding to it needs destinations_lock_ too, and
+    // erasing the endpoint's lock, which the reactor must not wait for.
+    SpinLock destinations_lock_{LockRank::link};
     std::unordered_map<Token, std::unique_ptr<Destination>> destinations_;
     std::list<Retired> retired_;
     std::unordered_map<Token, std::vector<std::byte>> contexts_;

@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += provider/libcore.la
 provider_libcore_la_SOURCES = \
+	provider/core/claim.cpp provider/core/claim.hpp \
 	provider/core/cno.cpp provider/core/cno.hpp \
 	provider/core/cr.cpp provider/core/cr.hpp \
 	provider/core/endpoint.cpp provider/core/endpoint.hpp \
@@ -41,6 +42,7 @@ provider_libcore_la_SOURCES = \
 	provider/core/sys/address.cpp provider/core/sys/address.hpp \
 	provider/core/sys/basics.cpp provider/core/sys/basics.hpp \
 	provider/core/sys/biased_lock.cpp provider/core/sys/biased_lock.hpp \
+	provider/core/sys/control_wait.hpp \
 	provider/core/sys/descriptor.cpp provider/core/sys/descriptor.hpp \
 	provider/core/sys/fifo.hpp \
 	provider/core/sys/index_entry.hpp \

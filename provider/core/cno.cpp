@@ -167,6 +167,7 @@ void Cno::set_agent(DAT_OS_WAIT_PROXY_AGENT agent) {
             agent_thread_ = start_thread("dapple-agent", [this] { run_agents(); });
         }
         stop_polling(guard);
+        if (shut_down_) return;
     }
     agent_ = agent;
     agent_due_.notify_one();
@@ -200,15 +201,17 @@ bool Cno::idle() noexcept {
     return attached_.empty() && waiters_ == nullptr;
 }
 
-void Cno::refuse_own_agent() const {
+void Cno::refuse_own_agent() {
+    const std::lock_guard guard(lock_);
     if (agent_thread_.get_id() == std::this_thread::get_id()) {
         fail(error(DAT_INVALID_STATE, DAT_INVALID_STATE_CNO_IN_USE),
              "called from the CNO's own proxy agent; call it from another thread");
     }
 }
 
-std::thread Cno::shut_down() noexcept {
+std::thread Cno::shut_down(PendingAgent pending) noexcept {
     std::unique_lock guard(lock_);
+    if (pending == PendingAgent::drop) agent_ = {};
     shut_down_ = true;
     agent_due_.notify_one();
     wake_waiters();
@@ -218,6 +221,12 @@ std::thread Cno::shut_down() noexcept {
         guard.lock();
     }
     return std::move(agent_thread_);
+}
+
+void Cno::stop() {
+    refuse_own_agent();
+    const ControlReleased released(ia().reactor);
+    if (std::thread agent = shut_down(PendingAgent::drop); agent.joinable()) agent.join();
 }
 
 DAT_CNO_PARAM Cno::parameters() noexcept {
@@ -255,8 +264,10 @@ DAT_RETURN cno_fd_create(DAT_IA_HANDLE handle, DAT_FD* descriptor, DAT_CNO_HANDL
 }
 
 DAT_RETURN cno_modify_agent(DAT_CNO_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent) {
-    return control_call<Cno>("dat_cno_modify_agent", handle,
-                             [&](Cno& cno) { cno.set_agent(agent); });
+    return control_call<Cno>("dat_cno_modify_agent", handle, [&](Cno& cno) {
+        const ControlReleased released(cno.ia().reactor);
+        cno.set_agent(agent);
+    });
 }
 
 DAT_RETURN cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK /*mask*/, DAT_CNO_PARAM* out) {
@@ -264,16 +275,9 @@ DAT_RETURN cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK /*mask*/, DAT_CNO
 }
 
 DAT_RETURN cno_free(DAT_CNO_HANDLE handle) {
-    return unlocked_call<Cno>("dat_cno_free", handle, [](Cno& cno) {
-        ControlLock control(cno.ia().reactor);
+    return control_call<Cno>("dat_cno_free", handle, [](Cno& cno) {
         require(cno.idle(), error(DAT_INVALID_STATE, DAT_INVALID_STATE_CNO_IN_USE));
-        cno.refuse_own_agent();
-        cno.set_agent({});
-        if (std::thread agent = cno.shut_down(); agent.joinable()) {
-            control.unlock();
-            agent.join();
-            control.lock();
-        }
+        cno.stop();
         cno.ia().destroy(cno);
     });
 }

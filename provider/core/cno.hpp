@@ -19,6 +19,8 @@ class Cno final : public Object {
 public:
     static constexpr auto handle_type = DAT_HANDLE_TYPE_CNO;
     static constexpr auto handle_subtype = DAT_INVALID_HANDLE_CNO;
+    // dat_cno_free waits for the proxy agent, which may be making a call on this CNO.
+    static constexpr bool calls_claim = false;
 
     // `signal`, if not empty, is an eventfd to keep readable while a trigger is pending.
     Cno(Ia& owner, DAT_OS_WAIT_PROXY_AGENT agent, Descriptor signal);
@@ -26,6 +28,7 @@ public:
     // -- With no lock
 
     DAT_RETURN wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd);
+    void set_agent(DAT_OS_WAIT_PROXY_AGENT agent);
 
     // -- Under one of the EVD's locks
 
@@ -40,14 +43,17 @@ public:
 
     void attach(Evd& evd);
     void detach(Evd& evd) noexcept;
-    void set_agent(DAT_OS_WAIT_PROXY_AGENT agent);
     bool idle() noexcept;
     // Fails if called on the proxy agent's thread, which can neither join itself nor outlive the
     // library.
-    void refuse_own_agent() const;
-    // Returns when the waiters have left. An agent that is still set is a waiter too, and is called
-    // with no EVD. The caller joins the agent's thread, without the control lock.
-    [[nodiscard]] std::thread shut_down() noexcept;
+    void refuse_own_agent();
+    // What becomes of an agent that is still set. If it is called, it is given no EVD.
+    enum class PendingAgent : uint8_t { call, drop };
+    // Returns when the waiters have left. The caller joins the agent's thread, without the control
+    // lock.
+    [[nodiscard]] std::thread shut_down(PendingAgent pending) noexcept;
+    // Ends the waits and the agent's thread, with the control lock released.
+    void stop();
     DAT_CNO_PARAM parameters() noexcept;
 
 private:

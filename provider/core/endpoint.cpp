@@ -57,11 +57,10 @@ Endpoint::Endpoint(Ia& owner, const EndpointConfig& config)
 }
 
 Endpoint::~Endpoint() {
-    abort(CloseReason::disconnected);
-    if (channel_) channel_->await_closed();
+    abort_and_wait(CloseReason::disconnected);
     channel_.reset();
     {
-        const std::lock_guard guard(lock);
+        const auto guard = wait_for_lock(ia().reactor, lock);
         flush_early_receives();
     }
     if (config_.srq) config_.srq->account(receives.finished());
@@ -173,19 +172,19 @@ void Endpoint::set_watermarks(DAT_COUNT soft, DAT_COUNT hard) {
     require(hard >= DAT_WATERMARK_INFINITE, bad_argument(3));
     require(ia().capabilities().high_watermark, error(DAT_MODEL_NOT_SUPPORTED));
     {
-        const std::lock_guard guard(lock);
+        const auto guard = wait_for_lock(ia().reactor, lock);
         soft_watermark_ = config_.attributes.srq_soft_hw = soft;
         hard_watermark_ = hard;
         set_state(state_);
         if (within_watermarks(receives_held()) || state_ != DAT_EP_STATE_CONNECTED) return;
     }
-    abort(CloseReason::broken);
+    abort_and_wait(CloseReason::broken);
 }
 
 DAT_EP_PARAM Endpoint::parameters() noexcept {
     DAT_EP_PARAM out{};
     out.ia_handle = ia().consumer_handle();
-    const std::lock_guard guard(lock);
+    const auto guard = wait_for_lock(ia().reactor, lock);
     out.ep_state = state_;
     out.comm = {ia().address()->sa_family, SOCK_STREAM, IPPROTO_TCP};
     out.local_ia_address_ptr = ia().address();

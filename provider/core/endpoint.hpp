@@ -68,7 +68,8 @@ public:
     Status status() noexcept;
     void add_work_to(WorkTotals& sum) const noexcept;
 
-    // -- Under the control lock
+    // -- Under the control lock. A method that may meet a channel releases that lock while it
+    // waits, so it needs a consumer's call and a Claim on the endpoint.
 
     Pz* pz() const noexcept { return config_.pz.get(); }
     const EndpointConfig& config() const noexcept { return config_; }
@@ -89,8 +90,12 @@ public:
     void accept(ConnectRequest& request, DAT_CONN_QUAL qualifier, Bytes private_data);
     void disconnect(DAT_CLOSE_FLAGS flags);
     void reset();
+    // Begins to end the connection or attempt, if there is one. This one never waits.
+    void abort(CloseReason reason) noexcept;
+    // Returns once that end has been reported.
+    void abort_and_wait(CloseReason reason) noexcept;
     // Returns the address and qualifier that this endpoint connected to. Fails unless it was the
-    // active side and is still connected.
+    // active side and is still connected. It needs no Claim.
     ConnectSpec connect_target();
 
     // A Service calls prepare_attempt() to get the parameters for a channel, and open() to give the
@@ -131,7 +136,6 @@ private:
                                                    DAT_COMPLETION_FLAGS flags) noexcept;
     void begin_attempt(std::unique_ptr<Channel> channel, DAT_EP_STATE state) noexcept;
     void on_deadline() noexcept;
-    void abort(CloseReason reason) noexcept;
 
     // These need `lock`.
     void set_state(DAT_EP_STATE state) noexcept;
@@ -176,6 +180,7 @@ private:
     std::array<std::unique_ptr<ControlEvent>, 2> control_events_;
     Timer deadline_;
     uint64_t progress_at_deadline_ = 0;
+    bool aborted_ = false;  // under the control lock; closed() may be yet to come
     bool active_ = false;
     DAT_CONN_QUAL qualifier_ = 0;
     Path path_;

@@ -92,6 +92,7 @@ void Endpoint::begin_attempt(std::unique_ptr<Channel> channel, DAT_EP_STATE stat
     {
         const std::lock_guard guard(lock);
         channel_ = std::move(channel);
+        aborted_ = false;
         set_state(state);
         if (active_) counters.add(TrafficCounter::connects);
         while (handed_over && !early_receives_.empty()) {
@@ -176,7 +177,16 @@ void Endpoint::closed(CloseReason reason, Bytes reject_data) noexcept {
 }
 
 void Endpoint::abort(CloseReason reason) noexcept {
-    if (channel_) channel_->abort(reason);
+    deadline_.cancel();
+    if (channel_ && !std::exchange(aborted_, true)) channel_->abort(reason);
+}
+
+void Endpoint::abort_and_wait(CloseReason reason) noexcept {
+    if (!channel_) return;
+    // Channel::abort() takes the endpoint's lock without releasing the control lock.
+    wait_for_lock(ia().reactor, lock).unlock();
+    abort(reason);
+    channel_->await_closed();
 }
 
 uint64_t Endpoint::progress() const noexcept {
@@ -188,10 +198,10 @@ void Endpoint::disconnect(DAT_CLOSE_FLAGS flags) {
     if (config_.connectionless()) return;  // as in uDAPL 2.1.10
     if (!channel_ && state_ != DAT_EP_STATE_DISCONNECTED) fail_for_state();
     const bool graceful = flags == DAT_CLOSE_GRACEFUL_FLAG;
-    std::unique_lock guard(lock);
+    std::unique_lock guard = wait_for_lock(ia().reactor, lock);
     const DAT_EP_STATE before = state_;
     if (before == DAT_EP_STATE_DISCONNECTED) return;
-    if (graceful && before == DAT_EP_STATE_DISCONNECT_PENDING) return;
+    if (graceful && (aborted_ || before == DAT_EP_STATE_DISCONNECT_PENDING)) return;
     counters.add(TrafficCounter::disconnects);
     if (graceful && before == DAT_EP_STATE_CONNECTED) {
         set_state(DAT_EP_STATE_DISCONNECT_PENDING);
@@ -201,12 +211,13 @@ void Endpoint::disconnect(DAT_CLOSE_FLAGS flags) {
         return channel_->close_gracefully();
     }
     guard.unlock();
-    abort(CloseReason::disconnected);
-    channel_->await_closed();
+    abort_and_wait(CloseReason::disconnected);
 }
 
 void Endpoint::on_deadline() noexcept {
-    std::unique_lock guard(lock);
+    if (aborted_) return;
+    std::unique_lock guard = lock_or_retry(lock, deadline_);
+    if (!guard) return;
     CloseReason reason = CloseReason::disconnected;
     switch (state_) {
         case DAT_EP_STATE_ACTIVE_CONNECTION_PENDING: reason = CloseReason::timed_out; break;
@@ -235,10 +246,10 @@ void Endpoint::on_deadline() noexcept {
 void Endpoint::reset() {
     if (state_ == DAT_EP_STATE_UNCONNECTED) return;
     if (state_ != DAT_EP_STATE_DISCONNECTED) fail_for_state();
-    abort(CloseReason::disconnected);
+    abort_and_wait(CloseReason::disconnected);
     std::unique_ptr<Channel> spent;
     {
-        const std::lock_guard guard(lock);
+        const auto guard = wait_for_lock(ia().reactor, lock);
         spent = std::move(channel_);
     }
     spent.reset();
@@ -251,7 +262,8 @@ void Endpoint::reset() {
 }
 
 ConnectSpec Endpoint::connect_target() {
-    const std::lock_guard guard(lock);
+    const Use<Endpoint> pinned(this);
+    const auto guard = wait_for_lock(ia().reactor, lock);
     if (state_ != DAT_EP_STATE_CONNECTED) fail_for_state();
     if (!active_) {
         fail(error(DAT_INVALID_STATE),

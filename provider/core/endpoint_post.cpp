@@ -115,10 +115,13 @@ bool Endpoint::post_bind(DAT_RMR_HANDLE rmr, Window& window, const Binding& bind
     require(static_cast<bool>(config_.request_evd),
             error(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_EVD_REQUEST));
     require(!config_.connectionless(), invalid_handle<Endpoint>());
-    config_.request_evd->collect();
+    {
+        const ControlReleased released(ia().reactor);
+        config_.request_evd->collect();
+    }
 
     // The slot is taken first, so that a bind that is refused changes nothing.
-    std::unique_lock guard(lock);
+    std::unique_lock guard = wait_for_lock(ia().reactor, lock);
     require(may_post(state_), not_connected);
     Cookie* const cookie = request_pool_->take();
     require(cookie != nullptr, queue_full);
@@ -130,7 +133,7 @@ bool Endpoint::post_bind(DAT_RMR_HANDLE rmr, Window& window, const Binding& bind
         guard.unlock();
         const DAT_RETURN refused =
             guarded("dat_rmr_bind", [&] { window.prepare(binding, *channel_); });
-        guard.lock();
+        guard = wait_for_lock(ia().reactor, lock);
         if (refused != DAT_SUCCESS) {
             request_pool_->put_back(*cookie);
             fail(refused);

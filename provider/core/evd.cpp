@@ -143,6 +143,7 @@ void Evd::post_software(const DAT_EVENT& event) {
 
 void Evd::resize(DAT_COUNT length) {
     const uint32_t wanted = checked_length(ia(), length);
+    const ControlReleased released(ia().reactor);
     append_batch([this] { merge_pushed(); });
     const std::lock_guard guard(lock());
     // The queue may hold more than its length, and growing must work then too.
@@ -159,7 +160,7 @@ void Evd::set_cno(Cno* cno) {
         if (cno != nullptr) cno->detach(*this);
         throw;
     }
-    const std::lock_guard guard(lock());
+    const auto guard = wait_for_lock(ia().reactor, lock());
     Cno* previous = nullptr;
     {
         const std::lock_guard signal_guard(signal_lock_);
@@ -173,7 +174,7 @@ void Evd::set_cno(Cno* cno) {
 }
 
 void Evd::set_enabled(bool enabled) noexcept {
-    const std::lock_guard guard(lock());
+    const auto guard = wait_for_lock(ia().reactor, lock());
     {
         const std::lock_guard signal_guard(signal_lock_);
         enabled_ = enabled;
@@ -225,7 +226,7 @@ void Evd::refuse_queued_requests() noexcept {
 }
 
 DAT_EVD_PARAM Evd::parameters() noexcept {
-    const std::lock_guard guard(lock());
+    const auto guard = wait_for_lock(ia().reactor, lock());
     const int state = (enabled_ ? DAT_EVD_STATE_ENABLED : DAT_EVD_STATE_DISABLED) |
                       (waitable_ ? DAT_EVD_STATE_WAITABLE : DAT_EVD_STATE_UNWAITABLE);
     return {

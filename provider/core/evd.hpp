@@ -45,7 +45,7 @@ public:
     }
     void post_async(DAT_EVENT_NUMBER number, DAT_HANDLE subject, DAT_COUNT reason) noexcept;
 
-    // -- Under the control lock
+    // -- Under the control lock, which these release while they wait for the EVD's
 
     void post_software(const DAT_EVENT& event);
     void resize(DAT_COUNT length);

@@ -163,13 +163,13 @@ void Evd::interrupt_sleep() noexcept { Sleeper::wake(sleeper_.exchange(-1)); }
 
 bool Evd::has_waiter() noexcept {
     // The lock is needed because releasing it is a waiter's last access to this object.
-    const std::lock_guard guard(lock());
+    const auto guard = wait_for_lock(ia().reactor, lock());
     return waiting_;
 }
 
 void Evd::set_waitable(bool waitable) noexcept {
     {
-        const std::lock_guard guard(lock());
+        const auto guard = wait_for_lock(ia().reactor, lock());
         waitable_ = waitable;
     }
     if (!waitable) evict_waiter();
@@ -177,7 +177,7 @@ void Evd::set_waitable(bool waitable) noexcept {
 
 void Evd::shut_down() noexcept {
     {
-        const std::lock_guard guard(lock());
+        const auto guard = wait_for_lock(ia().reactor, lock());
         shut_down_ = true;
     }
     evict_waiter();
@@ -187,7 +187,7 @@ void Evd::shut_down() noexcept {
 // afterwards.
 void Evd::evict_waiter() noexcept {
     interrupt_sleep();
-    for (Backoff backoff; has_waiter();) backoff.pause();
+    wait_until(ia().reactor, [this] { return !has_waiter(); });
 }
 
 }  // namespace dapple

@@ -6,6 +6,7 @@
 #include "provider/core/calls/entry.hpp"
 #include "provider/core/cno.hpp"
 #include "provider/core/cr.hpp"
+#include "provider/core/endpoint.hpp"
 #include "provider/core/evd.hpp"
 #include "provider/core/open_adapters.hpp"
 
@@ -88,6 +89,7 @@ Ia::~Ia() {
     {
         const ControlLock control(reactor);
         for (const DAT_HANDLE_TYPE kind : teardown_order) {
+            if (kind == DAT_HANDLE_TYPE_EP) abort_connections();
             while (!objects_[kind].empty()) destroy(*objects_[kind].back());
         }
         allocations.clear();
@@ -98,21 +100,34 @@ Ia::~Ia() {
     transport_.reset();
 }
 
+// Every connection is aborted before any is waited for, so that a slow one keeps no other running.
+void Ia::abort_connections() noexcept {
+    for (const auto& endpoint : objects_[DAT_HANDLE_TYPE_EP]) {
+        static_cast<Endpoint&>(*endpoint).abort(CloseReason::disconnected);
+    }
+}
+
 void Ia::close(DAT_CLOSE_FLAGS flags) {
     require(flags == DAT_CLOSE_ABRUPT_FLAG || flags == DAT_CLOSE_GRACEFUL_FLAG, bad_argument(2));
     std::vector<std::thread> agents;
     {
         const ControlLock control(reactor);
+        Claim::wait_for_all(*this);
         require(flags == DAT_CLOSE_ABRUPT_FLAG || !has_consumer_objects(),
                 error(DAT_INVALID_STATE, DAT_INVALID_STATE_IA_IN_USE));
         for (const auto& cno : objects_[DAT_HANDLE_TYPE_CNO]) {
             static_cast<Cno&>(*cno).refuse_own_agent();
         }
+        // An agent could otherwise free an EVD while shut_down() has released the control lock.
+        std::vector<Use<Evd>> evds;
+        for (const auto& evd : objects_[DAT_HANDLE_TYPE_EVD]) {
+            evds.emplace_back(static_cast<Evd*>(evd.get()));
+        }
         agents.reserve(objects_[DAT_HANDLE_TYPE_CNO].size());
         extension_.closing(*this);
-        for (const auto& evd : objects_[DAT_HANDLE_TYPE_EVD]) static_cast<Evd&>(*evd).shut_down();
+        for (const Use<Evd>& evd : evds) evd->shut_down();
         for (const auto& cno : objects_[DAT_HANDLE_TYPE_CNO]) {
-            agents.push_back(static_cast<Cno&>(*cno).shut_down());
+            agents.push_back(static_cast<Cno&>(*cno).shut_down(Cno::PendingAgent::call));
         }
     }
     // An agent may be inside a DAT call, waiting for the control lock.

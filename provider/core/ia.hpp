@@ -6,9 +6,11 @@
 #include <string>
 #include <unordered_map>
 
+#include "provider/core/claim.hpp"
 #include "provider/core/memory/allocations.hpp"
 #include "provider/core/object.hpp"
 #include "provider/core/spi/provider.hpp"
+#include "provider/core/sys/control_wait.hpp"
 #include "provider/core/sys/sleeper.hpp"
 
 namespace dapple {
@@ -29,6 +31,7 @@ class Ia final : public Handle, public TransportOwner {
 public:
     static constexpr auto handle_type = DAT_HANDLE_TYPE_IA;
     static constexpr auto handle_subtype = DAT_INVALID_HANDLE_IA;
+    static constexpr bool calls_claim = false;
     static constexpr size_t object_types = DAT_HANDLE_TYPE_EXTENSION_BASE;
     using Objects = std::list<std::unique_ptr<Object>>;
 
@@ -106,11 +109,13 @@ public:
     std::unordered_multimap<DAT_RMR_CONTEXT, Object*> memory_by_remote_key;
 
 private:
+    friend class Claim;
     friend class OpenAdapters;
 
     explicit Ia(const Registration& registration);
     Object& adopt(Objects& place) noexcept;
     void describe();
+    void abort_connections() noexcept;
     bool has_consumer_objects() const noexcept;
     Evd* async_evd() noexcept;
     void set_async_evd(Evd* evd) noexcept;
@@ -129,6 +134,7 @@ private:
     std::array<Objects, object_types> objects_;
     std::array<uint64_t, object_types> created_{};
     std::list<CookiePool> retired_pools_;
+    Claim* claims_ = nullptr;
 
     SpinLock async_lock_{LockRank::async_evd};
     Evd* async_evd_ = nullptr;

@@ -28,6 +28,9 @@ struct Handle {
 // lock.
 class Object : public Handle, public Interface {
 public:
+    // Whether control calls on one object of this type run one at a time (see Claim).
+    static constexpr bool calls_claim = true;
+
     // Overwrites the type, so that a program that uses a handle just after freeing it, as dapltest
     // does, gets an error.
     ~Object() override {

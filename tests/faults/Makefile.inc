@@ -4,6 +4,7 @@ tests_faults_tests_SOURCES = \
 	tests/faults/cycles.cpp \
 	tests/faults/environment.cpp \
 	tests/faults/flow.cpp tests/faults/flow.hpp \
+	tests/faults/held_locks.cpp \
 	tests/faults/host_threads.cpp \
 	tests/faults/injection.cpp tests/faults/injection.hpp \
 	tests/faults/kills.cpp \

@@ -166,6 +166,8 @@ DAT_RETURN ep_query(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK /*mask*/, DAT_EP_PAR
 DAT_RETURN ep_free(DAT_EP_HANDLE handle) {
     return control_call<Endpoint>("dat_ep_free", handle, [](Endpoint& endpoint) {
         if (is_held_for_request(endpoint.state())) endpoint.fail_for_state();
+        endpoint.abort_and_wait(CloseReason::disconnected);
+        wait_until(endpoint.ia().reactor, [&] { return !endpoint.in_use(); });
         endpoint.ia().destroy(endpoint);
     });
 }
@@ -186,6 +188,7 @@ DAT_RETURN ep_get_status(DAT_EP_HANDLE handle, DAT_EP_STATE* state, DAT_BOOLEAN*
 DAT_RETURN ep_recv_query(DAT_EP_HANDLE handle, DAT_COUNT* allocated, DAT_COUNT* span) {
     return control_call<Endpoint>("dat_ep_recv_query", handle, [&](Endpoint& endpoint) {
         const bool known = !endpoint.config().srq || endpoint.ia().capabilities().high_watermark;
+        const ControlReleased released(endpoint.ia().reactor);
         const DAT_COUNT held = known
                                    ? static_cast<DAT_COUNT>(endpoint.status().receives_outstanding)
                                    : DAT_VALUE_UNKNOWN;

@@ -21,11 +21,12 @@ DAT_RETURN unlocked_call(const char* call, DAT_HANDLE handle, Body&& body) {
     return guarded(call, [&] { return body(*object); });
 }
 
-// Runs body(object) as unlocked_call() does, but under the control lock.
+// Runs body(object) as unlocked_call() does, but under the control lock and a Claim.
 template <typename T, typename Body>
 DAT_RETURN control_call(const char* call, DAT_HANDLE handle, Body&& body) {
     return unlocked_call<T>(call, handle, [&](T& object) {
         const ControlLock control(object.ia().reactor);
+        const Claim claim(object.ia(), T::calls_claim ? &object : nullptr);
         return body(object);
     });
 }

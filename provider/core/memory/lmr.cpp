@@ -52,10 +52,17 @@ DAT_LMR_PARAM Lmr::parameters() const noexcept {
 }
 
 void Lmr::revoke() {
+    wait_until(ia().reactor, [this] { return !in_use(); });
     require(std::ranges::none_of(rmrs, &Rmr::bound),
             error(DAT_INVALID_STATE, DAT_INVALID_STATE_LMR_IN_USE));
     while (!rmrs.empty()) (*rmrs.begin())->forget_binding();
-    region_->revoke();
+    revoking_ = true;
+    try {
+        region_->revoke();
+    } catch (...) {
+        revoking_ = false;
+        throw;
+    }
 }
 
 uint32_t known_privileges(const Ia& ia) noexcept {
@@ -96,18 +103,10 @@ std::span<std::byte> memory_of(const Ia& ia, const Lmr::Origin& origin, DAT_VLEN
 }
 
 // Pinning may take seconds, so the control lock is released meanwhile to keep connections running.
-std::unique_ptr<Region> create_region_unlocked(ControlLock& control, Pz& pz,
-                                               const RegionSpec& spec) {
+std::unique_ptr<Region> create_region_unlocked(Pz& pz, const RegionSpec& spec) {
     const Use<Pz> pinned(&pz);
-    control.unlock();
-    try {
-        auto region = pz.ia().transport().create_region(pz.zone(), spec);
-        control.lock();
-        return region;
-    } catch (...) {
-        control.lock();
-        throw;
-    }
+    const ControlReleased released(pz.ia().reactor);
+    return pz.ia().transport().create_region(pz.zone(), spec);
 }
 
 template <typename T>
@@ -119,8 +118,7 @@ DAT_RETURN lmr_create(DAT_IA_HANDLE handle, DAT_MEM_TYPE type, DAT_REGION_DESCRI
                       DAT_VLEN length, DAT_PZ_HANDLE pz_handle, DAT_MEM_PRIV_FLAGS privileges,
                       DAT_VA_TYPE va_type, DAT_LMR_HANDLE* out, DAT_LMR_CONTEXT* local_key,
                       DAT_RMR_CONTEXT* remote_key, DAT_VLEN* size, DAT_VADDR* address) {
-    return unlocked_call<Ia>("dat_lmr_create", handle, [&](Ia& ia) {
-        ControlLock control(ia.reactor);
+    return control_call<Ia>("dat_lmr_create", handle, [&](Ia& ia) {
         Pz& pz = ia.object<Pz>(pz_handle);
         const Lmr::Origin origin{type, description};
         const std::span<std::byte> memory = memory_of(ia, origin, length);
@@ -130,7 +128,7 @@ DAT_RETURN lmr_create(DAT_IA_HANDLE handle, DAT_MEM_TYPE type, DAT_REGION_DESCRI
         require(out != nullptr, bad_argument(8));
         ia.check_room(Lmr::handle_type);
 
-        Lmr& lmr = ia.create<Lmr>(pz, origin, spec, create_region_unlocked(control, pz, spec));
+        Lmr& lmr = ia.create<Lmr>(pz, origin, spec, create_region_unlocked(pz, spec));
         *out = lmr.handle();
         store_if_wanted(local_key, lmr.region().local_key());
         store_if_wanted(remote_key, lmr.region().remote_key());

@@ -1,7 +1,7 @@
 // A local memory region.
 #pragma once
 
-#include <unordered_set>
+#include <set>
 
 #include "provider/core/memory/pz.hpp"
 #include "provider/core/sys/index_entry.hpp"
@@ -32,11 +32,12 @@ public:
     bool covers(DAT_VADDR address, uint64_t length) const noexcept;
     DAT_LMR_PARAM parameters() const noexcept;
 
-    // Fails while an RMR is bound to it.
+    // Fails while an RMR is bound to it. It may release the control lock.
     void revoke();
+    bool revoking() const noexcept { return revoking_; }
 
     // The RMRs that were last bound to this LMR, whether or not they are still bound.
-    std::unordered_set<Rmr*> rmrs;
+    std::set<Rmr*> rmrs;
 
 private:
     Use<Pz> pz_;
@@ -46,6 +47,7 @@ private:
     std::unique_ptr<Region> region_;
     IndexEntry<decltype(Ia::lmrs_by_local_key)> by_local_key_;
     RemoteKeyEntry by_remote_key_;
+    bool revoking_ = false;
     char shared_id_[DAT_LMR_COOKIE_SIZE]{};  // NOLINT(modernize-avoid-c-arrays): DAT's type
 };
 

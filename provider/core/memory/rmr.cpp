@@ -28,8 +28,10 @@ DAT_RMR_PARAM Rmr::parameters() const noexcept {
 DAT_RMR_CONTEXT Rmr::bind(Lmr* lmr, const Binding& binding, Endpoint& endpoint,
                           DAT_RMR_COOKIE context, DAT_COMPLETION_FLAGS flags) {
     // The set's node is allocated first, so that recording a posted bind in the LMR cannot fail.
-    std::unordered_set<Rmr*> membership{this};
-    if (lmr != nullptr) lmr->rmrs.reserve(lmr->rmrs.size() + 1);
+    std::set<Rmr*> membership{this};
+    // The post may release the control lock while the window is on either LMR.
+    const std::array pinned{Use<Lmr>(lmr_), Use<Lmr>(lmr)};
+    if (!window_) window_ = ia().transport().create_window(pz_->zone(), scope_);
 
     if (!endpoint.post_bind(handle(), *window_, binding, context, flags)) return 0;
     forget_binding();
@@ -44,6 +46,12 @@ DAT_RMR_CONTEXT Rmr::bind(Lmr* lmr, const Binding& binding, Endpoint& endpoint,
 void Rmr::forget_binding() noexcept {
     by_remote_key_.reset();
     if (lmr_ != nullptr) std::exchange(lmr_, nullptr)->rmrs.erase(this);
+}
+
+Rmr::TakenWindow Rmr::take_window() noexcept {
+    const Use<Lmr> lmr(lmr_);
+    forget_binding();
+    return {lmr, std::move(window_)};
 }
 
 DAT_LMR_TRIPLET Rmr::local_sink(const DAT_RMR_TRIPLET& sink) const {
@@ -119,12 +127,14 @@ DAT_RETURN rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle, const DAT_
         Ia& ia = rmr.ia();
         require(range != nullptr, bad_argument(3));
         auto& endpoint = ia.object<Endpoint>(ep_handle);
+        const Claim claim(ia, &endpoint);
         require(endpoint.pz() == &rmr.pz(), error(DAT_PROTECTION_VIOLATION));
 
         Lmr* lmr = nullptr;
         Binding binding{};
         if (range->segment_length != 0) {
             lmr = &lmr_argument(ia, lmr_handle, *range);
+            require(!lmr->revoking(), invalid_handle<Lmr>());
             check_binding(rmr, *lmr, *range, privileges);
             binding = {&lmr->region(), range->virtual_address, range->segment_length, privileges,
                        is_zero_based(ia, va_type, 5)};

@@ -15,7 +15,7 @@ public:
     static constexpr auto handle_subtype = DAT_INVALID_HANDLE_RMR;
 
     Rmr(Ia& owner, Pz& pz, WindowScope scope);
-    ~Rmr() override { forget_binding(); }
+    ~Rmr() override { take_window(); }
 
     Pz& pz() const noexcept { return *pz_; }
     bool bound() const noexcept { return lmr_ != nullptr && window_->bound(); }
@@ -26,6 +26,14 @@ public:
                          DAT_RMR_COOKIE context, DAT_COMPLETION_FLAGS flags);
     void forget_binding() noexcept;
 
+    // Destroying a window may release the control lock, and its LMR must not be freed meanwhile.
+    struct TakenWindow {
+        Use<Lmr> lmr;
+        std::unique_ptr<Window> window;
+    };
+    // Leaves the RMR unbound. The peer's access ends when the result is destroyed.
+    TakenWindow take_window() noexcept;
+
     // Returns the same bytes addressed by their LMR's key. Fails unless a peer could write them
     // through this window.
     DAT_LMR_TRIPLET local_sink(const DAT_RMR_TRIPLET& sink) const;
@@ -33,7 +41,7 @@ public:
 private:
     Use<Pz> pz_;
     WindowScope scope_;
-    std::unique_ptr<Window> window_;
+    std::unique_ptr<Window> window_;  // null from take_window() until the next bind
     Lmr* lmr_ = nullptr;
     Binding binding_{};
     std::optional<RemoteKeyEntry> by_remote_key_;
