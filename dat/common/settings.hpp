@@ -74,6 +74,9 @@ inline constexpr Setting close_timeout_ms =
 inline constexpr Setting peer_timeout_ms =
     number("DAPL_PEER_TIMEOUT_MS", "30000", 1000, day_ms,
            "time after which a silent peer across the network counts as dead");
+inline constexpr Setting stall_timeout_ms = number(
+    "DAPL_STALL_TIMEOUT_MS", "0", 0, day_ms,
+    "time a connection's oldest request may make no progress before it breaks; 0 is for ever");
 inline constexpr Setting connect_grace_ms =
     number("DAPL_CONNECT_GRACE_MS", "250", 0, day_ms,
            "software provider: time a connect waits for a listener to appear");
@@ -109,6 +112,7 @@ inline constexpr std::array all = {
     &wait_spin_us,
     &close_timeout_ms,
     &peer_timeout_ms,
+    &stall_timeout_ms,
     &connect_grace_ms,
     &handshake_timeout_ms,
     &tcp_crc,

@@ -6,6 +6,7 @@ provider_libcore_la_SOURCES = \
 	provider/core/endpoint.cpp provider/core/endpoint.hpp \
 	provider/core/endpoint_connection.cpp \
 	provider/core/endpoint_post.cpp provider/core/endpoint_post.hpp \
+	provider/core/endpoint_stall.cpp \
 	provider/core/evd.cpp provider/core/evd.hpp \
 	provider/core/evd_take.hpp \
 	provider/core/evd_wait.cpp \

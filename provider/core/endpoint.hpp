@@ -114,6 +114,17 @@ public:
 private:
     using Pool = std::list<CookiePool>;  // holds one pool, which Ia::retire() can splice away
 
+    struct StallCheck {
+        explicit StallCheck(Endpoint& endpoint)
+            : timer(endpoint.ia().reactor, [&endpoint] { endpoint.check_for_stall(); }) {}
+
+        Timer timer;
+        // These are under the control lock, and hold what the last check saw.
+        uint64_t finished = 0;
+        uint64_t progress = 0;
+        uint32_t unchanged_checks = 0;
+    };
+
     void established(const Path& path, Bytes private_data) noexcept override;
     void closed(CloseReason reason, Bytes reject_data) noexcept override;
     bool holds_shared_receives(uint32_t count) noexcept override;
@@ -136,6 +147,8 @@ private:
                                                    DAT_COMPLETION_FLAGS flags) noexcept;
     void begin_attempt(std::unique_ptr<Channel> channel, DAT_EP_STATE state) noexcept;
     void on_deadline() noexcept;
+    void start_stall_check() noexcept;
+    void check_for_stall() noexcept;
 
     // These need `lock`.
     void set_state(DAT_EP_STATE state) noexcept;
@@ -166,7 +179,7 @@ private:
     uint8_t unsignalled_requests_ = 0;
     uint8_t unsignalled_receives_ = 0;
     Relaxed<DAT_EP_STATE> state_{DAT_EP_STATE_UNCONNECTED};
-    uint64_t requests_posted_ = 0;
+    Relaxed<uint64_t> requests_posted_;
     WorkQueue::Totals receives_posted_;
 
     EndpointConfig config_;
@@ -180,6 +193,7 @@ private:
     std::array<std::unique_ptr<ControlEvent>, 2> control_events_;
     Timer deadline_;
     uint64_t progress_at_deadline_ = 0;
+    std::unique_ptr<StallCheck> stall_check_;  // only with DAPL_STALL_TIMEOUT_MS
     bool aborted_ = false;  // under the control lock; closed() may be yet to come
     bool active_ = false;
     DAT_CONN_QUAL qualifier_ = 0;

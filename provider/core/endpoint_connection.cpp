@@ -74,6 +74,9 @@ ChannelSpec Endpoint::prepare_attempt() {
     for (auto& control_event : control_events_) {
         if (!control_event) control_event = std::make_unique<ControlEvent>();
     }
+    if (ia().settings().stall_timeout != Clock::duration::zero() && !config_.connectionless()) {
+        stall_check_ = std::make_unique<StallCheck>(*this);
+    }
     return {
         .owner = *this,
         .zone = config_.pz->zone(),
@@ -143,6 +146,7 @@ void Endpoint::post_connection_event(DAT_EVENT_NUMBER number, Bytes private_data
 
 void Endpoint::established(const Path& path, Bytes private_data) noexcept {
     deadline_.cancel();
+    start_stall_check();
     path_ = path;
     set_state(DAT_EP_STATE_CONNECTED);
     counters.add(active_ ? TrafficCounter::established_active
@@ -178,6 +182,7 @@ void Endpoint::closed(CloseReason reason, Bytes reject_data) noexcept {
 
 void Endpoint::abort(CloseReason reason) noexcept {
     deadline_.cancel();
+    if (stall_check_) stall_check_->timer.cancel();
     if (channel_ && !std::exchange(aborted_, true)) channel_->abort(reason);
 }
 

@@ -26,7 +26,7 @@ DAT_RETURN Endpoint::dispatch(Cookie& cookie, Segments segments,
         request_pool_->put_back(cookie);
         return refused;
     }
-    ++requests_posted_;
+    requests_posted_ += 1;
     return DAT_SUCCESS;
 }
 

@@ -55,7 +55,7 @@ DAT_RETURN Endpoint::post(const WorkRequest& request) noexcept {
         Fast::post_request(request_channel_, *taken, request.opcode, *segment, request.operands);
     if (declined.cookie != nullptr) [[unlikely]]
         return dispatch_and_leave(*declined.cookie, *declined.segment, request.operands);
-    ++requests_posted_;
+    requests_posted_ += 1;
     lock.leave();
     return DAT_SUCCESS;
 }

@@ -24,6 +24,7 @@ Ia::Settings read_settings() {
         .wait_spin = std::chrono::microseconds(settings::read_number(settings::wait_spin_us)),
         .close_timeout = settings::read_milliseconds(settings::close_timeout_ms),
         .peer_timeout = settings::read_milliseconds(settings::peer_timeout_ms),
+        .stall_timeout = settings::read_milliseconds(settings::stall_timeout_ms),
         .type_of_service = static_cast<uint8_t>(settings::read_number(settings::cm_tos)),
         .print_counters = settings::read_text(settings::print_counters) == "on",
     };

@@ -39,6 +39,7 @@ public:
         Clock::duration wait_spin;
         Clock::duration close_timeout;
         Clock::duration peer_timeout;
+        Clock::duration stall_timeout;  // zero for none
         uint8_t type_of_service;
         bool print_counters;
     };

@@ -12,6 +12,7 @@ tests_faults_tests_SOURCES = \
 	tests/faults/model.cpp \
 	tests/faults/shortage.cpp \
 	tests/faults/signals.cpp \
+	tests/faults/stall_timeout.cpp \
 	tests/faults/split_copy.cpp
 tests_faults_tests_LDADD = tests/libsupport.la dat/libdat2.la
 # The libraries must find the stand-ins of injection.cpp and split_copy.cpp.
