@@ -60,6 +60,12 @@ DAT_RETURN release(DAT_HANDLE handle, va_list arguments) {
                             [&](Ia& ia) { ia.allocations.release(memory); });
 }
 
+DAT_RETURN abandon_memory(DAT_HANDLE handle, va_list arguments) {
+    const auto* const memory = static_cast<std::byte*>(va_arg(arguments, void*));
+    return control_call<Ia>("dapple_abandon_memory", handle,
+                            [&](Ia& ia) { ia.allocations.abandon(memory); });
+}
+
 void advertise(const Capabilities& can, DAT_IA_ATTR& adapter, NamedValues& named) {
     // Programs take extension_supported to mean that writes with immediate data work.
     adapter.extension_supported = can.immediate_data ? DAT_EXTENSION_IB : DAT_EXTENSION_NONE;
@@ -92,6 +98,8 @@ DAT_RETURN operate(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_list argumen
         case DAT_IB_CLOSE_QUERY_OP: return close_query(handle);
         case DAPPLE_OP_ALLOCATE: return allocate(handle, arguments);
         case DAPPLE_OP_RELEASE: return release(handle, arguments);
+        case DAPPLE_OP_ABANDON: return abandon(handle);
+        case DAPPLE_OP_ABANDON_MEMORY: return abandon_memory(handle, arguments);
         default: return bare(DAT_NOT_IMPLEMENTED);
     }
 }

@@ -2,6 +2,7 @@
 dist_man_MANS += \
 	man/dapple-soft.7 \
 	man/dapple.7 \
+	man/dapple_abandon.3 \
 	man/dapple_allocate.3 \
 	man/dapple_counter.3 \
 	man/dat_cno_create.3 \

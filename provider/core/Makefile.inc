@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += provider/libcore.la
 provider_libcore_la_SOURCES = \
+	provider/core/abandoned.cpp provider/core/abandoned.hpp \
 	provider/core/claim.cpp provider/core/claim.hpp \
 	provider/core/cno.cpp provider/core/cno.hpp \
 	provider/core/cr.cpp provider/core/cr.hpp \

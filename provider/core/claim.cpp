@@ -9,7 +9,12 @@ Claim::Claim(Ia& ia, const Handle* subject) noexcept : ia_(ia), subject_(subject
     next_ = std::exchange(ia.claims_, this);
 }
 
+// The call that is ending may have freed the last user of something that was abandoned.
 Claim::~Claim() {
+    subject_ = nullptr;
+    ia_.abandoned.free_unused(ia_);
+    ia_.allocations.release_abandoned();
+
     Claim** link = &ia_.claims_;
     while (*link != this) link = &(*link)->next_;
     *link = next_;

@@ -74,6 +74,12 @@ public:
     Pz* pz() const noexcept { return config_.pz.get(); }
     const EndpointConfig& config() const noexcept { return config_; }
     DAT_EP_STATE state() const noexcept { return state_; }
+    // Whether a service point or a connection request holds the endpoint.
+    bool held_for_request() const noexcept {
+        return state_ == DAT_EP_STATE_RESERVED ||
+               state_ == DAT_EP_STATE_PASSIVE_CONNECTION_PENDING ||
+               state_ == DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING;
+    }
     // Fails with the code that names the present state.
     [[noreturn]] void fail_for_state() const;
     DAT_EP_PARAM parameters() noexcept;

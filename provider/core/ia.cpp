@@ -191,6 +191,7 @@ Object& Ia::adopt(Objects& place) noexcept {
 }
 
 void Ia::destroy(Object& object) noexcept {
+    abandoned.remove(object);
     // The object is unlinked first, since its destructor may destroy other objects.
     Objects doomed;
     doomed.splice(doomed.end(), objects_[object.type], object.position_);

@@ -6,6 +6,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "provider/core/abandoned.hpp"
 #include "provider/core/claim.hpp"
 #include "provider/core/memory/allocations.hpp"
 #include "provider/core/object.hpp"
@@ -105,6 +106,7 @@ public:
     Counters<AdapterCounter> counters;
     WorkTotals retired_work;  // of the endpoints that have been freed
     Allocations allocations;
+    Abandoned abandoned;
     std::unordered_multimap<DAT_LMR_CONTEXT, Lmr*> lmrs_by_local_key;
     // Finds the LMR or RMR that dat_ep_post_rdma_read_to_rmr writes to.
     std::unordered_multimap<DAT_RMR_CONTEXT, Object*> memory_by_remote_key;

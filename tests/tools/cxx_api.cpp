@@ -4,8 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "tests/support/process.hpp"
-#include "tests/support/test.hpp"
+#include "tests/support/dat.hpp"
 
 namespace dapple::test {
 namespace {
@@ -253,6 +252,68 @@ DAPPLE_IA_TEST(datagrams_have_their_own_event_types, has_datagrams) {
     CHECK_EQUAL(48, b.done<dat::DatagramReceived>().length);
     CHECK_EQUAL('\xff', b.memory.text[dat::DatagramReceived::header_size]);
     a.ep.free_address(active.address);
+}
+
+DAPPLE_IA_TEST(a_destroyed_region_is_out_of_reach_of_its_window, has_pz_windows) {
+    const Node a;
+    const Node b;
+    join_nodes(a, b);
+    const dat::Rmr pooled(b.pz);
+    const auto expose = [&](const dat::Lmr& region) {
+        const dat::Remote key =
+            b.ep.bind(pooled, region, region.local(), dat::Access::remote_write);
+        DAT_EVENT bound{};
+        CHECK(b.transfers.wait(bound, patience()));
+        return key;
+    };
+    std::uint64_t word = 7;
+    const dat::Lmr source(a.pz, word);
+    std::uint64_t target = 0;
+    dat::Remote key{};
+    // The second round shows that the window can be bound again.
+    for (int round = 0; round < 2; ++round) {
+        dat::Lmr region(b.pz, target);
+        key = expose(region);
+        a.ep.write(source.local(), key);
+        a.done<dat::Completed>();
+        CHECK(error_of([&] { region.close(); }));
+    }
+    CHECK_EQUAL(7, std::exchange(target, 0));
+
+    a.ep.write(source.local(), key);
+    DAT_EVENT end{};
+    CHECK(a.connections.wait(end, patience()));
+    CHECK_EQUAL(0, target);
+}
+
+DAPPLE_IA_TEST(owners_that_go_before_their_users_leave_nothing_behind) {
+    dat::Ia ia(ia_name());
+    dat::Ep ep;
+    dat::Lmr region;
+    std::span<std::byte> bytes;
+    {
+        const dat::Pz pz(ia);
+        const dat::Cno cno(ia);
+        const dat::Evd evd(ia, dat::Streams::transfers | dat::Streams::connections, 8, cno);
+        const dat::Srq srq(pz, 4);
+        const dat::Allocation memory(ia, 4096);
+        bytes = memory.bytes();
+        ep = dat::Ep(pz, evd, evd, {.srq = &srq});
+        region = dat::Lmr(pz, bytes);
+    }
+    bytes[0] = std::byte{1};
+    region = {};
+    CHECK(DAT_GET_TYPE(dapple_release(ia.get(), bytes.data())) == DAT_INVALID_PARAMETER);
+    {
+        const dat::Evd requests(ia, dat::Streams::requests);
+        const Qualifier unused;
+        DAT_RSP_HANDLE rsp = DAT_HANDLE_NULL;
+        dat::check(dat_rsp_create(ia.get(), unused.value(), ep.get(), requests.get(), &rsp),
+                   "reserving");
+        ep = {};
+        dat::check(dat_rsp_free(rsp), "dat_rsp_free");
+    }
+    CHECK_OK(dat_ia_close(ia.release(), DAT_CLOSE_GRACEFUL_FLAG));
 }
 
 }  // namespace

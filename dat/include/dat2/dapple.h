@@ -35,7 +35,9 @@ typedef enum dapple_op DAT_ENUM_BASE {
     DAPPLE_OP_ALLOCATE = 0x100,
     DAPPLE_OP_RELEASE = 0x101,
     DAPPLE_OP_COUNTER_BY_NAME = 0x102,
-    DAPPLE_OP_COUNTER_AT = 0x103
+    DAPPLE_OP_COUNTER_AT = 0x103,
+    DAPPLE_OP_ABANDON = 0x104,
+    DAPPLE_OP_ABANDON_MEMORY = 0x105
 } DAPPLE_OP;
 
 /* Allocates memory that, once registered, a peer on this host reaches with plain loads and stores.
@@ -47,6 +49,17 @@ static __inline__ DAT_RETURN dapple_allocate(DAT_IA_HANDLE ia, DAT_VLEN size, vo
 /* Fails with DAT_INVALID_STATE while the memory is registered. */
 static __inline__ DAT_RETURN dapple_release(DAT_IA_HANDLE ia, void* memory) {
     return dat_extension_op(ia, DAPPLE_OP_RELEASE, memory);
+}
+
+/* Gives up an object whose free has failed because it is in use. An LMR is freed at once, and its
+ * RMRs are unbound. A PZ, EVD, CNO, SRQ or EP is freed when its last user has gone. */
+static __inline__ DAT_RETURN dapple_abandon(DAT_HANDLE handle) {
+    return dat_extension_op(handle, DAPPLE_OP_ABANDON);
+}
+
+/* Releases memory from dapple_allocate as soon as it is no longer registered. */
+static __inline__ DAT_RETURN dapple_abandon_memory(DAT_IA_HANDLE ia, void* memory) {
+    return dat_extension_op(ia, DAPPLE_OP_ABANDON_MEMORY, memory);
 }
 
 /* Reads a counter of an IA, EP or EVD. */

@@ -124,12 +124,6 @@ DAT_EP_ATTR merged_attributes(DAT_EP_ATTR merged, const DAT_EP_ATTR& given,
     return merged;
 }
 
-// The states in which a service point or a request holds the endpoint.
-bool is_held_for_request(DAT_EP_STATE state) {
-    return state == DAT_EP_STATE_RESERVED || state == DAT_EP_STATE_PASSIVE_CONNECTION_PENDING ||
-           state == DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING;
-}
-
 DAT_RETURN ep_modify(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM* given) {
     return control_call<Endpoint>("dat_ep_modify", handle, [&](Endpoint& endpoint) {
         constexpr DAT_EP_PARAM_MASK modifiable =
@@ -138,8 +132,7 @@ DAT_RETURN ep_modify(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, const DAT_EP_
             DAT_EP_FIELD_EP_ATTR_ALL;
         require((mask & ~modifiable) == 0, bad_argument(2));
         require(given != nullptr, bad_argument(3));
-        if (endpoint.state() != DAT_EP_STATE_UNCONNECTED &&
-            !is_held_for_request(endpoint.state())) {
+        if (endpoint.state() != DAT_EP_STATE_UNCONNECTED && !endpoint.held_for_request()) {
             endpoint.fail_for_state();
         }
 
@@ -165,7 +158,7 @@ DAT_RETURN ep_query(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK /*mask*/, DAT_EP_PAR
 
 DAT_RETURN ep_free(DAT_EP_HANDLE handle) {
     return control_call<Endpoint>("dat_ep_free", handle, [](Endpoint& endpoint) {
-        if (is_held_for_request(endpoint.state())) endpoint.fail_for_state();
+        if (endpoint.held_for_request()) endpoint.fail_for_state();
         endpoint.abort_and_wait(CloseReason::disconnected);
         wait_until(endpoint.ia().reactor, [&] { return !endpoint.in_use(); });
         endpoint.ia().destroy(endpoint);

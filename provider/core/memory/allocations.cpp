@@ -24,7 +24,22 @@ void Allocations::release(const std::byte* start) {
     require(found != blocks_.end(), bad_argument(2));
     require(found->second.memory.use_count() == 1,
             error(DAT_INVALID_STATE, DAT_INVALID_STATE_LMR_IN_USE));
+    abandoned_.erase(start);
     blocks_.erase(found);
+}
+
+void Allocations::abandon(const std::byte* start) {
+    require(blocks_.contains(start), bad_argument(2));
+    abandoned_.insert(start);
+}
+
+void Allocations::release_abandoned() noexcept {
+    std::erase_if(abandoned_, [this](const std::byte* start) {
+        const auto block = blocks_.find(start);
+        const bool unused = block->second.memory.use_count() == 1;
+        if (unused) blocks_.erase(block);
+        return unused;
+    });
 }
 
 std::shared_ptr<std::byte> Allocations::hold(const std::byte* address) const noexcept {

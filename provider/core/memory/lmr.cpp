@@ -65,6 +65,42 @@ void Lmr::revoke() {
     }
 }
 
+void Lmr::unbind_and_revoke() {
+    revoking_ = true;
+    for (;;) {
+        wait_until(ia().reactor, [this] { return !in_use(); });
+        if (rmrs.empty()) break;
+        (*rmrs.begin())->take_window();
+    }
+    // A device keeps the region for a window whose unbind or rebind is still in a request queue.
+    const Clock::time_point deadline = Clock::now() + std::chrono::seconds(1);
+    bool revoked = false;
+    wait_until(ia().reactor, [&] { return (revoked = try_revoke()) || Clock::now() > deadline; });
+    if (revoked) return;
+    unbind_whole_zone();
+    region_->revoke();
+}
+
+bool Lmr::try_revoke() noexcept {
+    try {
+        region_->revoke();
+        return true;
+    } catch (const std::exception&) {
+        return false;
+    }
+}
+
+// The device does not say which window keeps the region, and the memory is about to be reused.
+void Lmr::unbind_whole_zone() {
+    log::warning("%s: an abandoned LMR is still in use; unbinding every RMR of its PZ",
+                 ia().name().c_str());
+    std::vector<Rmr::TakenWindow> windows;
+    for (const auto& object : ia().objects(Rmr::handle_type)) {
+        auto& rmr = static_cast<Rmr&>(*object);
+        if (&rmr.pz() == &pz() && !Claim::exists(ia(), rmr)) windows.push_back(rmr.take_window());
+    }
+}
+
 uint32_t known_privileges(const Ia& ia) noexcept {
     return DAT_MEM_PRIV_ALL_FLAG | ia.extension().privileges;
 }

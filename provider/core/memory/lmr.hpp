@@ -34,12 +34,17 @@ public:
 
     // Fails while an RMR is bound to it. It may release the control lock.
     void revoke();
+    // Unbinds the RMRs instead of failing.
+    void unbind_and_revoke();
     bool revoking() const noexcept { return revoking_; }
 
     // The RMRs that were last bound to this LMR, whether or not they are still bound.
     std::set<Rmr*> rmrs;
 
 private:
+    bool try_revoke() noexcept;
+    void unbind_whole_zone();
+
     Use<Pz> pz_;
     Origin origin_;
     RegionSpec spec_;

@@ -20,13 +20,10 @@ public:
     Handle() noexcept = default;
     Handle(Handle&& other) noexcept : handle_(other.release()) {}
     Handle& operator=(Handle&& other) noexcept {
-        const DAT_HANDLE old = std::exchange(handle_, other.release());
-        if (old != nullptr) free_handle(old);
+        dispose(std::exchange(handle_, other.release()));
         return *this;
     }
-    ~Handle() {
-        if (handle_ != nullptr) free_handle(handle_);
-    }
+    ~Handle() { dispose(handle_); }
 
     DAT_HANDLE get() const noexcept { return handle_; }
     explicit operator bool() const noexcept { return handle_ != nullptr; }
@@ -40,6 +37,13 @@ public:
 
 protected:
     DAT_HANDLE handle_ = nullptr;
+
+private:
+    // A destructor cannot report that the object is still in use, so it has the provider free it.
+    static void dispose(DAT_HANDLE handle) noexcept {
+        if (handle == nullptr) return;
+        if (detail::type_of(free_handle(handle)) == DAT_INVALID_STATE) dapple_abandon(handle);
+    }
 };
 
 // Any std::chrono duration, rounded up to microseconds. The default is to wait forever. DAT counts

@@ -37,6 +37,7 @@ Segment slice(Segment whole, std::size_t offset, std::size_t length) {
 }
 
 // A registered memory region. The caller still owns the memory, which must outlive this object.
+// Destroying it also unbinds any Rmr that is still bound to it.
 class Lmr : public Handle<dat_lmr_free> {
 public:
     Lmr() noexcept = default;
@@ -109,7 +110,11 @@ public:
 private:
     struct Release {
         DAT_IA_HANDLE ia;
-        void operator()(std::byte* memory) const noexcept { dapple_release(ia, memory); }
+        void operator()(std::byte* memory) const noexcept {
+            if (detail::type_of(dapple_release(ia, memory)) == DAT_INVALID_STATE) {
+                dapple_abandon_memory(ia, memory);
+            }
+        }
     };
 
     std::unique_ptr<std::byte, Release> memory_;
