@@ -5,12 +5,14 @@ tests_iwarp_tests_SOURCES = \
 	tests/iwarp/handshake_test.cpp \
 	tests/iwarp/network_test.cpp \
 	tests/iwarp/octets.cpp tests/iwarp/octets.hpp \
+	tests/iwarp/outage_test.cpp \
 	tests/iwarp/parser_test.cpp \
 	tests/iwarp/raw_peer.cpp tests/iwarp/raw_peer.hpp \
 	tests/iwarp/terminate_test.cpp \
 	tests/iwarp/transcript.cpp tests/iwarp/transcript.hpp \
 	tests/iwarp/wire_test.cpp
-tests_iwarp_tests_LDADD = tests/libsupport.la provider/libiwarp.la dat/libdat2.la
+tests_iwarp_tests_LDADD = tests/libsupport.la provider/libiwarp.la provider/libcore.la \
+	dat/libcommon.la dat/libdat2.la
 tests_iwarp_tests_LDFLAGS = $(TEST_LINK_FLAGS)
 
 EXTRA_PROGRAMS += tests/iwarp/stream_fuzzer

@@ -14,7 +14,8 @@ using std::chrono::milliseconds;
 
 // Keepalive counts in seconds: one of silence, and one for an answer.
 constexpr milliseconds shortest_timeout{2000};
-constexpr int longest_keepalive_seconds = 32767;
+// More periods would survive a longer outage, but an idle connection is probed once in each.
+constexpr int periods_per_limit = 12;
 
 // The number and range of TCP_RTO_MAX_MS, which Linux 6.15 added.
 constexpr int option_rto_max = 44;
@@ -30,12 +31,12 @@ milliseconds silence_limit(milliseconds timeout) noexcept { return timeout * 7 /
 Liveness::Liveness(milliseconds timeout) noexcept : timeout_(std::max(timeout, shortest_timeout)) {}
 
 void Liveness::prepare(int socket) const noexcept {
-    // Keepalive spends half of the limit idle, and the other half sending probes.
+    // Keepalive counts from the peer's last answer, which may be one idle period older than an
+    // outage. That period is therefore short, and the probes fill the rest of the limit.
     const auto seconds = static_cast<int>(silence_limit(timeout_).count() / 1000);
-    const int interval = std::max(1, seconds / 10);
-    const int probes = std::max(1, seconds / 2 / interval);
-    const int idle = std::clamp(seconds - probes * interval, 1, longest_keepalive_seconds);
-    tcp::set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, idle);
+    const int interval = std::max(1, seconds / periods_per_limit);
+    const int probes = std::max(1, seconds / interval - 1);
+    tcp::set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, interval);
     tcp::set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, interval);
     tcp::set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, probes);
     tcp::set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
