@@ -117,7 +117,7 @@ DAT_CONN_QUAL start(ServicePoint& point, const DAT_CONN_QUAL* qualifier, DAT_RET
     // The choice stays within 16 bits, as programs pass the result through htons().
     constexpr uint32_t first = 1024;
     constexpr uint32_t choices = 65536 - first;
-    static std::atomic<uint32_t> cursor{0};
+    static std::atomic<uint64_t> cursor{0};
     try {
         if (qualifier != nullptr) {
             require(point.listen(*qualifier), taken);

@@ -7,7 +7,8 @@ tests_unit_tests_SOURCES = \
 	tests/unit/copy_test.cpp \
 	tests/unit/damaged_ring_test.cpp \
 	tests/unit/fork_guard_test.cpp \
-	tests/unit/lock_rank_test.cpp
+	tests/unit/lock_rank_test.cpp \
+	tests/unit/wrap_test.cpp
 tests_unit_tests_LDADD = tests/libsupport.la provider/libsoft.la provider/libcore.la \
 	dat/libcommon.la dat/libdat2.la
 tests_unit_tests_LDFLAGS = $(TEST_LINK_FLAGS)

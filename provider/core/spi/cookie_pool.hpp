@@ -88,7 +88,7 @@ private:
     const Shape shape_;
     uint32_t depth_;
     uint32_t capacity_;
-    uint32_t reused_ = 0;  // from the returned list; all three counts wrap
+    uint32_t reused_ = just_below_wrap<uint32_t>;  // from the returned list; all three counts wrap
     uint32_t taken_otherwise_ = 0;
     Cookie* spare_ = nullptr;
     Cookie* oldest_;  // the returned list always keeps its newest node
@@ -96,7 +96,7 @@ private:
 
     mutable SpinLock return_lock_{LockRank::cookie_return};  // only when shared
     Cookie* newest_;
-    std::atomic<uint32_t> returned_{0};
+    std::atomic<uint32_t> returned_{just_below_wrap<uint32_t>};
 };
 
 }  // namespace dapple

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <limits>
 #include <span>
 #include <utility>
 
@@ -12,6 +13,11 @@ using Clock = std::chrono::steady_clock;
 using Bytes = std::span<const std::byte>;
 
 inline constexpr size_t cache_line = 64;
+
+// The first value of a counter that wraps, so that every run crosses the wrap and none is the first
+// to do so after months.
+template <typename T>
+inline constexpr T just_below_wrap = std::numeric_limits<T>::max() - 2;
 
 // Base of objects that others point to: neither copied nor moved.
 class NonCopyable {

@@ -47,7 +47,7 @@ private:
     // An event already fetched for a destroyed Watch carries a generation that has passed.
     struct Slot {
         Watch* watch = nullptr;
-        uint32_t generation = 0;
+        uint32_t generation = just_below_wrap<uint32_t>;
         uint32_t next_free = 0;
     };
 

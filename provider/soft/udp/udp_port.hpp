@@ -41,7 +41,7 @@ private:
     std::optional<Socket> outward_v4_;
     std::optional<Socket> outward_v6_;
     Queues::ByNumber queues_;
-    uint32_t last_number_ = 0;
+    uint32_t last_number_ = just_below_wrap<uint32_t>;
     PortMapper mapper_;
 };
 
