@@ -91,6 +91,8 @@ inline constexpr Setting shm_direct =
 inline constexpr Setting shm_split_us =
     number("DAPL_SHM_SPLIT_US", "20", 0, 100'000,
            "time a large transfer waits for a polling peer to share its copy; 0 never does");
+inline constexpr Setting progress_cpus =
+    text("DAPL_PROGRESS_CPUS", "the CPUs for each IA's own threads, as in 3 or 0,4-7");
 inline constexpr Setting print_counters = choice(
     "DAPL_PRINT_COUNTERS", "off", "on|off", "log the counters that are not zero when an IA closes");
 
@@ -118,6 +120,7 @@ inline constexpr std::array all = {
     &tcp_crc,
     &shm_direct,
     &shm_split_us,
+    &progress_cpus,
     &print_counters,
 };
 

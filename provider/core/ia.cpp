@@ -79,7 +79,12 @@ Ia& Ia::open(const Registration& registration, DAT_COUNT async_length, DAT_EVD_H
     }
     BiasedLock::enable_bias();
     Transport& transport = *ia->transport_;
-    ia->reactor.start([&] { transport.thread_started(); }, [&] { transport.thread_stopping(); });
+    ia->reactor.start(
+        [&] {
+            ia->thread_policy.apply();
+            transport.thread_started();
+        },
+        [&] { transport.thread_stopping(); });
     OpenAdapters::add(*ia, async_evd != nullptr ? async_evd : ia->own_async_evd_->handle());
     async_evd = ia->async_evd()->handle();
     return *ia.release();

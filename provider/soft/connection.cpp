@@ -1,4 +1,3 @@
-// A connection's life: set-up, failure and the end.
 #include "provider/soft/connection.hpp"
 
 #include "dat/common/status.hpp"
@@ -6,12 +5,15 @@
 namespace dapple::soft {
 namespace {
 
-struct Verdict {
+// How often the reactor checks whether a peer has finished its last access.
+constexpr auto revocation_poll_interval = std::chrono::microseconds(500);
+
+struct FaultReport {
     const char* text;
     DAT_DTO_COMPLETION_STATUS status;  // of the request that caused it; flushed if none did
 };
 
-Verdict verdict_of(Fault fault) {
+FaultReport report_of(Fault fault) {
     constexpr auto access = DAT_DTO_ERR_REMOTE_ACCESS;
     constexpr auto responder = DAT_DTO_ERR_REMOTE_RESPONDER;
     switch (fault) {
@@ -19,6 +21,8 @@ Verdict verdict_of(Fault fault) {
         case Fault::wrong_zone: return {"access with another PZ's or endpoint's key", access};
         case Fault::out_of_bounds: return {"access outside the region", access};
         case Fault::no_privilege: return {"access without the privilege", access};
+        case Fault::bad_memory:
+            return {"access to a file that is truncated or has no room", access};
         case Fault::cannot_invalidate: return {"invalidation of what is no bound RMR", access};
         case Fault::misaligned: return {"an atomic on a word that is not aligned", responder};
         case Fault::message_too_long: return {"a message longer than its receive", responder};
@@ -34,169 +38,260 @@ Verdict verdict_of(Fault fault) {
 
 }  // namespace
 
-Connection::Connection(Commons& commons, const ChannelSpec& spec)
-    : context_{spec.owner, commons.keys, *this, spec.zone, ++commons.connections_made},
-      requester_(context_),
-      responder_(context_, commons.arena, static_cast<SoftSharedQueue*>(spec.shared_queue)),
-      commons_(commons),
-      shared_queue_(static_cast<SoftSharedQueue*>(spec.shared_queue)),
-      watch_(commons.reactor, [this](uint32_t events) { on_descriptor(events); }),
-      timer_(commons.reactor, [this] { on_timer(); }) {
-    ward_.connection = this;
-    responder_.claimant.retry = [this] { on_shared_receive(); };
-    Source::Place* place = places_.data();
-    for (const EventQueue* queue : {spec.owner.receives.events(), spec.owner.requests.events()}) {
-        auto* const source = queue != nullptr ? static_cast<Source*>(queue->source()) : nullptr;
-        if (source == nullptr || source == places_[0].source) continue;
-        place->source = source;
-        place++->connection = this;
-    }
-    commons.keys.add_user(*this);
+bool watch_or_break(LinkOwner& owner, int descriptor, uint32_t epoll_events) noexcept {
+    if (owner.task().watch(descriptor, epoll_events)) return true;
+    log::error("cannot watch a connection: errno %d; check fs.epoll.max_user_watches", errno);
+    owner.on_ended(CloseReason::broken, {});
+    return false;
 }
 
-// It is closed or was never started, so nothing makes it join anything any more.
-Connection::~Connection() {
-    for (Source::Place& place : places_) {
-        if (place.source != nullptr) place.source->remove(place);
-    }
-    commons_.warden.release(ward_);
-    if (shared_queue_ != nullptr) shared_queue_->stop_waiting(responder_.claimant);
-    commons_.keys.remove_user(*this);
-    if (link_) commons_.stragglers.dispose(std::move(link_));
+Connection::Connection(SoftDevice& device, const ChannelSpec& spec)
+    : device_(device),
+      task_(std::in_place, device.threads, [this](uint32_t events) { return run_task(events); }),
+      qp_({device.keys, device.arena}, spec, *this, ++device.connections_made,
+          [this] { task_->submit(); }),
+      driver_(*this, qp_, *task_, device.watchdog),
+      timer_(device.reactor, [this] { on_timer(); }) {
+    device.keys.add_user(*this);
 }
+
+// The handshake goes first, as a nudge may submit the task for as long as the link exists. A task
+// that runs meanwhile finds the connection closed.
+Connection::~Connection() {
+    if (phase_ != Phase::opening) Connection::await_closed();
+    handshake_.reset();
+    task_.reset();
+    device_.keys.remove_user(*this);
+}
+
+// ---- Setting up
 
 void Connection::dial(std::unique_ptr<Dialer> dialer) {
     dialer_ = std::move(dialer);
-    link_ = dialer_->next(*this);
+    handshake_ = dialer_->next(*this);
 }
 
-void Connection::accept(LinkRequest& offer, Bytes private_data) {
-    link_ = offer.accept(*this, private_data);
+void Connection::accept(Carrier& carrier, LinkRequest& request, Bytes private_data) {
+    carrier_ = &carrier;
+    handshake_ = request.accept(*this, private_data);
 }
 
 void Connection::start() noexcept {
     const std::lock_guard guard(endpoint().lock);
-    if (link_) return start_link();
+    qp_.state.order.note_departure();
+    if (handshake_) return start_handshake();
     timer_.start();
 }
 
-void Connection::start_link() noexcept {
-    context_.link = link_.get();
-    link_closed_ = false;
-    link_->start();
-    update_watch();
+void Connection::start_handshake() noexcept {
+    if (dialer_) carrier_ = &dialer_->carrier();
+    handshake_failed_ = false;
+    handshake_->start();
 }
 
-void Connection::on_absent() noexcept {
-    if (!dialer_) return finish(CloseReason::accept_failed, Fault::none);
-    watch_.clear();
-    link_closed_ = true;
-    link_->close({});
+void Connection::on_dial_failed(DialFailure failure) noexcept {
+    dialer_->note_failure(failure);
+    handshake_failed_ = true;
+    handshake_->abandon();
     timer_.start();
 }
 
-// Nothing but the control lock's holder touches a connection that is still opening.
+// Only the holder of the control lock touches a connection that is still opening.
 void Connection::dial_next() noexcept {
-    link_.reset();
+    handshake_.reset();
     const bool failed =
-        guarded("dat_ep_connect", [&] { link_ = dialer_->next(*this); }) != DAT_SUCCESS;
+        guarded("dat_ep_connect", [&] { handshake_ = dialer_->next(*this); }) != DAT_SUCCESS;
     const std::lock_guard guard(endpoint().lock);
-    if (link_) return start_link();
+    if (handshake_) return start_handshake();
     const auto pause = failed ? std::nullopt : dialer_->pause();
     if (pause) return timer_.start(*pause);
-    finish(failed ? CloseReason::unreachable : dialer_->failure(), Fault::none);
+    close(failed ? CloseReason::unreachable : dialer_->give_up(), Fault::none);
 }
 
-void Connection::on_established(const Path& path, const LinkTraits& traits,
+void Connection::on_established(Link& link, const Path& path, const LinkTraits& traits,
                                 Bytes private_data) noexcept {
-    note_arrival();
-    context_.traits = traits;
-    socket_ = traits.socket_bound ? link_->descriptor() : -1;
-    short_link_ = traits.short_messages ? link_.get() : nullptr;
+    qp_.state.order.note_arrival();
+    link_ = &link;
+    if (guarded("connection", [&] { qp_.open(*link_, traits); }) != DAT_SUCCESS) {
+        return close(dialer_ ? CloseReason::broken : CloseReason::accept_failed, Fault::local);
+    }
+    if (dialer_) report_fallback(path);
     phase_ = Phase::open;
     endpoint().established(path, private_data);
-    join_sources();
-    arm_for_thread();
+    driver_.start(*link_, *carrier_, device_.fast.is_fast(*link_));
+}
+
+void Connection::report_fallback(const Path& path) noexcept {
+    const char* const cause = dialer_->fallback_cause();
+    if (cause == nullptr) return;
+    qp_.state.count(TrafficCounter::link_fallbacks);
+    if (std::exchange(device_.fallback_logged, true)) return;
+    log::warning(
+        "connected to %s, on this host, over TCP: %s; link_fallbacks counts such connections",
+        path.remote.numeric().data(), cause);
+}
+
+// ---- While open
+
+DAT_RETURN Connection::post_receive(Cookie& cookie, Segments segments) noexcept {
+    driver_.post_receive(cookie, segments);
+    return DAT_SUCCESS;
+}
+
+DAT_RETURN Connection::post_request(Cookie& cookie, Segments segments,
+                                    const Operands* operands) noexcept {
+    if (!qp_.requester.supports(cookie.opcode)) [[unlikely]]
+        return error(DAT_MODEL_NOT_SUPPORTED);
+    if (qp_.is_closing() || phase_ != Phase::open) [[unlikely]] {
+        qp_.requester.set_aside(cookie);
+    } else {
+        driver_.post_request(cookie, segments, operands);
+    }
+    return DAT_SUCCESS;
+}
+
+bool Connection::run_task(uint32_t events) noexcept {
+    // A consumer that is inside a call will send what the peer is waiting for as that call ends.
+    if (events == Task::nudged && driver_.defer_nudge()) return false;
+    const std::lock_guard guard(endpoint().lock);
+    serve_requests();
+    return phase_ == Phase::open && driver_.serve(events);
+}
+
+uint64_t Connection::progress() const noexcept {
+    return request_progress() + qp_.state.bytes_sent + qp_.state.bytes_received +
+           qp_.state.ack.executed;
+}
+
+uint64_t Connection::request_progress() const noexcept {
+    return qp_.requester.progress() + (phase_ == Phase::open ? link_->progress() : 0);
+}
+
+bool Connection::release_key(uint32_t key) noexcept {
+    if (!endpoint().lock.try_lock_for(max_lock_wait)) return false;
+    const std::lock_guard guard(endpoint().lock, std::adopt_lock);
+    qp_.state.memory.clear();
+    return link_ == nullptr || link_->revoke(key);
+}
+
+// ---- Ending
+
+void Connection::serve_requests() noexcept {
+    if (close_requested_.load() && close_requested_.exchange(false) && phase_ == Phase::open) {
+        driver_.begin_close();
+    }
+    if (const std::optional<CloseReason> reason = abort_requested_.load()) {
+        if (phase_ == Phase::open) driver_.drain();
+        close(*reason, *reason == CloseReason::broken ? Fault::local : Fault::none);
+    }
+}
+
+// The endpoint's lock may be held through a page fault, for which the control lock must not wait.
+// The task then serves the request.
+void Connection::submit_requests() noexcept {
+    BiasedLock& lock = endpoint().lock;
+    if (phase_ == Phase::opening) {
+        lock.lock();
+    } else if (!lock.try_lock_for(max_lock_wait)) {
+        return task_->submit();
+    }
+    serve_requests();
+    lock.unlock();
 }
 
 void Connection::close_gracefully() noexcept {
-    const std::lock_guard guard(endpoint().lock);
-    if (!is_open()) return;
-    closer_.on_request();
-    // A foreign peer knows nothing of this exchange, so only this side drains.
-    if (!context_.traits.flow_control) closer_.on_peer(true, true);
-    conclude(Haste::none);
-}
-
-void Connection::advance_close() noexcept {
-    if (!requester_.has_waiting() && !requester_.has_in_flight()) closer_.on_idle();
-    if (control() != told_signal_) send_status();
-    if (told_signal_.closing) closer_.on_told();
-    if (closer_.state() == CloseMachine::State::closed)
-        finish(CloseReason::disconnected, Fault::none);
+    close_requested_ = true;
+    submit_requests();
 }
 
 void Connection::abort(CloseReason reason) noexcept {
-    const std::lock_guard guard(endpoint().lock);
-    // What the peer has already done completes as done.
-    constexpr int most_rounds = 8;
-    for (int round = 0; round < most_rounds && is_open() && link_->receive(); ++round) {
-    }
-    finish(reason, reason == CloseReason::broken ? Fault::local : Fault::none);
+    if (!abort_requested_.load()) abort_requested_ = reason;
+    if (phase_ != Phase::closed) submit_requests();
 }
 
 void Connection::on_ended(CloseReason reason, Bytes reject_data) noexcept {
-    finish(reason, Fault::none, reject_data);
+    close(reason, Fault::none, reject_data);
 }
 
 void Connection::on_terminated(Fault fault) noexcept {
-    const Verdict verdict = verdict_of(fault);
-    log::warning("the peer broke the connection: %s", verdict.text);
-    requester_.blame_next(verdict.status);
-    finish(CloseReason::broken, Fault::none);
+    const FaultReport report = report_of(fault);
+    log::warning("the peer broke the connection: %s", report.text);
+    qp_.requester.blame_next(report.status);
+    close(CloseReason::broken, Fault::none);
 }
 
-void Connection::fail(Fault fault) noexcept {
-    const Verdict verdict = verdict_of(fault);
-    if (verdict.status == DAT_DTO_ERR_REMOTE_ACCESS || fault == Fault::misaligned) {
-        context_.count(TrafficCounter::access_violations);
+void Connection::end(Fault fault) noexcept {
+    if (fault == Fault::none) return close(CloseReason::disconnected, fault);
+    if (phase_ != Phase::open) return;
+    const FaultReport report = report_of(fault);
+    if (report.status == DAT_DTO_ERR_REMOTE_ACCESS || fault == Fault::misaligned) {
+        qp_.state.count(TrafficCounter::access_violations);
     } else if (fault == Fault::protocol) {
-        context_.count(TrafficCounter::malformed_frames);
+        qp_.state.count(TrafficCounter::malformed_frames);
     }
-    log::warning("breaking a connection: %s", verdict.text);
-    finish(CloseReason::broken, fault);
+    log::warning("breaking a connection: %s", report.text);
+    close(CloseReason::broken, fault);
 }
 
-// The one way out.
-void Connection::finish(CloseReason reason, Fault fault, Bytes reject_data) noexcept {
-    if (phase_ == Phase::closed) return;
+// Every connection ends here.
+void Connection::close(CloseReason reason, Fault fault, Bytes reject_data) noexcept {
+    if (phase_ >= Phase::revoking) return;
     // The link may keep the data in a buffer that closing frees.
     std::array<std::byte, max_private_data> data;
     const size_t size = std::min(reject_data.size(), data.size());
     std::copy_n(reject_data.begin(), size, data.begin());
 
-    phase_ = Phase::closed;
-    lane_ = Lane::general;
-    has_output_ = false;
-    watch_.clear();
+    const bool was_open = phase_ == Phase::open;
+    phase_ = Phase::revoking;
+    close_reason_ = reason;
+    driver_.stop();
     timer_.cancel();
-    note_departure();
-    if (link_ && !std::exchange(link_closed_, true)) {
-        link_->close({fault, responder_.current_verb(), context_.ack});
+    if (was_open) driver_.take_placed_sends();
+    qp_.state.order.note_departure();
+    if (link_ != nullptr) {
+        link_->close(qp_.responder.termination(fault));
+    } else if (handshake_ && !handshake_failed_) {
+        handshake_->abandon();
     }
-    // A sleeper's ppoll would keep the socket open.
-    for (const Source::Place& place : places_) {
-        if (place.watched) place.source->queue().interrupt_sleep();
-    }
-    requester_.flush();
-    responder_.flush();
-    endpoint().closed(reason, Bytes(data).first(size));
+    report_closed(Bytes(data).first(size));
 }
 
-bool Connection::release_key(uint32_t key) noexcept {
-    const std::lock_guard guard(endpoint().lock);
-    context_.known = {};
-    return !link_ || link_->revoke(key);
+// The end is reported only once the peer can change no more bytes (guarantee 11).
+void Connection::report_closed(Bytes reject_data) noexcept {
+    if (link_ != nullptr && !link_->revoke(every_key))
+        return timer_.start(revocation_poll_interval);
+    qp_.flush_work();
+    endpoint().closed(close_reason_, reject_data);
+    phase_ = Phase::closed;
+}
+
+void Connection::on_timer() noexcept {
+    if (phase_ == Phase::opening && (!handshake_ || handshake_failed_)) return dial_next();
+    if (phase_ != Phase::revoking) return;
+    const std::unique_lock guard(endpoint().lock, std::try_to_lock);
+    if (!guard) return timer_.start(revocation_poll_interval);
+    if (phase_ == Phase::revoking) report_closed({});
+}
+
+void Connection::await_closed() noexcept {
+    const auto leaves = [](PollEntry& entry) {
+        BiasedLock& lock = entry.poller->queue().lock();
+        if (!entry.listed || !lock.try_lock_for(max_lock_wait)) return !entry.listed;
+        entry.poller->remove(entry);
+        lock.unlock();
+        return true;
+    };
+    const auto is_closed = [&] {
+        if (!endpoint().lock.try_lock_for(max_lock_wait)) return false;
+        const std::lock_guard guard(endpoint().lock, std::adopt_lock);
+        if (phase_ == Phase::revoking) report_closed({});
+        return phase_ == Phase::closed;
+    };
+    for (Backoff backoff; !is_closed() || !std::ranges::all_of(driver_.entries(), leaves);) {
+        device_.reactor.unlock();
+        backoff.pause();
+        device_.reactor.lock();
+    }
 }
 
 }  // namespace dapple::soft

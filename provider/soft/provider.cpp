@@ -3,8 +3,10 @@
 
 #include "extensions/dto/calls.hpp"
 #include "provider/core/calls/data_calls.hpp"
-#include "provider/soft/express.hpp"
-#include "provider/soft/shm/short.hpp"
+#include "provider/soft/fast_path.hpp"
+#include "provider/soft/iwarp/tcp_carrier.hpp"
+#include "provider/soft/shm/records.hpp"
+#include "provider/soft/shm/shm_carrier.hpp"
 #include "provider/soft/soft_transport.hpp"
 
 namespace dapple {
@@ -12,8 +14,14 @@ namespace {
 
 using FastCalls = soft::FastCalls<soft::shm::ShmLink>;
 
+// A connect tries these in order.
+constexpr std::array<soft::LinkKind, 2> link_kinds{{
+    {.name = "shm", .maps_memory = true, .make_carrier = soft::shm::make_carrier},
+    {.name = "tcp", .maps_memory = false, .make_carrier = soft::iwarp::make_carrier},
+}};
+
 std::unique_ptr<Transport> open_transport(TransportOwner& owner, const std::string& parameters) {
-    return std::make_unique<soft::SoftTransport>(owner, parameters);
+    return std::make_unique<soft::SoftTransport>(owner, parameters, link_kinds, FastCalls::binding);
 }
 
 }  // namespace

@@ -1,13 +1,9 @@
 #include "provider/soft/soft_transport.hpp"
 
-#include <sys/resource.h>
-
 #include "dat/common/settings.hpp"
 #include "dat/common/status.hpp"
-#include "provider/core/sys/thread.hpp"
-#include "provider/soft/iwarp/tcp_kind.hpp"
+#include "provider/soft/connection.hpp"
 #include "provider/soft/memory/region.hpp"
-#include "provider/soft/shm/shm_kind.hpp"
 
 namespace dapple::soft {
 namespace {
@@ -45,7 +41,7 @@ Capabilities soft_capabilities(const std::string& device) {
         .connect_data = max_connection_data,
         .accept_data = max_connection_data,
         .reject_data = max_connection_data,
-        .request_scratch = sizeof(RequestScratch),
+        .request_scratch = sizeof(RequestContext),
         .immediate_data = true,
         .atomics = true,
         .datagrams = true,
@@ -56,23 +52,54 @@ Capabilities soft_capabilities(const std::string& device) {
         .type_of_service = true,
         .low_watermark = true,
         .high_watermark = true,
+        .cno_polling = true,
     };
 }
 
+class SoftConnectRequest final : public ConnectRequest {
+public:
+    SoftConnectRequest(SoftDevice& device, Carrier& carrier,
+                       std::unique_ptr<LinkRequest> request) noexcept
+        : device_(device), carrier_(carrier), request_(std::move(request)) {}
+
+    const Address& remote() const noexcept override { return request_->remote(); }
+    Bytes private_data() const noexcept override { return request_->private_data(); }
+    void reject(Bytes data) override { request_->reject(data); }
+
+    std::unique_ptr<Channel> accept(const ChannelSpec& spec, Bytes data) override {
+        auto connection = std::make_unique<Connection>(device_, spec);
+        connection->accept(carrier_, *request_, data);
+        return connection;
+    }
+
+private:
+    SoftDevice& device_;
+    Carrier& carrier_;
+    std::unique_ptr<LinkRequest> request_;
+};
+
+// Listens for one qualifier on every carrier.
+struct SoftListener final : Listener {
+    std::vector<std::unique_ptr<Listener>> each;
+};
+
 }  // namespace
 
-SoftTransport::SoftTransport(TransportOwner& owner, const std::string& parameters)
+SoftTransport::SoftTransport(TransportOwner& owner, const std::string& parameters,
+                             std::span<const LinkKind> kinds, const FastBinding& fast)
     : connect_grace_(settings::read_milliseconds(settings::connect_grace_ms)),
-      commons_(owner.reactor),
-      lobby_(owner, settings::read_milliseconds(settings::handshake_timeout_ms)),
-      datagrams_(owner, *this, commons_.keys) {
+      device_(owner, fast),
+      handshakes_(owner, settings::read_milliseconds(settings::handshake_timeout_ms)),
+      datagrams_(owner, *this, device_.keys) {
     const std::vector<std::string> words = split_words(parameters);
     const std::string link = words.size() > 2 ? words[2] : "soft";
+    const auto is_named = [&](const LinkKind& kind) { return link == kind.name; };
     // The second word is a device's port in other providers' lines, so any number will do.
     const bool numbered = words.size() < 2 || std::ranges::all_of(words[1], [](char c) {
                               return c >= '0' && c <= '9';
                           });
-    if (!numbered || words.size() > 3 || (words.size() == 3 && link != "shm" && link != "tcp")) {
+    if (!numbered || words.size() > 3 ||
+        (words.size() == 3 && std::ranges::none_of(kinds, is_named))) {
         fail(error(DAT_INVALID_PARAMETER),
              R"(the IA parameters are "%s"; write "ADDRESS 0", with shm or tcp as a third word)",
              parameters.c_str());
@@ -83,68 +110,72 @@ SoftTransport::SoftTransport(TransportOwner& owner, const std::string& parameter
              "%s is not an address of this host; `ip address` lists them", address_.host().c_str());
     }
     capabilities_ = soft_capabilities("dapl-" + link);
-    if (link != "tcp") shm_ = shm::make_shm_kind();
-    if (link != "shm") tcp_ = iwarp::make_tcp_kind(owner);
+    for (const LinkKind& kind : kinds) {
+        if (words.size() == 3 && !is_named(kind)) continue;
+        carriers_.push_back(kind.make_carrier({owner, device_.threads, handshakes_}));
+        peers_map_memory_ |= kind.maps_memory;
+    }
+    owner.thread_policy.warn_if_starved();
 }
 
 void SoftTransport::thread_started() noexcept {
-    ask_for_prompt_wakeups();
-    for (LinkKind* kind : {shm_.get(), tcp_.get()}) {
-        if (kind != nullptr) kind->thread_started();
-    }
+    for (const auto& carrier : carriers_) carrier->thread_started();
 }
 
 void SoftTransport::thread_stopping() noexcept {
-    for (LinkKind* kind : {shm_.get(), tcp_.get()}) {
-        if (kind != nullptr) kind->thread_stopping();
-    }
-    const std::lock_guard control(commons_.reactor);
+    for (const auto& carrier : carriers_) carrier->thread_stopping();
+    const std::lock_guard control(device_.reactor);
     datagrams_.linger();
 }
 
 void SoftTransport::process_exiting() noexcept {
-    commons_.warden.settle_debts();
+    device_.watchdog.flush_before_exit();
     datagrams_.linger();
 }
 
 std::unique_ptr<Zone> SoftTransport::create_zone() { return std::make_unique<Zone>(); }
 
 std::unique_ptr<Region> SoftTransport::create_region(Zone& zone, const RegionSpec& spec) {
-    return std::make_unique<SoftRegion>(commons_.keys, commons_.arena, zone, spec);
+    return std::make_unique<SoftRegion>(device_.keys, device_.reactor, device_.arena, zone, spec);
 }
 
 std::unique_ptr<Window> SoftTransport::create_window(Zone& /*zone*/, WindowScope scope) {
-    return std::make_unique<SoftWindow>(commons_.keys, scope);
+    return std::make_unique<SoftWindow>(device_.keys, scope);
 }
 
 std::shared_ptr<std::byte> SoftTransport::allocate(size_t size) {
-    std::shared_ptr<std::byte> shareable = shm_ ? commons_.arena.allocate(size) : nullptr;
+    std::shared_ptr<std::byte> shareable =
+        peers_map_memory_ ? device_.arena.allocate(size) : nullptr;
     return shareable ? shareable : Transport::allocate(size);
 }
 
 std::unique_ptr<CompletionSource> SoftTransport::create_source(EventQueue& queue) {
-    return std::make_unique<Source>(queue);
+    return device_.fast.make_poller(queue);
 }
 
 std::unique_ptr<SharedQueue> SoftTransport::create_shared_queue(const SharedQueueSpec& spec) {
-    return std::make_unique<SoftSharedQueue>(commons_.reactor, spec);
+    return std::make_unique<SoftSharedQueue>(spec);
 }
 
 std::unique_ptr<Channel> SoftTransport::connect(const ChannelSpec& spec, const ConnectSpec& to) {
-    auto connection = std::make_unique<Connection>(commons_, spec);
-    connection->dial(
-        std::make_unique<Dialer>(LinkKinds{shm_.get(), tcp_.get()}, address_, to, connect_grace_));
+    auto connection = std::make_unique<Connection>(device_, spec);
+    connection->dial(std::make_unique<Dialer>(carriers_, address_, to, connect_grace_));
     return connection;
 }
 
 std::unique_ptr<Listener> SoftTransport::listen(DAT_CONN_QUAL qualifier,
                                                 ConnectRequestHandler handler) {
-    auto listener =
-        std::make_unique<SoftListener>(commons_, lobby_, service_address(address_, qualifier),
-                                       datagrams_.answering_lookups(qualifier, std::move(handler)));
-    // Dialers count on this order.
-    for (LinkKind* kind : {shm_.get(), tcp_.get()}) {
-        if (kind != nullptr && !listener->open(*kind)) return nullptr;
+    const ConnectRequestHandler handle =
+        datagrams_.answering_lookups(qualifier, std::move(handler));
+    auto listener = std::make_unique<SoftListener>();
+    // Dialer counts on this order.
+    for (const auto& carrier : carriers_) {
+        listener->each.push_back(carrier->listen(
+            service_address(address_, qualifier),
+            [this, &carrier = *carrier, handle](std::unique_ptr<LinkRequest> request) {
+                handle(std::make_unique<SoftConnectRequest>(device_, carrier, std::move(request)));
+            }));
+        if (!listener->each.back()) return nullptr;
     }
     return listener;
 }

@@ -1,15 +1,19 @@
-// The software transport: a NIC in software, over shared memory and TCP.
+// The software transport: an RDMA device in software, over any of several kinds of link.
 #pragma once
 
-#include "provider/soft/cm/listener.hpp"
+#include "provider/soft/cm/dialer.hpp"
+#include "provider/soft/cm/pending_handshakes.hpp"
+#include "provider/soft/device.hpp"
 #include "provider/soft/udp/udp_port.hpp"
 
 namespace dapple::soft {
 
 class SoftTransport final : public Transport {
 public:
-    // `parameters` are "ADDRESS [PORT [shm|tcp]]"; the port is ignored, and none means 127.0.0.1.
-    SoftTransport(TransportOwner& owner, const std::string& parameters);
+    // `parameters` are "ADDRESS [PORT [KIND]]". The port is ignored, no address means 127.0.0.1,
+    // and no kind means all of `kinds`, in that order of preference.
+    SoftTransport(TransportOwner& owner, const std::string& parameters,
+                  std::span<const LinkKind> kinds, const FastBinding& fast);
 
     const Capabilities& capabilities() const noexcept override { return capabilities_; }
     const Address& address() const noexcept override { return address_; }
@@ -33,10 +37,10 @@ private:
     Address address_;
     Capabilities capabilities_;
     Clock::duration connect_grace_;
-    std::unique_ptr<LinkKind> shm_;
-    std::unique_ptr<LinkKind> tcp_;
-    Commons commons_;
-    Lobby lobby_;
+    bool peers_map_memory_ = false;
+    SoftDevice device_;
+    PendingHandshakes handshakes_;
+    Carriers carriers_;
     udp::UdpPort datagrams_;
 };
 

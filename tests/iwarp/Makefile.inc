@@ -11,14 +11,15 @@ tests_iwarp_tests_SOURCES = \
 	tests/iwarp/terminate_test.cpp \
 	tests/iwarp/transcript.cpp tests/iwarp/transcript.hpp \
 	tests/iwarp/wire_test.cpp
-tests_iwarp_tests_LDADD = tests/libsupport.la provider/libiwarp.la provider/libcore.la \
-	dat/libcommon.la dat/libdat2.la
+tests_iwarp_tests_LDADD = tests/libsupport.la provider/libiwarp.la provider/libsoft.la \
+	provider/libcore.la dat/libcommon.la dat/libdat2.la
 tests_iwarp_tests_LDFLAGS = $(TEST_LINK_FLAGS)
 
 EXTRA_PROGRAMS += tests/iwarp/stream_fuzzer
 tests_iwarp_stream_fuzzer_SOURCES = \
 	tests/iwarp/stream_fuzzer.cpp tests/iwarp/transcript.cpp tests/iwarp/transcript.hpp
-tests_iwarp_stream_fuzzer_LDADD = provider/libiwarp.la
+tests_iwarp_stream_fuzzer_LDADD = provider/libiwarp.la provider/libsoft.la \
+	provider/libcore.la dat/libcommon.la
 tests_iwarp_stream_fuzzer_LDFLAGS = -fsanitize=fuzzer
 EXTRA_DIST += tests/iwarp/stream.dict
 

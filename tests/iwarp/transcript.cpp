@@ -43,8 +43,8 @@ size_t Transcript::receive_direct(Bytes piece) {
     return done;
 }
 
-soft::Spans Transcript::destination(const Frame& frame, uint32_t offset, uint32_t length,
-                                    std::span<iovec> out) noexcept {
+soft::Spans Transcript::placement(const Frame& frame, uint32_t offset, uint32_t length,
+                                  std::span<iovec> out) noexcept {
     if (choose_ == nullptr || (*choose_)(16) == 15) return {};
     if (offset + length + soft::tail_size > frame.length) tail_was_placed = true;
     payload_.resize(frame.length);
@@ -87,6 +87,10 @@ bool Transcript::on_response(const soft::iwarp::OpenRequest& /*request*/, const 
 }
 
 bool Transcript::on_hello(uint16_t version) noexcept { return say("hello %u", version); }
+
+bool Transcript::on_nudge_address(soft::iwarp::NudgeAddress address) noexcept {
+    return say("nudge %u %llx", address.port, static_cast<unsigned long long>(address.token));
+}
 
 bool Transcript::on_ack(soft::Ack ack) noexcept {
     return say("ack %u %u", ack.executed, ack.credits);

@@ -138,7 +138,9 @@ DAPPLE_TEST(a_fault_survives_its_terminate_code) {
 }
 
 DAPPLE_TEST(notices_are_as_the_manual_says) {
-    CHECK_EQUAL(fpdu(hex("c140 00000000 ffffffff 0001 0001")), written(put_hello, true));
+    CHECK_EQUAL(fpdu(hex("c140 00000000 ffffffff 0001 0002")), written(put_hello, true));
+    CHECK_EQUAL(fpdu(hex("c140 00000000 ffffffff 0004 0000 1234 0000 0102030405060708")),
+                written(put_nudge_address, NudgeAddress{0x1234, 0x0102030405060708}, true));
     CHECK_EQUAL(fpdu(hex("c140 00000000 ffffffff 0002 0000 00000007 00000009")),
                 written(put_ack, Ack{7, 9}, true));
     CHECK_EQUAL(fpdu(hex("c140 00000000 ffffffff 0003 0000 00000007 00000009 0000000b 00000001")),

@@ -2,11 +2,11 @@ check_PROGRAMS += tests/unit-tests
 TESTS += tests/unit-tests
 tests_unit_tests_SOURCES = \
 	tests/unit/biased_lock_test.cpp \
-	tests/unit/bookkeeping_test.cpp \
 	tests/unit/close_machine_test.cpp \
 	tests/unit/copy_test.cpp \
 	tests/unit/damaged_ring_test.cpp \
 	tests/unit/fork_guard_test.cpp \
+	tests/unit/keys_test.cpp \
 	tests/unit/lock_rank_test.cpp \
 	tests/unit/wrap_test.cpp
 tests_unit_tests_LDADD = tests/libsupport.la provider/libsoft.la provider/libcore.la \

@@ -1,5 +1,5 @@
 // The software transport's copies move exactly the bytes asked, at every alignment.
-#include "provider/soft/memory/copy.hpp"
+#include "provider/soft/memory/sgl.hpp"
 
 #include <array>
 
@@ -55,23 +55,26 @@ DAPPLE_TEST(scatter_gather_and_slice_agree_on_every_range) {
             const Context context(length, " bytes at ", offset);
             Area expected;
             for (size_t i = 0; i < length; ++i) *expected.at(places[offset + i]) = *source.at(i);
-            for (const bool last : {false, true}) {
+            for (const auto& [last, may_fault] :
+                 {std::pair(false, false), {false, true}, {true, false}, {true, true}}) {
                 Area actual;
                 std::vector<iovec> spans;
                 spans.reserve(pieces.size());
                 for (const auto& [start, size] : pieces) spans.push_back({actual.at(start), size});
-                soft::scatter(spans, offset, {source.at(0), length}, last);
+                CHECK(soft::scatter(soft::Sgl{spans, may_fault}, offset, {source.at(0), length},
+                                    last));
                 CHECK(actual == expected);
 
                 Area original;
                 std::memcpy(original.at(0), source.at(0), length);
                 Area gathered;
-                soft::gather(gathered.at(0), spans, offset, length);
+                CHECK(soft::gather(gathered.at(0), soft::Sgl{spans, may_fault}, offset, length));
                 CHECK(gathered == original);
 
                 std::array<iovec, pieces.size()> room{};
                 Area sliced;
-                soft::gather(sliced.at(0), soft::slice(spans, offset, length, room), 0, length);
+                CHECK(soft::gather(sliced.at(0),
+                                   soft::Sgl{soft::slice(spans, offset, length, room)}, 0, length));
                 CHECK(sliced == original);
             }
         }

@@ -26,7 +26,7 @@ struct Record {
     uint32_t length = 0;
     uint32_t bulk_offset = 0;
     uint32_t executed = 0;
-    uint8_t flags = shm::flag::last;
+    uint8_t flags = shm::flag::first | shm::flag::last;
 };
 
 constexpr auto send = static_cast<uint8_t>(soft::FrameType::send);
@@ -45,14 +45,15 @@ void expect_contained(const Record& record) {
     server.receive(untouched, 1);
 
     // As the client's first record. It comes with no wake-up, so the server polls.
-    shm::Slot& slot = segment.slots[0][0];
+    shm::Slot& slot = segment.slots[0][soft::first_count % shm::slot_count];
     CHECK_EQUAL(0, slot.sequence.load());
     slot.kind = record.kind;
     slot.flags = record.flags;
     slot.length = record.length;
-    slot.ack.executed = record.executed;
+    slot.consumed = soft::first_count;
+    slot.ack = {.executed = soft::first_count + record.executed};
     std::memcpy(slot.body.data(), &record.bulk_offset, sizeof record.bulk_offset);
-    slot.sequence = 1;
+    slot.sequence = shm::sequence_of(soft::first_count);
 
     server.receives.polling().expect_completion(1, DAT_DTO_ERR_FLUSHED);
     server.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
@@ -81,6 +82,12 @@ DAPPLE_TEST(a_payload_whose_end_wraps_round) {
 
 DAPPLE_TEST(a_split_copy_that_was_never_offered) {
     expect_contained({.kind = send, .length = mib, .flags = shm::flag::split});
+}
+
+DAPPLE_TEST(a_write_that_claims_to_be_placed) {
+    expect_contained({.kind = static_cast<uint8_t>(soft::FrameType::write),
+                      .length = 8,
+                      .flags = shm::flag::placed});
 }
 
 DAPPLE_TEST(a_response_to_no_request) {

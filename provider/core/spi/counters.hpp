@@ -23,6 +23,11 @@ namespace dapple {
     X(connections_broken, "attempts and connections that ended in any other failure")     \
     X(wakeups_sent, "times that a sleeping peer was woken")                               \
     X(thread_rescues, "times that the progress thread found work that a poller had left") \
+    X(nudges_sent, "times that a peer which had stopped polling was nudged")              \
+    X(retractions, "requests taken back from such a peer, to be placed directly")         \
+    X(general_path_posts, "software posts that did not take the fast path")               \
+    X(general_path_arrivals, "polls whose input did not take the fast path")              \
+    X(link_fallbacks, "connections within this host that had to use TCP")                 \
     X(credit_waits, "sends that waited here for the peer to post a receive")              \
     X(receive_waits, "arrivals that waited here for a receive")                           \
     X(ring_placements, "one-sided requests sent for the peer to execute")                 \

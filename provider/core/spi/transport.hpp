@@ -19,6 +19,7 @@
 #include "provider/core/sys/address.hpp"
 #include "provider/core/sys/mapping.hpp"
 #include "provider/core/sys/reactor.hpp"
+#include "provider/core/sys/thread.hpp"
 
 namespace dapple {
 
@@ -310,6 +311,7 @@ public:
     // Posts to the async EVD, under any lock. A null `subject` is the IA.
     virtual void report(DAT_EVENT_NUMBER event, DAT_HANDLE subject, DAT_COUNT reason) noexcept = 0;
 
+    const ThreadPolicy thread_policy;
     Reactor reactor;
     Counters<TrafficCounter> traffic;  // under the control lock
 

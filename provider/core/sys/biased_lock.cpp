@@ -65,7 +65,7 @@ bool BiasedLock::take_over(Clock::time_point deadline) noexcept {
         return false;
     }
     held_unbiased_ = true;
-    if (std::exchange(last_holder_, this_thread()) != this_thread()) consecutive_uses_ = 0;
+    if (std::exchange(last_holder_, current_thread()) != current_thread()) consecutive_uses_ = 0;
     return true;
 }
 
@@ -85,7 +85,7 @@ void BiasedLock::revoke_bias() noexcept {
 
 void BiasedLock::begin_bias() noexcept {
     consecutive_uses_ = 0;
-    const uintptr_t self = this_thread();
+    const uintptr_t self = current_thread();
     const auto owner = std::ranges::find_if(
         owners_, [self](uintptr_t thread) { return thread == self || thread == 0; });
     if (!bias_enabled || owner == owners_.end()) return;

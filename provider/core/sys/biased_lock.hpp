@@ -10,13 +10,12 @@
 // can move among at most `max_owners` threads. tests/unit/biased_lock.pml models the protocol.
 #pragma once
 
-#include <pthread.h>
-
 #include <array>
 #include <utility>
 
 #include "provider/core/sys/basics.hpp"
 #include "provider/core/sys/spin_lock.hpp"
+#include "provider/core/sys/thread.hpp"
 
 namespace dapple {
 
@@ -32,7 +31,7 @@ public:
     // Takes the lock if this thread owns the bias. The thread must not hold the lock already.
     bool enter() noexcept {
         const uintptr_t bias = bias_.load(std::memory_order_relaxed);
-        const uintptr_t index = bias ^ this_thread();
+        const uintptr_t index = bias ^ current_thread();
         if (index >= max_owners) [[unlikely]]
             return false;
         __atomic_store_n(mark(index), uint8_t{1}, __ATOMIC_RELAXED);
@@ -76,15 +75,6 @@ public:
     }
 
 private:
-    // The value is a multiple of max_owners, which leaves its low bits for the owner's index.
-    static uintptr_t this_thread() noexcept {
-#if defined(__x86_64__) || defined(__aarch64__)
-        return reinterpret_cast<uintptr_t>(__builtin_thread_pointer());
-#else
-        return static_cast<uintptr_t>(pthread_self());
-#endif
-    }
-
     uint8_t* mark(uintptr_t index) noexcept { return reinterpret_cast<uint8_t*>(&marks_) + index; }
     bool owner_is_inside() const noexcept {
         return __atomic_load_n(&marks_, __ATOMIC_ACQUIRE) != 0;
@@ -112,7 +102,7 @@ private:
 
     static constexpr uint16_t min_threshold = 32;
 
-    std::atomic<uintptr_t> bias_{0};  // the owner's this_thread() plus its index in owners_
+    std::atomic<uintptr_t> bias_{0};  // the owner's current_thread() plus its index in owners_
     uint64_t marks_ = 0;              // one byte for each of owners_
     bool held_unbiased_ = false;
     SpinLock fallback_;

@@ -1,34 +1,21 @@
 #include "provider/soft/cm/dialer.hpp"
 
-#include <cerrno>
-
 #include "dat/common/status.hpp"
 
 namespace dapple::soft {
-namespace {
 
 using namespace std::chrono_literals;
 
-// With SO_REUSEADDR a bind is refused only by a listener, and hinders none that is starting.
-bool may_have_tcp_listener(const Address& address) {
-    const Descriptor probe =
-        Descriptor::open([&] { return socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0); });
-    const int on = 1;
-    return !probe || setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-           bind(probe.get(), address.get(), address.size()) != 0;
-}
-
-}  // namespace
-
-// Low qualifiers fold too, as their ports need privileges.
+// A qualifier below 1024 is folded like one above 65535, as its port would need a privilege.
 ServiceAddress service_address(const Address& address, DAT_CONN_QUAL qualifier) noexcept {
     const bool is_port = qualifier >= IPPORT_RESERVED && qualifier <= UINT16_MAX;
     return {address.with_port(is_port ? static_cast<uint16_t>(qualifier) : folded_port(qualifier)),
             qualifier};
 }
 
-Dialer::Dialer(LinkKinds kinds, const Address& local, const ConnectSpec& to, Clock::duration grace)
-    : kinds_(kinds),
+Dialer::Dialer(const Carriers& carriers, const Address& local, const ConnectSpec& to,
+               Clock::duration grace)
+    : carriers_(carriers),
       private_data_(to.private_data.begin(), to.private_data.end()),
       spec_{local, service_address(to.remote, to.qualifier), to.remote.is_local(), private_data_,
             to.type_of_service},
@@ -43,46 +30,68 @@ void Dialer::plan_round() {
         const Address loopback = Address::loopback(AF_INET).with_port(remote_.port());
         if (!remote_.same_host(loopback)) places.push_back(loopback);
     }
-    const bool shm = kinds_.shm != nullptr && spec_.same_host;
     for (const Address& place : places) {
-        if (shm) plan_.push_back({kinds_.shm, place});
-        // A listener opens its shared-memory name before its port. Looking at the port now, before
-        // the name is tried, keeps one that is just starting from being reached over TCP.
-        if (kinds_.tcp != nullptr && (!shm || last_round_ || may_have_tcp_listener(place))) {
-            plan_.push_back({kinds_.tcp, place});
+        bool is_fallback = false;
+        for (const std::unique_ptr<Carrier>& carrier : carriers_) {
+            if (!carrier->reaches(spec_)) continue;
+            // A listener starts on its carriers in their order. Asking about a later one now,
+            // before an earlier is tried, keeps a listener that is just starting from being reached
+            // by it.
+            if (!is_fallback || last_round_ || carrier->may_have_listener(place)) {
+                plan_.push_back({carrier.get(), place});
+            }
+            is_fallback = true;
         }
     }
 }
 
-std::unique_ptr<Link> Dialer::next(LinkOwner& owner) {
+std::unique_ptr<Handshake> Dialer::next(LinkOwner& owner) {
     if (plan_.empty()) plan_round();
-    while (tried_ < plan_.size()) {
+    while (tried_ < plan_.size() && !busy_) {
         const Candidate& candidate = plan_[tried_++];
         spec_.remote.address = candidate.address;
         try {
-            std::unique_ptr<Link> link = candidate.kind->dial(owner, spec_);
+            std::unique_ptr<Handshake> handshake = candidate.carrier->dial(owner, spec_);
             made_any_ = true;
-            return link;
+            return handshake;
         } catch (const Failure& failure) {
-            const bool falls_back = candidate.kind == kinds_.shm && kinds_.tcp != nullptr;
-            if (!falls_back && !made_any_) throw;
-            log::trace(log::Topic::connection, "%s; trying another way", failure.what());
+            const bool shortage = DAT_GET_TYPE(failure.code()) == DAT_INSUFFICIENT_RESOURCES;
+            if (!made_any_ && (shortage || candidate.carrier == carriers_.back().get())) throw;
+            log::trace(log::Topic::connection, "%s", failure.what());
+            note_failure({shortage ? DialFailure::Kind::busy : DialFailure::Kind::unusable,
+                          "this process cannot open the socket for it"});
         }
     }
     return nullptr;
 }
 
+void Dialer::note_failure(DialFailure failure) noexcept {
+    busy_ = failure.kind == DialFailure::Kind::busy;
+    const bool explains_more =
+        !first_carrier_failure_ || first_carrier_failure_->kind == DialFailure::Kind::absent;
+    if (!busy_ && explains_more && &carrier() == plan_.front().carrier)
+        first_carrier_failure_ = failure;
+}
+
+const char* Dialer::fallback_cause() const noexcept {
+    const bool fell_back = first_carrier_failure_ && &carrier() != plan_.front().carrier;
+    return fell_back ? first_carrier_failure_->cause : nullptr;
+}
+
 std::optional<Clock::duration> Dialer::pause() noexcept {
-    if (last_round_ || plan_.empty()) return std::nullopt;
+    if (!busy_ && (last_round_ || plan_.empty())) return std::nullopt;
     plan_.clear();
     tried_ = 0;
     pause_ = std::min<Clock::duration>(pause_ * 2, 32ms);
-    return std::min(pause_, give_up_ - Clock::now());
+    return std::exchange(busy_, false) ? pause_ : std::min(pause_, give_up_ - Clock::now());
 }
 
-CloseReason Dialer::failure() const noexcept {
-    return kinds_.tcp == nullptr && !spec_.same_host ? CloseReason::unreachable
-                                                     : CloseReason::refused;
+CloseReason Dialer::give_up() const noexcept {
+    if (first_carrier_failure_ && first_carrier_failure_->kind == DialFailure::Kind::unusable) {
+        log::warning("cannot connect to %s: %s", remote_.numeric().data(),
+                     first_carrier_failure_->cause);
+    }
+    return plan_.empty() ? CloseReason::unreachable : CloseReason::refused;
 }
 
 }  // namespace dapple::soft

@@ -1,46 +1,51 @@
 // Chooses the links to try for one connect, and when.
 //
-// A round tries shared memory and then TCP, first at the address given and, for one of this host's
-// own, at the loopback address too. Rounds repeat for a short grace, since programs connect once
-// and may beat their server to it.
+// A round tries each carrier in order, first at the address given and, if that is one of this
+// host's, at the loopback address too. Rounds repeat for a short grace, since programs connect once
+// and may do so before their server listens. A passing shortage starts the round again, however
+// late it is.
 #pragma once
 
 #include <optional>
 #include <vector>
 
-#include "provider/soft/link.hpp"
+#include "provider/soft/carrier.hpp"
 
 namespace dapple::soft {
 
-// The kinds of link that an IA uses. One may be null.
-struct LinkKinds {
-    LinkKind* shm;
-    LinkKind* tcp;
-};
+// An IA's carriers, the preferred one first.
+using Carriers = std::vector<std::unique_ptr<Carrier>>;
 
 ServiceAddress service_address(const Address& address, DAT_CONN_QUAL qualifier) noexcept;
 
 class Dialer {
 public:
-    Dialer(LinkKinds kinds, const Address& local, const ConnectSpec& to, Clock::duration grace);
+    Dialer(const Carriers& carriers, const Address& local, const ConnectSpec& to,
+           Clock::duration grace);
 
-    // The round's next link, or null at its end. Throws Failure if none of the round's could
-    // even be made.
-    std::unique_ptr<Link> next(LinkOwner& owner);
-    // How long to wait before another round, or nothing if the grace is over.
+    // Returns the round's next attempt, or null at its end. Throws Failure if not even a first
+    // attempt can be made.
+    std::unique_ptr<Handshake> next(LinkOwner& owner);
+    // These concern the last attempt.
+    Carrier& carrier() const noexcept { return *plan_[tried_ - 1].carrier; }
+    void note_failure(DialFailure failure) noexcept;
+    // Returns why a carrier that is preferred to the last attempt's failed, or null if none did.
+    const char* fallback_cause() const noexcept;
+
+    // Returns how long to wait before another round, or nothing if the grace is over.
     std::optional<Clock::duration> pause() noexcept;
-    // How an attempt ends when nothing has answered.
-    CloseReason failure() const noexcept;
+    // Returns how the connect ends when no round has succeeded, and logs what a person must fix.
+    CloseReason give_up() const noexcept;
 
 private:
     struct Candidate {
-        LinkKind* kind;
+        Carrier* carrier;
         Address address;
     };
 
     void plan_round();
 
-    LinkKinds kinds_;
+    const Carriers& carriers_;
     std::vector<std::byte> private_data_;
     DialSpec spec_;
     Address remote_;
@@ -50,6 +55,8 @@ private:
     size_t tried_ = 0;
     bool last_round_ = false;
     bool made_any_ = false;
+    bool busy_ = false;
+    std::optional<DialFailure> first_carrier_failure_;
 };
 
 }  // namespace dapple::soft

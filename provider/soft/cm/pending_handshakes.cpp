@@ -5,53 +5,50 @@
 #include "dat/common/status.hpp"
 
 namespace dapple::soft {
-namespace {
 
-constexpr size_t most_newcomers = 1024;
+PendingHandshakes::Entry::Entry(PendingHandshakes& all, std::unique_ptr<RequestReader> its_reader,
+                                const LinkRequestHandler& its_handler)
+    : reader(std::move(its_reader)),
+      handler(its_handler),
+      watch(all.owner_.reactor, [this, &all](uint32_t) { all.read(*this); }),
+      deadline(all.owner_.reactor, [this, &all] { all.evict(*this); }) {}
 
-}  // namespace
-
-Lobby::Newcomer::Newcomer(Lobby& lobby, std::unique_ptr<RequestReader> reader,
-                          const OfferHandler& taker)
-    : greeter(std::move(reader)),
-      handler(taker),
-      watch(lobby.owner_.reactor, [this, &lobby](uint32_t) { lobby.hear(*this); }),
-      deadline(lobby.owner_.reactor, [this, &lobby] { lobby.evict(*this); }) {}
-
-void Lobby::admit(std::unique_ptr<RequestReader> greeter, const OfferHandler& handler) {
-    if (newcomers_.size() == most_newcomers) evict_oldest();
-    Newcomer& newcomer = newcomers_.emplace_back(*this, std::move(greeter), handler);
-    newcomer.position = std::prev(newcomers_.end());
-    if (!newcomer.watch.set(newcomer.greeter->descriptor(), EPOLLIN)) return evict(newcomer);
-    newcomer.deadline.start(time_limit_);
-    hear(newcomer);
+void PendingHandshakes::add(std::unique_ptr<RequestReader> reader,
+                            const LinkRequestHandler& handler) {
+    constexpr size_t max_pending = 1024;
+    if (entries_.size() == max_pending) evict_oldest();
+    Entry& entry = entries_.emplace_back(*this, std::move(reader), handler);
+    entry.position = std::prev(entries_.end());
+    if (!entry.watch.set(entry.reader->descriptor(), EPOLLIN)) return evict(entry);
+    entry.deadline.start(time_limit_);
+    read(entry);
 }
 
-void Lobby::hear(Newcomer& newcomer) noexcept {
+void PendingHandshakes::read(Entry& entry) noexcept {
     auto state = RequestReader::State::stray;
     guarded("connection request", [&] {
-        state = newcomer.greeter->read();
+        state = entry.reader->read();
         if (state != RequestReader::State::complete) return;
-        newcomer.watch.clear();
-        newcomer.handler(newcomer.greeter->offer());
+        entry.watch.clear();
+        entry.handler(entry.reader->take_request());
     });
-    if (state == RequestReader::State::stray) count_stray();
-    if (state != RequestReader::State::incomplete) newcomers_.erase(newcomer.position);
+    if (state == RequestReader::State::stray) evict(entry);
+    if (state == RequestReader::State::complete) entries_.erase(entry.position);
 }
 
-void Lobby::evict(Newcomer& newcomer) noexcept {
-    count_stray();
-    newcomers_.erase(newcomer.position);
+void PendingHandshakes::evict(Entry& entry) noexcept {
+    owner_.traffic.add(TrafficCounter::stray_connections);
+    entries_.erase(entry.position);
 }
 
-bool Lobby::evict_oldest() noexcept {
-    if (newcomers_.empty()) return false;
-    evict(newcomers_.front());
+bool PendingHandshakes::evict_oldest() noexcept {
+    if (entries_.empty()) return false;
+    evict(entries_.front());
     return true;
 }
 
-void Lobby::evict_those_for(const OfferHandler& handler) noexcept {
-    newcomers_.remove_if([&](const Newcomer& newcomer) { return &newcomer.handler == &handler; });
+void PendingHandshakes::evict_those_for(const LinkRequestHandler& handler) noexcept {
+    entries_.remove_if([&](const Entry& entry) { return &entry.handler == &handler; });
 }
 
 }  // namespace dapple::soft

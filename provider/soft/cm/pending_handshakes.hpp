@@ -1,45 +1,55 @@
-// The sockets, of all an IA's listeners, that have yet to state their request.
+// The accepted sockets, of all an IA's listeners, that have yet to state their request.
 //
-// Whatever connects costs bounded memory and time until it has stated a request, and nothing that
-// it does or leaves undone holds up the others.
+// Each costs bounded memory and time, and nothing that one does or leaves undone holds up the
+// others.
 #pragma once
 
 #include <list>
 
-#include "provider/soft/link.hpp"
+#include "provider/soft/carrier.hpp"
 
 namespace dapple::soft {
 
-class Lobby : NonCopyable {
+// Reads the request on a socket that a listener has just accepted.
+class RequestReader : public Interface {
 public:
-    using OfferHandler = std::function<void(std::unique_ptr<LinkRequest>)>;
+    enum class State : uint8_t { incomplete, stray, complete };
 
-    Lobby(TransportOwner& owner, Clock::duration time_limit)
+    virtual int descriptor() const noexcept = 0;
+    // Reads what has arrived, which may be nothing.
+    virtual State read() = 0;
+    // Follows a read() that returned `complete`.
+    virtual std::unique_ptr<LinkRequest> take_request() = 0;
+};
+
+class PendingHandshakes : NonCopyable {
+public:
+    PendingHandshakes(TransportOwner& owner, Clock::duration time_limit)
         : owner_(owner), time_limit_(time_limit) {}
 
-    void admit(std::unique_ptr<RequestReader> greeter, const OfferHandler& handler);
-    // False if it is empty.
+    void add(std::unique_ptr<RequestReader> reader, const LinkRequestHandler& handler);
+    // Returns false if there is none.
     bool evict_oldest() noexcept;
-    void evict_those_for(const OfferHandler& handler) noexcept;
-    void count_stray() noexcept { owner_.traffic.add(TrafficCounter::stray_connections); }
+    void evict_those_for(const LinkRequestHandler& handler) noexcept;
 
 private:
-    struct Newcomer {
-        Newcomer(Lobby& lobby, std::unique_ptr<RequestReader> reader, const OfferHandler& taker);
+    struct Entry {
+        Entry(PendingHandshakes& all, std::unique_ptr<RequestReader> its_reader,
+              const LinkRequestHandler& its_handler);
 
-        std::unique_ptr<RequestReader> greeter;
-        const OfferHandler& handler;
+        std::unique_ptr<RequestReader> reader;
+        const LinkRequestHandler& handler;
         Watch watch;
         Timer deadline;
-        std::list<Newcomer>::iterator position;
+        std::list<Entry>::iterator position;
     };
 
-    void hear(Newcomer& newcomer) noexcept;
-    void evict(Newcomer& newcomer) noexcept;
+    void read(Entry& entry) noexcept;
+    void evict(Entry& entry) noexcept;
 
     TransportOwner& owner_;
     Clock::duration time_limit_;
-    std::list<Newcomer> newcomers_;
+    std::list<Entry> entries_;
 };
 
 }  // namespace dapple::soft

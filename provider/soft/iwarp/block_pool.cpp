@@ -1,45 +1,43 @@
 #include "provider/soft/iwarp/block_pool.hpp"
 
-#include <new>
+#include <mutex>
 
 namespace dapple::soft::iwarp {
-namespace {
 
-std::byte* new_block() noexcept { return new (std::nothrow) std::byte[BlockPool::block_size]; }
-
-}  // namespace
-
-// The pool starts with one block for each direction, so that a single connection never allocates.
-// The blocks cost no memory until they are touched.
-BlockPool::BlockPool() noexcept {
-    spares_[0] = new_block();
-    spares_[1] = new_block();
+// Lingering sockets keep blocks beyond their reservations, so only the free blocks are counted.
+BlockPool::Reservation::Reservation(BlockPool& pool) : pool_(pool) {
+    constexpr size_t blocks_each =
+        3;  // for output, for an FPDU that is arriving, and to read ahead
+    const size_t needed = blocks_each * (pool.reservations_ + 1);
+    std::unique_lock guard(pool.lock_);
+    const size_t available = pool.free_.size();
+    guard.unlock();
+    if (available < needed) pool.grow(std::max(needed - available, pool.blocks_ / 8));
+    ++pool.reservations_;
 }
 
-BlockPool::~BlockPool() {
-    for (const auto& spare : spares_) delete[] spare.load();
+void BlockPool::grow(size_t count) {
+    std::vector<std::byte*> list;
+    list.reserve(blocks_ + count);
+    const Mapping& slab = slabs_.emplace_back(Mapping::anonymous(count * block_size));
+    for (size_t i = 0; i < count; ++i) list.push_back(slab.data() + i * block_size);
+    blocks_ += count;
+    const std::lock_guard guard(lock_);
+    list.insert(list.end(), free_.begin(), free_.end());
+    free_.swap(list);
 }
 
 BlockPool::Block BlockPool::borrow() noexcept {
-    for (auto& spare : spares_) {
-        if (spare.load(std::memory_order_relaxed) == nullptr) continue;
-        // This acquire pairs with the release in give_back().
-        if (std::byte* const block = spare.exchange(nullptr, std::memory_order_acquire)) {
-            return {block, {this}};
-        }
-    }
-    return {new_block(), {this}};
+    const std::lock_guard guard(lock_);
+    if (free_.empty()) return {nullptr, {this}};
+    Block block(free_.back(), {this});
+    free_.pop_back();
+    return block;
 }
 
 void BlockPool::give_back(std::byte* block) noexcept {
-    for (auto& spare : spares_) {
-        std::byte* empty = nullptr;
-        if (spare.load(std::memory_order_relaxed) == nullptr &&
-            spare.compare_exchange_strong(empty, block, std::memory_order_release)) {
-            return;
-        }
-    }
-    delete[] block;
+    const std::lock_guard guard(lock_);
+    free_.push_back(block);
 }
 
 }  // namespace dapple::soft::iwarp

@@ -1,16 +1,18 @@
-// Buffers big enough for any FPDU. A connection borrows one only while it holds such a frame, so
-// an idle one has none and steady traffic allocates nothing.
+// Buffers big enough for any FPDU. A connection borrows one only while it holds such a frame or
+// reads its socket. Address space for each connection's blocks is reserved when it is created, so
+// borrowing never allocates, and since the last block returned is the first lent, few are ever
+// touched.
 #pragma once
 
-#include <array>
-#include <atomic>
 #include <memory>
+#include <vector>
 
-#include "provider/core/sys/basics.hpp"
+#include "provider/core/sys/mapping.hpp"
+#include "provider/core/sys/spin_lock.hpp"
 
 namespace dapple::soft::iwarp {
 
-// The pool is thread-safe, and must outlive the blocks borrowed from it.
+// The pool outlives its blocks. Any thread may borrow and return them.
 class BlockPool : NonCopyable {
 public:
     static constexpr size_t block_size = 68 * 1024;
@@ -21,16 +23,29 @@ public:
     };
     using Block = std::unique_ptr<std::byte, GiveBack>;
 
-    BlockPool() noexcept;
-    ~BlockPool();
+    // The blocks of one connection. Reservations are made and ended under the control lock.
+    class Reservation : NonCopyable {
+    public:
+        // Throws Failure.
+        explicit Reservation(BlockPool& pool);
+        ~Reservation() { --pool_.reservations_; }
 
-    // Returns an empty pointer if memory has run out.
+    private:
+        BlockPool& pool_;
+    };
+
+    // The result is empty only for a caller that has no Reservation.
     Block borrow() noexcept;
 
 private:
+    void grow(size_t count);
     void give_back(std::byte* block) noexcept;
 
-    std::array<std::atomic<std::byte*>, 16> spares_{};
+    SpinLock lock_{LockRank::buffer_pool};
+    std::vector<std::byte*> free_;  // its capacity is the number of blocks
+    size_t blocks_ = 0;
+    size_t reservations_ = 0;
+    std::vector<Mapping> slabs_;
 };
 
 }  // namespace dapple::soft::iwarp

@@ -6,6 +6,7 @@
 #include <list>
 #include <mutex>
 
+#include "provider/core/sys/mutex.hpp"
 #include "provider/soft/iwarp/send_buffer.hpp"
 
 namespace dapple::soft::iwarp {
@@ -34,7 +35,7 @@ private:
 
     const Clock::duration limit_;
     // Taken after an endpoint's lock, and before the timer's and the descriptors'.
-    std::mutex lock_;
+    Mutex lock_{LockRank::link};
     std::list<ClosingSocket> closing_;
     Clock::duration pause_{};
     // Acknowledgements raise no epoll event, so the sockets are polled.

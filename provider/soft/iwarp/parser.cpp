@@ -88,7 +88,7 @@ uint32_t Parser::placeable() const noexcept {
 }
 
 Spans Parser::ask_destination(uint32_t length, std::span<iovec> out) noexcept {
-    const Spans spans = sink_.destination(frame_, placed_, length, out);
+    const Spans spans = sink_.placement(frame_, placed_, length, out);
     placing_ = !spans.empty();
     return spans;
 }

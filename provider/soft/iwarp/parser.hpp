@@ -10,18 +10,19 @@
 
 namespace dapple::soft::iwarp {
 
-// Receives the parser's output. Every call but destination() comes after the FPDU's CRC has passed.
+// Receives the parser's output. Every call but placement() comes after the FPDU's CRC has passed.
 // The parser stops for good when a call returns false, and after on_terminate() or on_error().
 class ParserSink {
 public:
     // These follow LinkOwner's rules. The address of a Send or a read response is its offset in the
     // message.
-    virtual Spans destination(const Frame& frame, uint32_t offset, uint32_t length,
-                              std::span<iovec> out) noexcept = 0;
+    virtual Spans placement(const Frame& frame, uint32_t offset, uint32_t length,
+                            std::span<iovec> out) noexcept = 0;
     virtual bool on_frame(const Frame& frame, uint32_t placed, Bytes rest) noexcept = 0;
     virtual bool on_response(const OpenRequest& request, const Frame& frame, uint32_t placed,
                              Bytes rest) noexcept = 0;
     virtual bool on_hello(uint16_t version) noexcept = 0;
+    virtual bool on_nudge_address(NudgeAddress address) noexcept = 0;
     virtual bool on_ack(Ack ack) noexcept = 0;
     virtual bool on_control(ControlState control) noexcept = 0;
 
@@ -100,7 +101,7 @@ private:
     Message message_;
     std::array<uint32_t, queue_count> next_msn_{1, 1, 1, 1};
 
-    // The current FPDU. Its body is `placed_` bytes at their destination, then `kept_` held here.
+    // The current FPDU. Its body is `placed_` bytes at their placement, then `kept_` held here.
     bool in_body_ = false;
     bool is_control_write_ = false;
     bool placing_ = false;

@@ -124,9 +124,11 @@ bool Parser::check_untagged(uint32_t queue) noexcept {
 
 bool Parser::check_control_write() noexcept {
     const ControlWrite kind = control_write_of(header_);
-    const bool known = (kind == ControlWrite::hello && header_.payload == 0) ||
-                       (kind == ControlWrite::ack && header_.payload == ack_size) ||
-                       (kind == ControlWrite::status && header_.payload == status_size);
+    const bool known =
+        (kind == ControlWrite::hello && header_.payload == 0) ||
+        (kind == ControlWrite::ack && header_.payload == ack_size) ||
+        (kind == ControlWrite::status && header_.payload == status_size) ||
+        (kind == ControlWrite::nudge_address && header_.payload == nudge_address_size);
     return (known && header_.last) || stop(Cause::unspecified);
 }
 
@@ -160,6 +162,10 @@ bool Parser::deliver(Bytes rest) noexcept {
 bool Parser::deliver_control_write(FieldReader fields) noexcept {
     const ControlWrite kind = control_write_of(header_);
     if (kind == ControlWrite::hello) return sink_.on_hello(static_cast<uint16_t>(header_.offset));
+    if (kind == ControlWrite::nudge_address) {
+        const uint16_t port = fields.get<uint32_t>() >> 16;
+        return sink_.on_nudge_address({port, fields.get<uint64_t>()});
+    }
     if (!sink_.on_ack({.executed = fields.get<uint32_t>(), .credits = fields.get<uint32_t>()}))
         return false;
     if (kind == ControlWrite::ack) return true;
@@ -167,7 +173,8 @@ bool Parser::deliver_control_write(FieldReader fields) noexcept {
     const uint32_t flags = fields.get<uint32_t>();
     return sink_.on_control({.wanted = wanted,
                              .closing = (flags & status_closing) != 0,
-                             .drained = (flags & status_drained) != 0});
+                             .drained = (flags & status_drained) != 0,
+                             .streaming = (flags & status_streaming) != 0});
 }
 
 bool Parser::deliver_read_request(Bytes payload) noexcept {

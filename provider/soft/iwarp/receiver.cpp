@@ -8,11 +8,11 @@
 namespace dapple::soft::iwarp {
 namespace {
 
-// The read-ahead buffer, on the stack, holds a 16 KiB message with its framing and a control write.
+// A read-ahead holds a 16 KiB message with its framing and a control write.
 constexpr size_t read_ahead_size = 16 * 1024 + 128;
 // This much read-ahead finishes one FPDU of a long message and gets the next one's header.
 constexpr size_t next_header_read_ahead = tail_size + longest_trailer + untagged_header_size;
-constexpr size_t input_budget = 1024 * 1024;
+constexpr size_t input_budget = 512 * 1024;
 
 // Records the result of a receive call, and returns true if bytes arrived.
 bool record(InputResult& input, ssize_t result) noexcept {
@@ -27,11 +27,12 @@ bool record(InputResult& input, ssize_t result) noexcept {
 
 }  // namespace
 
-InputResult take_input(int socket, Parser& parser) noexcept {
-    alignas(cache_line) std::array<std::byte, read_ahead_size> buffer;
+InputResult take_input(int socket, Parser& parser, std::byte* block,
+                       const FrameSink& sink) noexcept {
+    const std::span buffer(block, read_ahead_size);
     std::array<iovec, max_segments + 1> spans;
     InputResult input;
-    for (size_t total = 0; total < input_budget;) {
+    for (size_t total = 0; !input.more && sink.wants_input();) {
         const Spans buffers = parser.direct_buffers(std::span(spans).first(max_segments));
         size_t direct = 0;
         size_t ahead = buffer.size();
@@ -54,7 +55,7 @@ InputResult take_input(int socket, Parser& parser) noexcept {
         if (got > direct && !parser.feed({buffer.data(), got - direct})) break;
         // A short read has emptied the socket.
         if (got < direct + ahead) break;
-        total += got;
+        input.more = (total += got) >= input_budget;
     }
     return input;
 }

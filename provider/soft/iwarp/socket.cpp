@@ -1,12 +1,13 @@
 #include "provider/soft/iwarp/socket.hpp"
 
 #include <linux/sockios.h>
-#include <netinet/tcp.h>
+#include <linux/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <string_view>
@@ -123,6 +124,26 @@ void set_type_of_service(int socket, sa_family_t family, uint8_t type) noexcept 
     } else {
         set_option(socket, IPPROTO_IP, IP_TOS, type);
     }
+}
+
+std::chrono::microseconds round_trip(int socket) noexcept {
+    tcp_info info{};
+    socklen_t size = sizeof info;
+    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
+    return std::chrono::microseconds(std::min(info.tcpi_min_rtt, info.tcpi_rtt));
+}
+
+uint32_t unacknowledged(int socket) noexcept {
+    int bytes = 0;
+    return ioctl(socket, SIOCOUTQ, &bytes) == 0 ? bytes : 0;
+}
+
+// With SO_REUSEADDR a bind is refused only by a listener, and hinders none that is starting.
+bool may_have_listener(const Address& address) noexcept {
+    const Descriptor probe =
+        Descriptor::open([&] { return socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0); });
+    return !probe || !set_option(probe.get(), SOL_SOCKET, SO_REUSEADDR, 1) ||
+           bind(probe.get(), address.get(), address.size()) != 0;
 }
 
 uint32_t segment_size(int socket) noexcept {

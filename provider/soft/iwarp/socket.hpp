@@ -32,6 +32,12 @@ bool set_option(int socket, int level, int name, int value) noexcept;
 void tune(int socket, bool same_host) noexcept;
 void set_type_of_service(int socket, sa_family_t family, uint8_t type) noexcept;
 uint32_t segment_size(int socket) noexcept;
+// The kernel's shortest measured round trip.
+std::chrono::microseconds round_trip(int socket) noexcept;
+// The bytes written that the peer's kernel has not acknowledged.
+uint32_t unacknowledged(int socket) noexcept;
+// Returns false only if no socket listens at this host's `address`.
+bool may_have_listener(const Address& address) noexcept;
 // Whether all that was written is in the peer's kernel, where a reset cannot destroy it.
 bool delivered(int socket, bool same_host) noexcept;
 

@@ -1,7 +1,10 @@
 // TcpLink's handshake, from a new socket to an established connection.
+#include <sys/epoll.h>
+
 #include <cerrno>
 
 #include "dat/common/log.hpp"
+#include "dat/common/status.hpp"
 #include "provider/soft/iwarp/log_text.hpp"
 #include "provider/soft/iwarp/socket.hpp"
 #include "provider/soft/iwarp/tcp_link.hpp"
@@ -33,8 +36,9 @@ TcpLink::TcpLink(TcpShared& shared, LinkOwner& owner, Role role, const Address& 
       role_(role),
       same_host_(same_host),
       remote_(remote),
-      handshake_(std::make_unique<Handshake>()),
+      handshake_(std::make_unique<Setup>()),
       send_buffer_({}, shared.pool),
+      handshake_watch_(shared.reactor, [this](uint32_t) { continue_handshake(); }),
       timer_(shared.reactor, [this] { on_timer(); }) {}
 
 TcpLink::TcpLink(TcpShared& shared, LinkOwner& owner, const DialSpec& spec)
@@ -70,24 +74,40 @@ void TcpLink::set_params(const MpaFrame& reply) noexcept {
     parser_.accept_control_writes(params_.dapple);
 }
 
-// A failure here leaves the descriptor ready, and is reported from on_ready().
+// A failure here leaves the descriptor ready, and is reported by continue_handshake().
 void TcpLink::start() noexcept {
     if (role_ == Role::initiator) {
         handshake_->connect_error = tcp::connect(descriptor(), remote_);
-        return;
+        return watch_handshake();
     }
     shared_.liveness.prepare(descriptor());
     send_buffer_.flush();
     timer_.start(state_ == State::awaiting_input ? longest_wait_for_input
                                                  : shared_.handshake_timeout);
+    watch_handshake();
+}
+
+void TcpLink::watch_handshake() noexcept {
+    if (state_ == State::established || state_ == State::closed) return;
+    const bool needs_room = state_ == State::connecting || !send_buffer_.empty();
+    if (handshake_watch_.set(descriptor(), EPOLLIN | (needs_room ? uint32_t{EPOLLOUT} : 0))) return;
+    log::error("cannot watch a connection: errno %d; check fs.epoll.max_user_watches", errno);
+    end(CloseReason::broken);
 }
 
 void TcpLink::continue_handshake() noexcept {
-    if (state_ == State::connecting) return continue_connecting();
-    send_buffer_.flush();
-    if (state_ == State::awaiting_reply) return read_reply();
-    if (state_ == State::awaiting_first_fpdu) return read_first_fpdu();
-    look_for_input();
+    if (!handshake_) return;
+    const std::lock_guard guard(owner_.endpoint().lock);
+    if (state_ != State::connecting && state_ != State::closed) send_buffer_.flush();
+    switch (state_) {
+        case State::connecting: continue_connecting(); break;
+        case State::awaiting_reply: read_reply(); break;
+        case State::awaiting_first_fpdu: read_first_fpdu(); break;
+        case State::awaiting_input: look_for_input(); break;
+        case State::established:
+        case State::closed: break;
+    }
+    watch_handshake();
 }
 
 // Until the connection is made, sending gives EAGAIN or the reason that it never will be.
@@ -100,7 +120,8 @@ void TcpLink::continue_connecting() noexcept {
     // Dialling a free port in the ephemeral range can connect a socket to itself.
     const Address local = Address::local_of(descriptor());
     const bool itself = error == 0 && local.port() == remote_.port() && local.same_host(remote_);
-    if (error == ECONNREFUSED || itself) return owner_.on_absent();
+    if (error == ECONNREFUSED || itself)
+        return owner_.on_dial_failed({DialFailure::Kind::absent, "nothing listens on the port"});
     if (error == ECONNRESET || error == EPIPE) return end(CloseReason::refused);
     if (error != 0) {
         log::trace(log::Topic::connection, "cannot connect to %s: %s", LogText(remote_).text(),
@@ -141,7 +162,7 @@ void TcpLink::read_reply() noexcept {
         watch_output();
     } else {
         transmitter_.push_rtr(params_.rtr);
-        establish(false);
+        establish(0);
     }
 }
 
@@ -157,7 +178,7 @@ void TcpLink::read_first_fpdu() noexcept {
 void TcpLink::look_for_input() noexcept {
     const ssize_t found = tcp::peek(descriptor());
     if (found > 0) {
-        establish(false);
+        establish(0);
     } else if (found != -EAGAIN) {
         on_stream_end(static_cast<int>(-found));
     }
@@ -170,7 +191,7 @@ bool TcpLink::on_hello(uint16_t version) noexcept {
         return false;
     }
     if (role_ == Role::responder) transmitter_.push_hello();
-    return establish(true);
+    return establish(version);
 }
 
 // The link consumes the RTR itself, since it is not a request from the peer's consumer.
@@ -185,37 +206,52 @@ bool TcpLink::on_first_frame(const Frame& frame) noexcept {
                              .key = frame.reply_key,
                              .address = frame.reply_address};
         uint32_t offset = 0;
-        transmitter_.push(response, {}, offset, {});
+        transmitter_.push(response, {}, offset, {0, 0});
     }
-    return establish(false);
+    return establish(0);
 }
 
-bool TcpLink::establish(bool dapple) noexcept {
+bool TcpLink::establish(uint16_t version) noexcept {
+    const bool dapple = version != 0;
+    const Path path{.local = Address::local_of(descriptor()), .remote = remote_, .link = "tcp"};
+    handshake_watch_.clear();
+    polled_socket_ = descriptor();
+    round_trip_ = tcp::round_trip(descriptor());
     if (role_ == Role::responder) timer_.cancel();
     state_ = State::established;
     dapple_ = dapple;
     parser_.accept_control_writes(dapple);
     transmitter_.set_peer(dapple);
+    if (version >= first_version_with_nudges) {
+        try {
+            transmitter_.push_nudge_address(
+                nudges_.emplace(shared_.nudges, path.local, owner_.task()).address());
+        } catch (const std::exception& problem) {
+            log::trace(log::Topic::connection, "%s; the watchdog alone ends polling mode",
+                       problem.what());
+        }
+    }
     flush();
 
-    const std::unique_ptr<Handshake> handshake = std::move(handshake_);
-    const Path path{.local = Address::local_of(descriptor()), .remote = remote_, .link = "tcp"};
+    const std::unique_ptr<Setup> handshake = std::move(handshake_);
     const LinkTraits traits{.flow_control = dapple,
                             .immediate_data = dapple,
                             .atomics = dapple,
                             .reads = params_.reads_out != 0,
-                            .socket_bound = true};
+                            .uses_system_calls = true,
+                            .peer_nudges = nudges_.has_value(),
+                            .identity = uint32_t{path.local.port()} + remote_.port()};
     log::trace(log::Topic::connection, "iWARP to %s: %s peer, CRC %s, read depth %u",
                LogText(remote_).text(), dapple ? "Dapple" : "foreign", params_.crc ? "on" : "off",
                params_.reads_out);
-    owner_.on_established(path, traits,
+    owner_.on_established(*this, path, traits,
                           role_ == Role::initiator ? handshake->reply.private_data() : Bytes());
     return state_ == State::established;
 }
 
 void TcpLink::on_handshake_timer() noexcept {
     if (state_ == State::awaiting_input) {
-        establish(false);
+        establish(0);
     } else {
         end(CloseReason::accept_failed);
     }

@@ -6,21 +6,28 @@
 
 #include "dat/common/log.hpp"
 #include "provider/soft/iwarp/log_text.hpp"
+#include "provider/soft/iwarp/socket.hpp"
 
 namespace dapple::soft::iwarp {
 
 // ---- Output
 
-bool TcpLink::push(const Frame& message, Spans payload, uint32_t& offset, Ack ack) noexcept {
-    const bool whole = transmitter_.push(message, payload, offset, ack);
+Link::Pushed TcpLink::push(const Frame& message, const Sgl& payload, uint32_t& offset,
+                           Ack ack) noexcept {
+    const Pushed pushed = transmitter_.push(message, payload, offset, to_wire(ack));
     watch_output();
-    return whole;
+    return pushed;
 }
 
 bool TcpLink::push_status(Ack ack, ControlState control) noexcept {
-    const bool taken = transmitter_.push_status(ack, control);
+    control.wanted -= first_count;
+    const bool taken = transmitter_.push_status(to_wire(ack), control);
     watch_output();
     return taken;
+}
+
+uint64_t TcpLink::progress() const noexcept {
+    return 0 - uint64_t{tcp::unacknowledged(descriptor())};
 }
 
 bool TcpLink::flush() noexcept {
@@ -33,6 +40,8 @@ void TcpLink::close(const Termination& termination) noexcept {
     const State was = std::exchange(state_, State::closed);
     if (was == State::closed) return;
     timer_.cancel();
+    handshake_watch_.clear();
+    owner_.task().unwatch();
     if (peer_gone_ || (was != State::established && !terminate_cause_)) return send_buffer_.close();
 
     std::optional<Cause> cause = terminate_cause_;
@@ -43,16 +52,18 @@ void TcpLink::close(const Termination& termination) noexcept {
     const bool quote =
         cause != Cause::local_catastrophe &&
         (terminate_cause_ || (current_ != nullptr && current_->type == termination.type));
-    transmitter_.push_final_fpdus(termination.ack, cause, quote ? parser_.echo() : Bytes());
+    transmitter_.push_final_fpdus(to_wire(termination.ack), cause,
+                                  quote ? parser_.echo() : Bytes());
     shared_.linger.close(send_buffer_, same_host_);
 }
 
 // ---- Input
 
-bool TcpLink::receive() noexcept {
-    if (state_ != State::established) return false;
-    const InputResult input = take_input(descriptor(), parser_);
-    if (state_ != State::established) return true;
+Link::Input TcpLink::receive(FrameSink& sink) noexcept {
+    if (state_ != State::established) return Input::none;
+    sink_ = &sink;
+    const InputResult input = take_input(descriptor(), parser_, shared_.pool.borrow().get(), sink);
+    if (state_ != State::established) return Input::some;
 
     bool reported = false;
     if (!dapple_) {
@@ -60,22 +71,23 @@ bool TcpLink::receive() noexcept {
         // buffered, so the link flushes by itself.
         if (input.any || send_buffer_.stalled()) flush();
         reported = report_pending();
-        if (reported && !report_executed(*transmitter_.presumed_executed())) return true;
+        if (reported && !report_executed(*transmitter_.presumed_executed())) return Input::some;
     }
     if (input.ended) on_stream_end(input.error);
-    return input.any || input.ended || reported;
+    if (input.more || (hung_up_ && input.any)) return Input::more;
+    return input.any || input.ended || reported ? Input::some : Input::none;
 }
 
-Spans TcpLink::destination(const Frame& frame, uint32_t offset, uint32_t length,
-                           std::span<iovec> out) noexcept {
+Spans TcpLink::placement(const Frame& frame, uint32_t offset, uint32_t length,
+                         std::span<iovec> out) noexcept {
     if (state_ != State::established) return {};
-    return owner_.destination(frame, offset, length, out);
+    return sink_->placement(frame, offset, length, out);
 }
 
 bool TcpLink::on_frame(const Frame& frame, uint32_t placed, Bytes rest) noexcept {
     if (state_ != State::established) return state_ != State::closed && on_first_frame(frame);
     current_ = &frame;
-    const bool alive = owner_.on_frame(frame, placed, rest);
+    const bool alive = sink_->on_frame(frame, placed, rest);
     current_ = nullptr;
     return alive;
 }
@@ -91,10 +103,18 @@ bool TcpLink::on_response(const OpenRequest& request, const Frame& frame, uint32
     return on_frame(frame, placed, rest) && (!frame.last || report_executed(request.preceding + 1));
 }
 
-bool TcpLink::on_ack(Ack ack) noexcept { return expect_established() && owner_.on_ack(ack); }
+bool TcpLink::on_ack(Ack ack) noexcept {
+    return expect_established() && sink_->on_ack(from_wire(ack));
+}
+
+bool TcpLink::on_nudge_address(NudgeAddress address) noexcept {
+    peer_nudge_address_ = address;
+    return expect_established();
+}
 
 bool TcpLink::on_control(ControlState control) noexcept {
-    return expect_established() && owner_.on_control(control);
+    control.wanted += first_count;
+    return expect_established() && sink_->on_control(control);
 }
 
 bool TcpLink::expect_established() noexcept {
@@ -113,26 +133,46 @@ bool TcpLink::report_executed(uint32_t count) noexcept {
     if (state_ != State::established) return false;
     if (count == executed_) return true;
     executed_ = count;
-    return owner_.on_ack({.executed = count});
+    return sink_->on_ack(from_wire({count, 0}));
 }
 
-// ---- Sleeping
+// ---- Waking
 
-uint32_t TcpLink::events(bool blocked) const noexcept {
-    if (state_ == State::closed) return 0;
-    if (state_ == State::connecting) return EPOLLOUT;
-    const bool needs_room = (blocked && !transmitter_.awaits_response()) ||
+uint32_t TcpLink::epoll_events(const Interest& interest) const noexcept {
+    const bool needs_room = (interest.room && !transmitter_.awaits_response()) ||
                             (send_buffer_.stalled() && !send_buffer_.empty());
-    // No input will prompt a pending report of executed requests, so this waits for EPOLLOUT, which
-    // an empty socket gives at once.
-    return EPOLLIN | (needs_room || report_pending() ? uint32_t{EPOLLOUT} : 0);
+    return EPOLLRDHUP | (interest.input ? uint32_t{EPOLLIN} : 0) |
+           (needs_room ? uint32_t{EPOLLOUT} : 0);
 }
 
-void TcpLink::on_ready(uint32_t epoll_events) noexcept {
-    if (state_ == State::closed) return;
-    if (state_ != State::established) return continue_handshake();
+// A consumer that polls finds the end of the stream by reading, so the task then watches nothing.
+bool TcpLink::watch(const Interest& interest) noexcept {
+    const bool by_thread = interest.watcher == Interest::Watcher::thread;
+    if (!watch_or_break(owner_, descriptor(), by_thread ? epoll_events(interest) : 0)) return true;
+    if (interest.watcher == Interest::Watcher::poller) return true;
+    // Only a socket that has been full raises an event for room.
+    const bool has_room =
+        interest.room && !transmitter_.awaits_response() && !send_buffer_.stalled();
+    return !has_room && !report_pending();
+}
+
+void TcpLink::on_woken(uint32_t events) noexcept {
+    hung_up_ |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
     // The owner does not know about the link's own probes, so the link flushes them itself.
-    if (!dapple_ && (epoll_events & EPOLLOUT) != 0) flush();
+    if (!dapple_ && (events & EPOLLOUT) != 0) flush();
+}
+
+// ---- Escalation
+
+// The margin covers both ends' system calls, and is about what a nudge takes to have its effect.
+Clock::duration TcpLink::reaction_time() const noexcept {
+    return round_trip_ + std::chrono::microseconds(25);
+}
+
+void TcpLink::nudge() noexcept {
+    if (!nudges_ || peer_nudge_address_.port == 0) return;
+    nudges_->send(remote_, peer_nudge_address_);
+    owner_.endpoint().counters.add(TrafficCounter::nudges_sent);
 }
 
 // ---- Liveness and closing
@@ -144,7 +184,9 @@ void TcpLink::watch_output() noexcept {
 }
 
 void TcpLink::on_timer() noexcept {
-    const std::lock_guard guard(owner_.endpoint().lock);
+    // The reactor must not wait for a holder of the lock that is in a page fault.
+    const std::unique_lock guard(owner_.endpoint().lock, std::try_to_lock);
+    if (!guard) return timer_.start(std::chrono::milliseconds(1));
     if (state_ == State::closed) return;
     if (role_ == Role::responder && state_ != State::established) return on_handshake_timer();
     switch (shared_.liveness.examine(descriptor())) {

@@ -1,8 +1,10 @@
 // One iWARP connection over TCP. tcp_handshake.cpp establishes it, and tcp_link.cpp does the rest.
 #pragma once
 
+#include "provider/soft/carrier.hpp"
 #include "provider/soft/iwarp/linger.hpp"
 #include "provider/soft/iwarp/liveness.hpp"
+#include "provider/soft/iwarp/nudge.hpp"
 #include "provider/soft/iwarp/receiver.hpp"
 #include "provider/soft/iwarp/transmitter.hpp"
 
@@ -10,7 +12,7 @@ namespace dapple::soft::iwarp {
 
 // What the links of one IA share.
 struct TcpShared {
-    explicit TcpShared(Reactor& ia_reactor);
+    explicit TcpShared(const CarrierContext& context);
 
     bool wants_crc(bool same_host) const noexcept {
         return same_host ? crc_within_host : crc_between_hosts;
@@ -23,13 +25,14 @@ struct TcpShared {
     Liveness liveness;
     BlockPool pool;
     Linger linger;
+    NudgeSockets nudges;
 };
 
 // Reads what has arrived of an MPA frame. If the stream ends first, the state is `invalid` and
 // reader.problem() is null.
 MpaFrameReader::State read_mpa_frame(int socket, MpaFrameReader& reader) noexcept;
 
-class TcpLink final : public Link, private ParserSink {
+class TcpLink final : public Link, public Handshake, private ParserSink {
 public:
     // Creates the active side.
     TcpLink(TcpShared& shared, LinkOwner& owner, const DialSpec& spec);
@@ -38,19 +41,28 @@ public:
             const MpaFrame& request, Bytes private_data);
 
     void start() noexcept override;
+    void abandon() noexcept override { close({}); }
     void close(const Termination& termination) noexcept override;
 
-    bool push(const Frame& message, Spans payload, uint32_t& offset, Ack ack) noexcept override;
+    Pushed push(const Frame& message, const Sgl& payload, uint32_t& offset,
+                Ack ack) noexcept override;
     bool push_status(Ack ack, ControlState control) noexcept override;
     bool flush() noexcept override;
+    uint64_t progress() const noexcept override;
 
-    bool may_have_input() const noexcept override { return true; }
-    bool receive() noexcept override;
+    Input receive(FrameSink& sink) noexcept override;
 
-    int descriptor() const noexcept override { return send_buffer_.socket(); }
-    uint32_t events(bool blocked) const noexcept override;
-    void on_ready(uint32_t epoll_events) noexcept override;
-    bool arm(bool /*blocked*/) noexcept override { return !report_pending(); }
+    bool watch(const Interest& interest) noexcept override;
+    pollfd sleep_descriptor(const Interest& interest) const noexcept override {
+        return {descriptor(), static_cast<short>(epoll_events(interest)), 0};
+    }
+    void on_woken(uint32_t events) noexcept override;
+
+    Clock::duration reaction_time() const noexcept override;
+    void nudge() noexcept override;
+
+    // This needs no lock. Once the link is closed, the number may be another file's.
+    int polled_socket() const noexcept { return polled_socket_; }
 
 private:
     enum class State : uint8_t {
@@ -63,7 +75,7 @@ private:
     };
 
     // The state that is needed only until the connection is established.
-    struct Handshake {
+    struct Setup {
         MpaFrame request;
         MpaFrameReader reply{Role::responder};
         int connect_error = 0;
@@ -71,24 +83,29 @@ private:
 
     TcpLink(TcpShared& shared, LinkOwner& owner, Role role, const Address& remote, bool same_host);
 
+    int descriptor() const noexcept { return send_buffer_.socket(); }
+
     // These are in tcp_handshake.cpp.
     void adopt(Descriptor socket, const MpaFrame& own, Bytes private_data) noexcept;
     void set_params(const MpaFrame& reply) noexcept;
+    void watch_handshake() noexcept;
     void continue_handshake() noexcept;
     void continue_connecting() noexcept;
     void read_reply() noexcept;
     void read_first_fpdu() noexcept;
     void look_for_input() noexcept;
     bool on_first_frame(const Frame& frame) noexcept;
-    bool establish(bool dapple) noexcept;
+    // `version` is that of a Dapple peer, or zero.
+    bool establish(uint16_t version) noexcept;
     void on_handshake_timer() noexcept;
 
-    Spans destination(const Frame& frame, uint32_t offset, uint32_t length,
-                      std::span<iovec> out) noexcept override;
+    Spans placement(const Frame& frame, uint32_t offset, uint32_t length,
+                    std::span<iovec> out) noexcept override;
     bool on_frame(const Frame& frame, uint32_t placed, Bytes rest) noexcept override;
     bool on_response(const OpenRequest& request, const Frame& frame, uint32_t placed,
                      Bytes rest) noexcept override;
     bool on_hello(uint16_t version) noexcept override;
+    bool on_nudge_address(NudgeAddress address) noexcept override;
     bool on_ack(Ack ack) noexcept override;
     bool on_control(ControlState control) noexcept override;
     void on_terminate(Cause cause) noexcept override;
@@ -99,6 +116,7 @@ private:
     bool report_executed(uint32_t count) noexcept;
     void watch_output() noexcept;
     void on_timer() noexcept;
+    uint32_t epoll_events(const Interest& interest) const noexcept;
     void on_stream_end(int error) noexcept;
     void end(CloseReason reason) noexcept;
 
@@ -110,8 +128,9 @@ private:
     State state_ = State::connecting;
     MpaParams params_;
     bool dapple_ = false;
-    std::unique_ptr<Handshake> handshake_;
+    std::unique_ptr<Setup> handshake_;
 
+    BlockPool::Reservation blocks_{shared_.pool};
     SendBuffer send_buffer_;
     OpenRequests open_;
     Transmitter transmitter_{send_buffer_, open_};
@@ -120,7 +139,15 @@ private:
     uint32_t executed_ = 0;                 // the count last reported on behalf of a foreign peer
     const Frame* current_ = nullptr;        // the frame that the owner is handling
     std::optional<Cause> terminate_cause_;  // an error that the link found, for close() to send
+    FrameSink* sink_ = nullptr;             // during receive()
     bool peer_gone_ = false;
+    bool hung_up_ = false;  // the stream's end is in the socket, and will raise no further event
+    int polled_socket_ = -1;
+
+    std::optional<NudgeSockets::Registration> nudges_;
+    NudgeAddress peer_nudge_address_;
+    Clock::duration round_trip_{};
+    Watch handshake_watch_;
 
     // This timer limits the handshake, and afterwards checks for a silent peer while output waits.
     Timer timer_;

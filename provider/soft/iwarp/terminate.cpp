@@ -53,6 +53,7 @@ Cause cause_of(Fault fault, FrameType type) noexcept {
             return sink ? Cause::sink_not_associated : Cause::source_not_associated;
         case Fault::out_of_bounds:
             return sink ? Cause::sink_out_of_bounds : Cause::source_out_of_bounds;
+        case Fault::bad_memory:
         case Fault::no_privilege: return Cause::access_rights;
         case Fault::misaligned: return Cause::stream_catastrophe;
         case Fault::cannot_invalidate: return Cause::invalidation_forbidden;

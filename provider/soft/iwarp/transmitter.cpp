@@ -26,15 +26,6 @@ constexpr uint32_t longest_control_write = fpdu_size(Op::write, status_size);
 
 static_assert(SendBuffer::reserve >= longest_control_write + longest_terminate);
 
-// Copies part of `from` and returns the end of the copy. Unlike gather(), whose copy is tuned for
-// memory that another core reads, this uses memcpy.
-std::byte* copy_out(std::byte* to, Spans from, size_t offset, size_t length) noexcept {
-    for_each_piece(from, offset, length, [&](const std::byte* piece, size_t size) {
-        std::memcpy(std::exchange(to, to + size), piece, size);
-    });
-    return to;
-}
-
 // Walks through a payload from some offset on.
 class Cursor {
 public:
@@ -108,6 +99,12 @@ void Transmitter::push_hello() noexcept {
         send_buffer_.commit(put_hello(out, crc_));
 }
 
+void Transmitter::push_nudge_address(NudgeAddress address) noexcept {
+    if (std::byte* const out = send_buffer_.claim(longest_fixed_fpdu)) {
+        send_buffer_.commit(put_nudge_address(out, address, crc_));
+    }
+}
+
 void Transmitter::push_rtr(Rtr rtr) noexcept {
     if (rtr == Rtr::read) push_probe();
     if (rtr != Rtr::write) return;
@@ -116,31 +113,28 @@ void Transmitter::push_rtr(Rtr rtr) noexcept {
     }
 }
 
-bool Transmitter::push(const Frame& message, Spans payload, uint32_t& offset, Ack ack) noexcept {
+Link::Pushed Transmitter::push(const Frame& message, const Sgl& payload, uint32_t& offset,
+                               Ack ack) noexcept {
+    const auto outcome = [](bool whole) {
+        return whole ? Link::Pushed::wholly : Link::Pushed::partly;
+    };
     refused_read_ = false;
-    if (!push_ack(ack)) return false;
-    switch (message.type) {
-        case FrameType::read:
-        case FrameType::fetch_add:
-        case FrameType::compare_swap: return push_request(message);
-        case FrameType::immediate:
-        case FrameType::atomic_response: return push_fixed(message);
-        case FrameType::send:
-        case FrameType::write:
-        case FrameType::read_response: break;
-    }
-    // The source of a Read may change at any time, so the CRC of a response is computed over a
-    // copy.
-    const bool small = message.length - offset <= longest_copy;
-    const bool whole = small || (crc_ && message.type == FrameType::read_response)
-                           ? copy_fragments(message, payload, offset)
-                           : gather_fragments(message, payload, offset);
-    mid_message_ = !whole && offset != 0;
-    if (!whole) return false;
+    if (!push_ack(ack)) return Link::Pushed::partly;
+    if (message.needs_response()) return outcome(push_request(message));
+    if (!message.has_payload()) return outcome(push_fixed(message));
+
+    // The source of a Read may change at any time, so its CRC can only be computed over a copy.
+    // Only the kernel may read memory that can fault.
+    const bool copies = message.length - offset <= longest_copy || payload.may_fault ||
+                        (crc_ && message.type == FrameType::read_response);
+    const Link::Pushed pushed = copies ? copy_fragments(message, payload, offset)
+                                       : outcome(gather_fragments(message, payload.spans, offset));
+    mid_message_ = pushed != Link::Pushed::wholly && offset != 0;
+    if (pushed != Link::Pushed::wholly) return pushed;
     count(message);
-    // A stream of long messages may never call flush(), so the probe is also sent from here.
+    // A stream of long messages may never be flushed between two of them.
     if (message.length > longest_copy) probe();
-    return true;
+    return pushed;
 }
 
 bool Transmitter::push_ack(Ack ack) noexcept {
@@ -187,19 +181,21 @@ bool Transmitter::push_fixed(const Frame& message) noexcept {
     return true;
 }
 
-bool Transmitter::copy_fragments(const Frame& message, Spans payload, uint32_t& offset) noexcept {
+Link::Pushed Transmitter::copy_fragments(const Frame& message, const Sgl& payload,
+                                         uint32_t& offset) noexcept {
     for (const uint32_t start = offset; offset - start < crc_batch_bytes;) {
         const Header header = header_at(message, offset);
         std::byte* const out =
             send_buffer_.claim(fpdu_size(header.op, header.payload) + immediate_fpdu_size);
-        if (out == nullptr) return false;
-        std::byte* const end =
-            seal(out, copy_out(put_header(out, header), payload, offset, header.payload), crc_);
+        if (out == nullptr) return Link::Pushed::partly;
+        std::byte* const body = put_header(out, header);
+        if (!gather(body, payload, offset, header.payload)) return Link::Pushed::bad_memory;
+        std::byte* const end = seal(out, body + header.payload, crc_);
         send_buffer_.commit(header.last ? put_trailing_immediate(end, message) : end);
         offset += header.payload;
-        if (header.last) return true;
+        if (header.last) return Link::Pushed::wholly;
     }
-    return false;
+    return Link::Pushed::partly;
 }
 
 bool Transmitter::gather_fragments(const Frame& message, Spans payload, uint32_t& offset) noexcept {
@@ -240,8 +236,8 @@ bool Transmitter::gather_fragments(const Frame& message, Spans payload, uint32_t
     // memory is freed.
     if (const auto rest = static_cast<uint32_t>(reached->wire_end - taken); rest != 0) {
         std::byte* const out = send_buffer_.claim(rest);
-        if (out == nullptr) return false;
-        send_buffer_.commit(copy_out(out, spans.subspan(1), taken, rest));
+        if (out == nullptr || !gather(out, Sgl{spans.subspan(1)}, taken, rest)) return false;
+        send_buffer_.commit(out + rest);
     }
     offset = reached->message_end;
     return offset == message.length;

@@ -20,10 +20,11 @@ public:
     void set_peer(bool dapple) noexcept;
 
     void push_hello() noexcept;
+    void push_nudge_address(NudgeAddress address) noexcept;
     void push_rtr(Rtr rtr) noexcept;
 
     // These follow Link's rules.
-    bool push(const Frame& message, Spans payload, uint32_t& offset, Ack ack) noexcept;
+    Link::Pushed push(const Frame& message, const Sgl& payload, uint32_t& offset, Ack ack) noexcept;
     bool push_status(Ack ack, ControlState control) noexcept;
     bool flush() noexcept;
     void push_final_fpdus(Ack ack, std::optional<Cause> cause, Bytes echo) noexcept;
@@ -41,7 +42,8 @@ private:
     bool push_ack(Ack ack) noexcept;
     bool push_request(const Frame& request) noexcept;
     bool push_fixed(const Frame& message) noexcept;
-    bool copy_fragments(const Frame& message, Spans payload, uint32_t& offset) noexcept;
+    Link::Pushed copy_fragments(const Frame& message, const Sgl& payload,
+                                uint32_t& offset) noexcept;
     bool gather_fragments(const Frame& message, Spans payload, uint32_t& offset) noexcept;
     Header header_at(const Frame& message, uint32_t offset) const noexcept;
     std::byte* put_trailing_immediate(std::byte* out, const Frame& message) const noexcept;
@@ -59,8 +61,8 @@ private:
 
     uint32_t send_msn_ = 1;
     uint32_t atomic_response_msn_ = 1;
-    Ack ack_;  // the last one sent
-    ControlState control_;
+    Ack ack_{0, 0};  // the last one sent
+    ControlState control_{.wanted = 0};
     bool mid_message_ = false;
     bool refused_read_ = false;
 

@@ -119,6 +119,12 @@ std::byte* put_hello(std::byte* out, bool crc) noexcept {
                 crc);
 }
 
+std::byte* put_nudge_address(std::byte* out, NudgeAddress address, bool crc) noexcept {
+    FieldWriter fields = begin_control_write(out, ControlWrite::nudge_address, nudge_address_size);
+    return seal(out, fields.put<uint16_t>(address.port).put<uint16_t>(0).put(address.token).end(),
+                crc);
+}
+
 std::byte* put_ack(std::byte* out, Ack ack, bool crc) noexcept {
     FieldWriter fields = begin_control_write(out, ControlWrite::ack, ack_size);
     return seal(out, fields.put<uint32_t>(ack.executed).put<uint32_t>(ack.credits).end(), crc);
@@ -128,7 +134,8 @@ std::byte* put_status(std::byte* out, Ack ack, ControlState control, bool crc) n
     FieldWriter fields = begin_control_write(out, ControlWrite::status, status_size);
     fields.put<uint32_t>(ack.executed).put<uint32_t>(ack.credits).put<uint32_t>(control.wanted);
     fields.put<uint32_t>((control.closing ? status_closing : 0) |
-                         (control.drained ? status_drained : 0));
+                         (control.drained ? status_drained : 0) |
+                         (control.streaming ? status_streaming : 0));
     return seal(out, fields.end(), crc);
 }
 

@@ -85,13 +85,27 @@ inline constexpr uint32_t placeholder_stag = 1;
 // A control write is an RDMA Write to STag 0, which is never a key. Its tagged offset is
 // control_write_mark, then 16 bits of ControlWrite, then 16 bits that in a hello hold the sender's
 // version.
-enum class ControlWrite : uint16_t { hello = 1, ack = 2, status = 3 };
+enum class ControlWrite : uint16_t { hello = 1, ack = 2, status = 3, nudge_address = 4 };
 inline constexpr uint32_t control_write_mark = 0xffff'ffff;
-inline constexpr uint16_t control_write_version = 1;
+inline constexpr uint16_t control_write_version = 2;
+// Only a peer of at least this version is sent a nudge_address.
+inline constexpr uint16_t first_version_with_nudges = 2;
 inline constexpr uint32_t ack_size = 8;
 inline constexpr uint32_t status_size = 16;
 inline constexpr uint32_t status_closing = 0x1;
 inline constexpr uint32_t status_drained = 0x2;
+inline constexpr uint32_t status_streaming = 0x4;
+inline constexpr uint32_t nudge_address_size = 12;
+
+// The UDP port, at the connection's own address, and the token with which to nudge one end.
+struct NudgeAddress {
+    uint16_t port = 0;
+    uint64_t token = 0;
+};
+
+// On the wire, a connection's counts start at zero.
+constexpr Ack to_wire(Ack ack) { return {ack.executed - first_count, ack.credits - first_count}; }
+constexpr Ack from_wire(Ack ack) { return {ack.executed + first_count, ack.credits + first_count}; }
 
 // CRC32c of an FPDU so far.
 class Crc {
@@ -132,6 +146,7 @@ std::byte* put_atomic_request(std::byte* out, const Frame& atomic, uint32_t msn,
 std::byte* put_atomic_response(std::byte* out, const Frame& response, uint32_t msn,
                                bool crc) noexcept;
 std::byte* put_hello(std::byte* out, bool crc) noexcept;
+std::byte* put_nudge_address(std::byte* out, NudgeAddress address, bool crc) noexcept;
 std::byte* put_ack(std::byte* out, Ack ack, bool crc) noexcept;
 std::byte* put_status(std::byte* out, Ack ack, ControlState control, bool crc) noexcept;
 

@@ -10,6 +10,7 @@
 #include "provider/core/sys/basics.hpp"
 #include "provider/core/sys/descriptor.hpp"
 #include "provider/core/sys/mapping.hpp"
+#include "provider/core/sys/mutex.hpp"
 
 namespace dapple::soft {
 
@@ -30,7 +31,7 @@ private:
 
     void release(const std::byte* start) noexcept;
 
-    std::mutex lock_;
+    Mutex lock_{LockRank::memory};
     Descriptor file_;
     uint64_t size_ = 0;
     std::map<const std::byte*, Piece> pieces_;

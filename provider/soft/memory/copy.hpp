@@ -1,4 +1,4 @@
-// Copying between scattered memory, with the end of a transfer landing last (guarantee 2).
+// Copies between two places in memory, with the end of a transfer landing last (guarantee 2).
 #pragma once
 
 #include <algorithm>
@@ -6,18 +6,68 @@
 #include <atomic>
 #include <cstring>
 
-#include "provider/soft/link.hpp"
+#include "provider/core/sys/basics.hpp"
+#include "provider/soft/frame.hpp"
 
 namespace dapple::soft {
 
-// Vector loads and stores. glibc's memcpy would pick `rep movsb`, which runs at a tenth of the
-// speed between a ring that another core holds and a buffer of different alignment.
+// Copies with vector loads and stores. glibc's memcpy would pick `rep movsb`, which runs at a tenth
+// of the speed between a ring that another core holds and a buffer of different alignment.
 void copy_bulk(std::byte* to, const std::byte* from, size_t size) noexcept;
 
-// Between two consumers' buffers, where no other core holds the lines. There `rep movsb` wins,
-// as it need not read what it overwrites, but only if both are aligned alike, and the transfer, of
-// `total` bytes, stays in the cache.
-void copy_direct(std::byte* to, const std::byte* from, size_t size, size_t total) noexcept;
+// Calls step(offset) for steps of `width` bytes that cover `size`, which is at least one step, and
+// stops if it returns false. The stores at `to` are aligned, and the ragged ends overlap them.
+template <size_t width, typename Step>
+[[gnu::always_inline]] inline bool for_each_step(const std::byte* to, size_t size, Step&& step) {
+    size_t offset = -reinterpret_cast<uintptr_t>(to) % std::min(width, cache_line);
+    if (offset != 0 && !step(0)) return false;
+    // The processor's prefetcher follows one stream in each page, and fetches too few lines of it
+    // to hide the latency from another core. Four streams keep more lines in flight.
+    constexpr size_t streams = 4;
+    if (size >= 8 * 1024) {
+        const size_t part = (size - offset) / streams / width * width;
+        for (size_t done = 0; done != part; done += width) {
+            for (size_t stream = 0; stream < streams; ++stream) {
+                if (!step(offset + stream * part + done)) return false;
+            }
+        }
+        offset += streams * part;
+    }
+    for (; offset + width <= size; offset += width) {
+        if (!step(offset)) return false;
+    }
+    return offset == size || step(size - width);
+}
+
+#if defined(__x86_64__)
+// Moves avx2_step bytes from the operand `from` to the operand `to`.
+inline constexpr size_t avx2_step = 128;
+#define DAPPLE_AVX2_STEP                                         \
+    "vmovdqu (%[from]), %%ymm0; vmovdqu 32(%[from]), %%ymm1\n"   \
+    "vmovdqu 64(%[from]), %%ymm2; vmovdqu 96(%[from]), %%ymm3\n" \
+    "vmovdqu %%ymm0, (%[to]); vmovdqu %%ymm1, 32(%[to])\n"       \
+    "vmovdqu %%ymm2, 64(%[to]); vmovdqu %%ymm3, 96(%[to])\n"
+#endif
+
+// Calls store(to, word) for a tail, in ascending order and with no aligned word cut in two, and
+// stops if it returns false.
+template <typename Store>
+bool for_each_tail_word(std::byte* to, const std::byte* from, size_t size, Store&& store) {
+    bool stored = true;
+    const auto next = [&]<typename Word>(Word word) {
+        if (size < sizeof word || reinterpret_cast<uintptr_t>(to) % sizeof word != 0) return false;
+        std::memcpy(&word, from, sizeof word);
+        stored = store(reinterpret_cast<Word*>(to), word);
+        to += sizeof word;
+        from += sizeof word;
+        size -= sizeof word;
+        return true;
+    };
+    while (stored &&
+           (next(uint64_t{}) || next(uint32_t{}) || next(uint16_t{}) || next(uint8_t{}))) {
+    }
+    return stored;
+}
 
 inline void prefetch_for_write(const void* line) noexcept {
 #if defined(__x86_64__)
@@ -28,7 +78,7 @@ inline void prefetch_for_write(const void* line) noexcept {
 #endif
 }
 
-// From 1 to 24 bytes, in moves that may overlap.
+// Copies from 1 to 24 bytes, in moves that may overlap.
 inline void copy_small(std::byte* to, const std::byte* from, size_t size) noexcept {
     const auto move = [&](size_t offset, size_t width) {
         std::memcpy(to + offset, from + offset, width);
@@ -59,7 +109,7 @@ inline void copy_bytes(std::byte* to, const std::byte* from, size_t size) noexce
     }
 }
 
-// Ascending, each after all earlier stores, with no aligned word cut in two.
+// Stores in ascending order, each store after all earlier ones, with no aligned word cut in two.
 void store_unaligned_tail(std::byte* to, const std::byte* from, size_t size) noexcept;
 
 inline void store_tail(std::byte* to, const std::byte* from, size_t size) noexcept {
@@ -81,54 +131,7 @@ inline void copy_final(std::byte* to, const std::byte* from, size_t size) noexce
     store_tail(to, from, size);
 }
 
-// copy_direct() and copy_final() in one.
-void copy_direct_final_bytes(std::byte* to, const std::byte* from, size_t size) noexcept;
-
-inline void copy_direct_final(std::byte* to, const std::byte* from, size_t size) noexcept {
-    if (size > short_size) [[unlikely]]
-        return copy_direct_final_bytes(to, from, size);
-    copy_final(to, from, size);
-}
-
-inline std::byte* start_of(const iovec& span) noexcept {
-    return static_cast<std::byte*>(span.iov_base);
-}
-
-// Calls visit(start, size) for each piece of `length` bytes from `offset` on, which must exist.
-template <typename Visit>
-void for_each_piece(Spans spans, size_t offset, size_t length, Visit&& visit) noexcept {
-    for (const iovec* span = spans.data(); length != 0; ++span) {
-        if (offset >= span->iov_len) {
-            offset -= span->iov_len;
-            continue;
-        }
-        const size_t size = std::min(length, span->iov_len - offset);
-        visit(start_of(*span) + std::exchange(offset, 0), size);
-        length -= size;
-    }
-}
-
-// `length` bytes from `offset` on, as a list of their own in `out`.
-Spans slice(Spans spans, size_t offset, size_t length, std::span<iovec> out) noexcept;
-
-inline void gather(std::byte* to, Spans from, size_t offset, size_t length) noexcept {
-    if (from.size() == 1) [[likely]]
-        return copy_bytes(to, start_of(from[0]) + offset, length);
-    for_each_piece(from, offset, length, [&](const std::byte* piece, size_t size) {
-        copy_bytes(std::exchange(to, to + size), piece, size);
-    });
-}
-
-// `last` says that these bytes end their transfer.
-void scatter_pieces(Spans to, size_t offset, Bytes from, bool last) noexcept;
-
-inline void scatter(Spans to, size_t offset, Bytes from, bool last) noexcept {
-    if (to.size() != 1 || !last) [[unlikely]]
-        return scatter_pieces(to, offset, from, last);
-    copy_final(start_of(to[0]) + offset, from.data(), from.size());
-}
-
-// The old value.
+// Returns the old value.
 inline uint64_t apply_atomic(const Frame& request, std::byte* target) noexcept {
     const std::atomic_ref word(*reinterpret_cast<uint64_t*>(target));
     if (request.type == FrameType::fetch_add) return word.fetch_add(request.operand);

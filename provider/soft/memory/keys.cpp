@@ -29,16 +29,31 @@ uint32_t KeyTable::scramble(uint32_t plain) const noexcept {
     return (mixed ^ (mixed >> 16)) * inverse(first_factor_);
 }
 
-void KeyTable::enrol(Slot& slot, KeyUser& user) noexcept {
-    KeyUser* nobody = nullptr;
-    if (!slot.user.compare_exchange_strong(nobody, &user)) slot.user = several();
+bool KeyTable::resolve(Segments segments, const Zone& zone, uint32_t access, const KeyUser& user,
+                       SglBuffer& out) noexcept {
+    for (const DAT_LMR_TRIPLET& segment : segments) {
+        if (segment.segment_length == 0) continue;
+        const Extent* const extent = find_local(segment.lmr_context, zone, access, user);
+        if (extent == nullptr) return false;
+        std::byte* const memory = extent->locate(segment.virtual_address, segment.segment_length);
+        if (memory == nullptr) return false;
+        out.spans[out.count++] = {memory, segment.segment_length};
+        out.may_fault |= extent->may_fault;
+    }
+    return true;
 }
 
-// Slots rest in a queue before they are used again, so a key recurs only after millions of others.
+void KeyTable::add_user(KeyUser& user) noexcept {
+    const auto shortest = std::ranges::min_element(users_, {}, &IntrusiveList<KeyUser>::size);
+    user.bit_ = uint64_t{1} << (shortest - users_.begin());
+    shortest->push_back(user);
+}
+
+// Free slots wait in a queue, so that a key recurs only after millions of others.
 uint32_t KeyTable::take_slot() {
-    constexpr uint32_t resting = 1024;
+    constexpr uint32_t min_free = 1024;
     const std::lock_guard guard(free_lock_);
-    if (free_count_ < resting && never_used_ < capacity) {
+    if (free_count_ < min_free && never_used_ < capacity) {
         slots_[never_used_].generation = random_value<uint16_t>();
         return never_used_++;
     }
@@ -56,45 +71,23 @@ uint32_t KeyTable::issue(const Extent& extent) {
     uint32_t key = 0;
     while (key == 0) key = scramble(index * generations + ++slot.generation % generations);
     slot.extent = extent;
-    slot.user = nullptr;
-    slot.grantable = !extent.is_window;
+    slot.users = 0;
     slot.key = key;
     return key;
 }
 
-bool KeyTable::release_everywhere(const Slot& slot, uint32_t key) noexcept {
-    bool released = true;
-    const auto release = [&](KeyUser* user) { released = user->release_key(key) && released; };
-    KeyUser* const user = slot.user;
-    if (user == several()) {
-        std::ranges::for_each(users_, release);
-    } else if (users_.contains(user)) {
-        release(user);
+uint64_t KeyTable::release(uint32_t key, uint64_t bits) noexcept {
+    uint64_t pending = 0;
+    for (; bits != 0; bits &= bits - 1) {
+        users_[std::countr_zero(bits)].for_each([&](KeyUser& user) {
+            if (!user.release_key(key)) pending |= user.bit_;
+        });
     }
-    if (user != nullptr && former_users_ != nullptr) release(former_users_);
-    return released;
+    return pending;
 }
 
-bool KeyTable::withdraw_grants(uint32_t key) noexcept {
-    constexpr auto patience = std::chrono::seconds(1);
-    Slot& slot = slot_of(key);
-    slot.grantable = false;
-    const Clock::time_point deadline = Clock::now() + patience;
-    for (Backoff backoff; !release_everywhere(slot, key); backoff.pause()) {
-        if (Clock::now() > deadline) {
-            slot.grantable = true;
-            return false;
-        }
-    }
-    return true;
-}
-
-void KeyTable::revoke(uint32_t key) noexcept {
-    Slot& slot = slot_of(key);
-    slot.key = 0;
-    release_everywhere(slot, key);
-
-    const auto index = static_cast<uint32_t>(&slot - slots_);
+void KeyTable::free_slot(uint32_t key) noexcept {
+    const auto index = static_cast<uint32_t>(&slot_of(key) - slots_);
     const std::lock_guard guard(free_lock_);
     (free_count_++ == 0 ? oldest_free_ : slots_[newest_free_].next_free) = index;
     newest_free_ = index;

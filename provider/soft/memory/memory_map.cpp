@@ -1,5 +1,6 @@
 #include "provider/soft/memory/memory_map.hpp"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -24,7 +25,20 @@ struct Area {
     uint64_t end = UINT64_MAX;
     bool readable = false;
     bool writable = false;
+    bool has_file = false;
 };
+
+// The kernel gives shared anonymous memory and System V segments files that nobody can truncate.
+bool names_a_file(std::string_view name) {
+    return name.starts_with('/') && !name.starts_with("/dev/zero") && !name.starts_with("/SYSV") &&
+           !name.starts_with("/anon_hugepage");
+}
+
+// A program does not survive the truncation of its own executable or libraries in any case.
+bool is_in_loaded_object(uint64_t address) {
+    Dl_info object{};
+    return dladdr(reinterpret_cast<void*>(address), &object) != 0;
+}
 
 // Linux 6.11's PROCMAP_QUERY, for builds against older headers.
 struct AreaQuery {
@@ -34,11 +48,15 @@ struct AreaQuery {
     uint64_t start;
     uint64_t end;
     uint64_t flags;
-    std::array<uint64_t, 7> unused;
+    std::array<uint64_t, 4> unused;
+    uint32_t name_size;
+    uint32_t build_id_size;
+    uint64_t name_address;
+    uint64_t build_id_address;
 };
 constexpr unsigned long area_query = _IOWR('f', 17, AreaQuery);
 
-// Finds the areas of /proc/self/maps, for ascending addresses.
+// Finds the areas of this process's memory map, for ascending addresses.
 class Areas {
 public:
     explicit Areas(int file) : file_(file) {}
@@ -48,8 +66,18 @@ public:
         AreaQuery query{};
         query.size = sizeof query;
         query.address = address;
-        if (ioctl(file_, area_query, &query) == 0) {
-            return {query.start, query.end, (query.flags & 1) != 0, (query.flags & 2) != 0};
+        std::array<char, 64> name{};
+        query.name_size = name.size();
+        query.name_address = reinterpret_cast<uintptr_t>(name.data());
+        int outcome = ioctl(file_, area_query, &query);
+        if (outcome != 0 && errno == ENAMETOOLONG) {
+            name = {'/'};
+            query.name_size = query.name_address = 0;
+            outcome = ioctl(file_, area_query, &query);
+        }
+        if (outcome == 0) {
+            return {query.start, query.end, (query.flags & 1) != 0, (query.flags & 2) != 0,
+                    names_a_file(name.data())};
         }
         if (errno == ENOENT) return {};
         Area area = next_line();
@@ -73,6 +101,8 @@ private:
         area.end = std::strtoull(next + 1, &next, 16);
         area.readable = next[1] == 'r';
         area.writable = next[2] == 'w';
+        const std::string_view line(text_.data(), newline);
+        area.has_file = names_a_file(line.substr(std::min(line.find_first_of("/["), line.size())));
         text_.erase(0, newline + 1);
         return area;
     }
@@ -87,18 +117,20 @@ private:
 
 }  // namespace
 
-void require_mapped(const std::byte* start, uint64_t length, bool writable) {
+Backing require_mapped(const std::byte* start, uint64_t length, bool writable) {
     const uint64_t first = reinterpret_cast<uintptr_t>(start);
+    // /proc/self names the main thread, whose map is empty once it has called pthread_exit.
     const Descriptor maps =
-        Descriptor::open([] { return open("/proc/self/maps", O_RDONLY | O_CLOEXEC); });
+        Descriptor::open([] { return open("/proc/thread-self/maps", O_RDONLY | O_CLOEXEC); });
     if (!maps) {
         // Without /proc, or a descriptor to spare, only presence can be checked.
         const size_t slack = first % page_size();
         if (msync(const_cast<std::byte*>(start) - slack, length + slack, MS_ASYNC) != 0) {
             refuse(first, "not all mapped");
         }
-        return;
+        return Backing::memory;
     }
+    Backing backing = Backing::memory;
     Areas areas(maps.get());
     for (uint64_t address = first; address < first + length;) {
         const Area area = areas.at(address);
@@ -106,8 +138,10 @@ void require_mapped(const std::byte* start, uint64_t length, bool writable) {
         if (!area.readable) refuse(address, "not readable");
         if (writable && !area.writable)
             refuse(address, "read-only, but write privileges were asked");
+        if (area.has_file && !is_in_loaded_object(address)) backing = Backing::file;
         address = area.end;
     }
+    return backing;
 }
 
 }  // namespace dapple::soft

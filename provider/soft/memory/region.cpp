@@ -10,7 +10,8 @@ namespace {
 Extent checked_extent(Arena& arena, const Zone& zone, const RegionSpec& spec) {
     constexpr uint32_t writing =
         DAT_MEM_PRIV_LOCAL_WRITE_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG | atomic_access;
-    require_mapped(spec.start, spec.length, (spec.privileges & writing) != 0);
+    const Backing backing =
+        require_mapped(spec.start, spec.length, (spec.privileges & writing) != 0);
     const std::optional<uint64_t> file_offset = arena.offset_of(spec.start, spec.length);
     return {
         .memory = spec.start,
@@ -22,28 +23,23 @@ Extent checked_extent(Arena& arena, const Zone& zone, const RegionSpec& spec) {
         .privileges = static_cast<uint8_t>(spec.privileges),
         .is_window = false,
         .in_arena = file_offset.has_value(),
+        .may_fault = backing == Backing::file && !file_offset,
     };
 }
 
 }  // namespace
 
-SoftRegion::SoftRegion(KeyTable& keys, Arena& arena, const Zone& zone, const RegionSpec& spec)
-    : keys_(keys), extent_(checked_extent(arena, zone, spec)), key_(keys.issue(extent_)) {}
+SoftRegion::SoftRegion(KeyTable& keys, Reactor& control, Arena& arena, const Zone& zone,
+                       const RegionSpec& spec)
+    : keys_(keys),
+      control_(control),
+      extent_(checked_extent(arena, zone, spec)),
+      key_(keys.issue(extent_)) {}
 
-void SoftRegion::revoke() {
-    grants_withdrawn_ = keys_.withdraw_grants(key_);
-    if (!grants_withdrawn_) {
-        fail(error(DAT_INVALID_STATE, DAT_INVALID_STATE_LMR_IN_USE),
-             "a peer on this host has stopped in the middle of an access to this region; try again "
-             "when it has gone on or exited");
-    }
-}
-
-SoftRegion::~SoftRegion() {
-    // An IA that is closing cannot refuse; it waits as long as revoke() would.
-    if (!grants_withdrawn_) keys_.withdraw_grants(key_);
+void SoftRegion::revoke() noexcept {
+    if (std::exchange(revoked_, true)) return;
     while (!windows_.empty()) (*windows_.begin())->unbind();
-    keys_.revoke(key_);
+    keys_.revoke(key_, control_);
 }
 
 void SoftWindow::prepare(const Binding& binding, Channel& channel) {
@@ -62,6 +58,7 @@ void SoftWindow::prepare(const Binding& binding, Channel& channel) {
         .privileges = static_cast<uint8_t>(binding.privileges),
         .is_window = true,
         .in_arena = false,
+        .may_fault = region.extent_.may_fault,
     });
     unbind();
     key_ = key;
@@ -71,8 +68,9 @@ void SoftWindow::prepare(const Binding& binding, Channel& channel) {
 
 void SoftWindow::unbind() noexcept {
     if (region_ == nullptr) return;
-    keys_.revoke(std::exchange(key_, 0));
+    Reactor& control = region_->control_;
     std::exchange(region_, nullptr)->windows_.erase(this);
+    keys_.revoke(std::exchange(key_, 0), control);
 }
 
 }  // namespace dapple::soft

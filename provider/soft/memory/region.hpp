@@ -1,4 +1,4 @@
-// Regions and windows: each is a key in the IA's table.
+// Regions and windows. Each is a key in the IA's table.
 #pragma once
 
 #include <unordered_set>
@@ -12,24 +12,26 @@ class SoftWindow;
 
 class SoftRegion final : public Region {
 public:
-    SoftRegion(KeyTable& keys, Arena& arena, const Zone& zone, const RegionSpec& spec);
-    ~SoftRegion() override;
+    SoftRegion(KeyTable& keys, Reactor& control, Arena& arena, const Zone& zone,
+               const RegionSpec& spec);
+    ~SoftRegion() override { SoftRegion::revoke(); }
 
     DAT_LMR_CONTEXT local_key() const noexcept override { return key_; }
     DAT_RMR_CONTEXT remote_key() const noexcept override { return key_; }
-    void revoke() override;
+    void revoke() noexcept override;
 
 private:
     friend class SoftWindow;
 
     KeyTable& keys_;
+    Reactor& control_;
     Extent extent_;
     uint32_t key_;
-    bool grants_withdrawn_ = false;
+    bool revoked_ = false;
     std::unordered_set<SoftWindow*> windows_;
 };
 
-// A bind takes effect at once, and only its completion waits its turn.
+// A bind takes effect at once, and only its completion waits for the requests before it.
 class SoftWindow final : public Window {
 public:
     SoftWindow(KeyTable& keys, WindowScope scope) noexcept : keys_(keys), scope_(scope) {}

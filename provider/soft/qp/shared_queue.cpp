@@ -2,53 +2,55 @@
 
 namespace dapple::soft {
 
-SoftSharedQueue::SoftSharedQueue(Reactor& reactor, const SharedQueueSpec& spec)
-    : owner_(spec.owner), zone_(spec.zone), serving_(reactor, [this] { serve_claimants(); }) {}
-
 DAT_RETURN SoftSharedQueue::post_and_unlock(Cookie& cookie, Segments segments) noexcept {
     cookie.keep(segments);
     receives_.push(cookie);
-    added();
+    ++count_;
+    serve_claimants();
     owner_.lock.unlock();
     return DAT_SUCCESS;
 }
 
-void SoftSharedQueue::put_back(Cookie& cookie) noexcept {
+void SoftSharedQueue::put_back(Fifo<Cookie>& receives, uint32_t count) noexcept {
     const std::lock_guard guard(owner_.lock);
-    receives_.push_front(cookie);
-    added();
-}
-
-// Only the progress thread, with the control lock, can be sure that a claimant still exists.
-void SoftSharedQueue::added() noexcept {
-    ++count_;
-    if (std::exchange(in_demand_, false)) serving_.start();
+    receives_.prepend(receives);
+    count_ += count;
+    serve_claimants();
 }
 
 Cookie* SoftSharedQueue::take(Claimant& claimant) noexcept {
     const std::lock_guard guard(owner_.lock);
-    if (receives_.empty()) {
-        claimants_.join(claimant);
-        in_demand_ = true;
-        return nullptr;
-    }
-    --count_;
-    check_watermark();
-    return &receives_.pop();
+    if (claimant.assigned_ != nullptr) [[unlikely]]
+        return std::exchange(claimant.assigned_, nullptr);
+    if (!receives_.empty()) [[likely]]
+        return &pop();
+    if (!std::exchange(claimant.waiting_, true)) claimants_.push_back(claimant);
+    return nullptr;
 }
 
+void SoftSharedQueue::stop_waiting(Claimant& claimant) noexcept {
+    const std::lock_guard guard(owner_.lock);
+    if (std::exchange(claimant.waiting_, false)) claimants_.remove(claimant);
+    if (claimant.assigned_ == nullptr) return;
+    receives_.push_front(*std::exchange(claimant.assigned_, nullptr));
+    ++count_;
+    serve_claimants();
+}
+
+Cookie& SoftSharedQueue::pop() noexcept {
+    --count_;
+    check_watermark();
+    return receives_.pop();
+}
+
+// Each receive is assigned here, since a busy connection would otherwise take it first every time.
 void SoftSharedQueue::serve_claimants() noexcept {
-    for (;;) {
-        {
-            const std::lock_guard guard(owner_.lock);
-            claimants_.absorb();
-            if (claimants_.size() == 0) return;
-            if (receives_.empty()) {
-                in_demand_ = true;
-                return;
-            }
-        }
-        claimants_.first()->retry();
+    while (!claimants_.empty() && !receives_.empty()) {
+        Claimant& claimant = claimants_.front();
+        claimants_.remove(claimant);
+        claimant.waiting_ = false;
+        claimant.assigned_ = &pop();
+        claimant.wake_();
     }
 }
 

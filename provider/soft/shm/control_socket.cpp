@@ -16,10 +16,10 @@ namespace dapple::soft::shm {
 namespace {
 
 constexpr std::array<char, 7> magic = {'d', 'a', 'p', 'l', 's', 'h', 'm'};
-constexpr size_t most_files = 2;
+constexpr size_t max_files = 2;
 
 struct alignas(cmsghdr) FileSpace {
-    std::array<std::byte, CMSG_SPACE(most_files * sizeof(int))> bytes;
+    std::array<std::byte, CMSG_SPACE(max_files * sizeof(int))> bytes;
 };
 
 // An abstract name, which vanishes with its socket.
@@ -43,26 +43,27 @@ private:
 
 }  // namespace
 
-Greeting Greeting::make(Message type, const Identity& identity, const Address& address,
-                        Bytes data) noexcept {
-    Greeting greeting{};
-    greeting.type = type;
-    greeting.magic = shm::magic;
-    greeting.version = protocol_version;
-    greeting.pointer_size = sizeof(void*);
-    greeting.identity = identity;
-    std::memcpy(&greeting.address, address.get(), address.size());
-    greeting.data_size = static_cast<uint32_t>(std::min(data.size(), greeting.data.size()));
-    std::copy_n(data.begin(), greeting.data_size, greeting.data.begin());
-    return greeting;
+HandshakeMessage HandshakeMessage::make(Message type, const Identity& identity,
+                                        const Address& address, Bytes data) noexcept {
+    HandshakeMessage message{};
+    message.type = type;
+    message.magic = shm::magic;
+    message.version = protocol_version;
+    message.pointer_size = sizeof(void*);
+    message.identity = identity;
+    std::memcpy(&message.address, address.get(), address.size());
+    message.data_size = static_cast<uint32_t>(std::min(data.size(), message.data.size()));
+    std::copy_n(data.begin(), message.data_size, message.data.begin());
+    return message;
 }
 
-bool Greeting::is_compatible() const noexcept {
+bool HandshakeMessage::is_compatible() const noexcept {
     return magic == shm::magic && version == protocol_version && pointer_size == sizeof(void*) &&
            data_size <= data.size();
 }
 
-// Raw calls, here and below: the callers hold locks, and the library's are cancellation points.
+// These are raw calls because their callers hold locks, and the C library's are cancellation
+// points.
 bool send_bytes(int socket, Bytes message, std::array<int, 2> files) noexcept {
     iovec payload{const_cast<std::byte*>(message.data()), message.size()};
     msghdr header{};
@@ -82,7 +83,7 @@ bool send_bytes(int socket, Bytes message, std::array<int, 2> files) noexcept {
     return syscall(SYS_sendmsg, socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
 }
 
-Received receive_message(int socket) noexcept {
+Received receive_message(int socket, int flags) noexcept {
     Received received;
     iovec payload{received.bytes.data(), received.bytes.size()};
     FileSpace space{};
@@ -94,25 +95,33 @@ Received receive_message(int socket) noexcept {
 
     Descriptor::ForkGuard no_fork;
     const auto receive = [&] {
-        return syscall(SYS_recvmsg, socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+        return syscall(SYS_recvmsg, socket, &header, flags | MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     };
     long size = receive();
     // A peer that closed with wake-ups unread is reported once, ahead of what it had sent.
-    if (size < 0 && errno == ECONNRESET) size = receive();
+    const bool reset = size < 0 && errno == ECONNRESET;
+    if (reset) size = receive();
     if (size <= 0) {
-        if (size == 0 || errno != EAGAIN) received.outcome = Received::Outcome::end;
+        if (size == 0 || errno != EAGAIN) {
+            received.outcome = reset ? Received::Outcome::reset : Received::Outcome::end;
+        }
         return received;
     }
     received.outcome = Received::Outcome::message;
     received.size = static_cast<size_t>(size);
+    received.files_lost = (header.msg_flags & MSG_CTRUNC) != 0;
     const cmsghdr* const rights = CMSG_FIRSTHDR(&header);
     if (rights != nullptr && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
-        std::array<int, most_files> files = {-1, -1};
+        std::array<int, max_files> files = {-1, -1};
         std::memcpy(files.data(), CMSG_DATA(rights),
                     std::min<size_t>(rights->cmsg_len - CMSG_LEN(0), sizeof files));
-        for (size_t i = 0; i < most_files; ++i) received.files[i] = no_fork.adopt(files[i]);
+        for (size_t i = 0; i < max_files; ++i) received.files[i] = no_fork.adopt(files[i]);
     }
     return received;
+}
+
+void discard_message(int socket) noexcept {
+    syscall(SYS_recvfrom, socket, nullptr, 0UL, MSG_DONTWAIT, nullptr, nullptr);
 }
 
 Descriptor open_control_socket() {

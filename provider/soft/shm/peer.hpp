@@ -25,7 +25,7 @@ constexpr bool pieces_land_in_order = true;
 constexpr bool pieces_land_in_order = false;
 #endif
 
-// How an IA introduces itself.
+// An IA sends this in its handshake.
 struct Identity {
     uint64_t token;          // random
     uint64_t token_address;  // where it keeps that, for a peer to probe
@@ -33,18 +33,18 @@ struct Identity {
     int32_t thread;
 };
 
-// This IA's own sign of life.
-class Pulse : NonCopyable {
+// The robust mutex by which this IA's peers see that it lives.
+class LivenessLock : NonCopyable {
 public:
-    Pulse();
+    LivenessLock();
 
-    // In the IA's thread.
-    void begin() noexcept;
-    void end() noexcept;
+    // The reactor's thread calls these two.
+    void acquire() noexcept;
+    void release() noexcept;
 
     const Identity& identity() const noexcept { return identity_; }
-    // -1 if it could not be made; peers then leave our memory alone.
-    int file() const noexcept { return beating_ ? file_.get() : -1; }
+    // Returns -1 if the lock could not be made. There is then no direct access in either direction.
+    int file() const noexcept { return held_ ? file_.get() : -1; }
 
 private:
     pthread_mutex_t* mutex() const noexcept;
@@ -52,41 +52,48 @@ private:
     Identity identity_{};
     Descriptor file_;
     Mapping page_;
-    bool beating_ = false;
+    bool held_ = false;
 };
 
-// Another IA on this host. Shared by all the links to it.
+// Another IA on this host. All the links to it share this object, and may use it from any thread.
 class Peer : NonCopyable {
 public:
     // `process` is its ID as the kernel reports it to us.
-    Peer(const Identity& identity, pid_t process, int pulse_file) noexcept;
+    Peer(const Identity& identity, pid_t process) noexcept
+        : identity_(identity), process_(process) {}
 
-    bool is_surely_alive() const noexcept { return pulse_ && beats(); }
-    bool is_surely_dead() const noexcept { return pulse_ && !beats(); }
-    // Whether none of its threads is running or in a system call. Slow.
-    bool is_stopped() const noexcept;
+    void attach_liveness_lock(int file) noexcept;
+    bool has_liveness_lock() const noexcept { return futex_.load() != &no_futex; }
+    // The futex holds its owner's thread ID until the owner unlocks it or the kernel marks it dead.
+    bool is_surely_alive() const noexcept {
+        return is_owner(futex_.load(std::memory_order_acquire));
+    }
+    bool is_surely_dead() const noexcept { return has_liveness_lock() && !is_surely_alive(); }
+    // Whether all its threads are stopped or frozen, so that none is inside a system call. Slow.
+    bool is_suspended() const noexcept;
     bool is_gone() const noexcept;
+    pid_t process() const noexcept { return process_; }
 
     // Whether process_vm_writev and _readv reach it. The first call finds out.
     bool allows_copies() noexcept;
     void forbid_copies() noexcept { copies_ = Permission::refused; }
-    // The IA's thread, which an exec ends, rather than the process, which it keeps.
+    // Copies name the IA's thread, which an exec ends, rather than the process, which it keeps.
     pid_t copy_target() const noexcept { return identity_.thread; }
 
 private:
     enum class Permission : uint8_t { unknown, allowed, refused };
+    static constexpr uint32_t no_futex = FUTEX_OWNER_DIED;
 
-    // The futex holds its owner's thread ID until the owner unlocks it or the kernel marks it dead.
-    bool beats() const noexcept {
-        const uint32_t futex =
-            __atomic_load_n(reinterpret_cast<const uint32_t*>(pulse_.data()), __ATOMIC_ACQUIRE);
-        return (futex & ~FUTEX_WAITERS) == static_cast<uint32_t>(identity_.thread);
+    bool is_owner(const uint32_t* futex) const noexcept {
+        return (__atomic_load_n(futex, __ATOMIC_ACQUIRE) & ~FUTEX_WAITERS) ==
+               static_cast<uint32_t>(identity_.thread);
     }
     bool probe() const noexcept;
 
     Identity identity_;
     pid_t process_;
-    Mapping pulse_;
+    std::atomic<const uint32_t*> futex_{&no_futex};
+    Mapping page_;  // written only by whoever sets futex_
     std::atomic<Permission> copies_{Permission::unknown};
 };
 

@@ -2,15 +2,13 @@
 // in one. Slots are never cleared, since each lap has new sequence numbers.
 #pragma once
 
-#include "provider/soft/context.hpp"
-#include "provider/soft/memory/copy.hpp"
 #include "provider/soft/shm/segment.hpp"
 
 namespace dapple::soft::shm {
 
 // A payload that finds the ring empty goes to the start of the bulk area, so that light traffic
-// holds little memory. From this size on, every other one goes a little further instead, and the
-// writer takes back the lines for the next while the reader is busy with the last.
+// holds little memory. From this size on, such payloads alternate between two places, so that the
+// writer can prefetch the lines of one while the reader is busy with the other.
 inline constexpr uint32_t shortest_alternating = 512;
 
 class RingWriter {
@@ -20,8 +18,8 @@ public:
           bulk_(segment.bulk[side].data()),
           reader_(segment.sides[1 - side]) {}
 
-    // Whether a slot and `size` bytes of the bulk area are free. The reader's own line is looked at
-    // only when what its records have said is not enough.
+    // Whether a slot and `size` bytes of the bulk area are free. The reader's own cache line is
+    // read only if the counts in its records do not show enough.
     bool has_room(uint32_t size) noexcept {
         if (fits(size)) [[likely]]
             return true;
@@ -36,27 +34,35 @@ public:
         bulk_freed_ = bulk_marks_[(consumed - 1) % slot_count];
     }
 
+    uint32_t written() const noexcept { return written_; }
+    // As far as this end knows, the reader has yet to take this many records and bytes.
+    uint32_t unread_records() const noexcept { return written_ - consumed_; }
+    uint32_t unread_bytes() const noexcept { return bulk_used_ - bulk_freed_; }
     bool is_streaming() const noexcept { return written_ - consumed_ > slot_count / 8; }
     bool has_backlog() const noexcept { return bulk_used_ - bulk_freed_ > bulk_size / 16; }
 
-    // Begins to take the next slot's line from the reader, which lasts about as long as a consumer
-    // takes to reply.
+    // Starts to take the next slot's cache line from the reader, which takes about as long as a
+    // consumer needs to reply.
     void expect_record() const noexcept { prefetch_for_write(&slots_[written_ % slot_count]); }
     // The same for the lines of a payload like the last.
     void expect_payload() noexcept;
 
+    // Voids the last `count` requests, which are all Writes and Reads, unless the reader has
+    // claimed one of them.
+    bool retract(uint32_t count) noexcept;
+
     // -- After has_room()
 
     Slot& slot() noexcept { return slots_[written_ % slot_count]; }
-    uint32_t sequence() const noexcept { return written_ + 1; }  // that slot() will have
 
     std::byte* bulk() const noexcept { return bulk_; }
 
-    // An offset in the bulk area.
+    // Returns an offset in the bulk area.
     uint32_t claim_bulk(uint32_t size) noexcept {
         if (consumed_ == written_) {
             alternating_ = size >= shortest_alternating;
-            bulk_used_ = bulk_freed_ = last_start_ = alternating_ ? other_start() : 0;
+            last_start_ = alternating_ ? other_start() : 0;
+            bulk_used_ = bulk_freed_ = bulk_origin + last_start_;
         }
         const uint32_t start = bulk_used_ + gap_before(size);
         bulk_used_ = start + round_up(size, separation);
@@ -68,7 +74,7 @@ public:
         const uint32_t index = written_++;
         bulk_marks_[index % slot_count] = bulk_used_;
         // Pairs with the acquire in RingReader::is_published().
-        filled.sequence.store(index + 1, std::memory_order_release);
+        filled.sequence.store(sequence_of(index), std::memory_order_release);
         // In a stream, owning a line ahead of time hides the wait for it. In a ping-pong it would
         // only take the line that the reader is about to watch.
         constexpr uint32_t ahead = 6;
@@ -78,6 +84,8 @@ public:
     }
 
 private:
+    // Positions in the bulk area count from one lap below their wrap.
+    static constexpr uint32_t bulk_origin = 0 - bulk_size;
     static constexpr uint32_t second_start = 64 * 1024;
     uint32_t other_start() const noexcept { return second_start - last_start_; }
 
@@ -96,11 +104,11 @@ private:
 
     Slot* slots_;
     std::byte* bulk_;
-    const Side& reader_;
-    uint32_t written_ = 0;
-    uint32_t consumed_ = 0;
-    uint32_t bulk_used_ = 0;
-    uint32_t bulk_freed_ = 0;
+    Side& reader_;
+    uint32_t written_ = first_count;
+    uint32_t consumed_ = first_count;
+    uint32_t bulk_used_ = bulk_origin;
+    uint32_t bulk_freed_ = bulk_origin;
     uint32_t last_start_ = second_start;
     bool alternating_ = false;
     std::array<uint32_t, slot_count> bulk_marks_{};  // bulk_used_ after each slot
@@ -113,10 +121,10 @@ public:
           bulk_(segment.bulk[1 - side].data()),
           own_(segment.sides[side]) {}
 
-    // The next slot, if it has been published. Safe without the lock.
-    const Slot* peek() const noexcept {
-        const uint32_t read = read_;
-        return is_published(read) ? &slots_[read % slot_count] : nullptr;
+    // Returns the next slot, or one further on, if it has been published. This needs no lock.
+    const Slot* peek(uint32_t ahead = 0) const noexcept {
+        const uint32_t index = read_ + ahead;
+        return is_published(index) ? &slots_[index % slot_count] : nullptr;
     }
 
     // A ping-pong's short payloads all begin the bulk area. Asking for that line while waiting
@@ -125,7 +133,7 @@ public:
         if (watches_bulk_) __builtin_prefetch(bulk_);
     }
 
-    // Null if it does not lie within the bulk area.
+    // Returns null if the payload does not lie within the bulk area.
     const std::byte* payload(const Slot& slot, uint32_t length) const noexcept {
         if (length <= inline_capacity) [[likely]]
             return slot.body.data();
@@ -137,26 +145,42 @@ public:
         return bulk_ + offset;
     }
 
-    // The next slot is part of a stream.
+    // Must precede the execution of a Write or a Read, which its writer may otherwise retract and
+    // place itself. Returns false if it has done so, and the record is then to be skipped.
+    //
+    // Side::claim holds the index up to which such records have an owner, and a bit that says the
+    // writer moved it. Each end moves it with a compare-and-swap, so no record gets two owners.
+    bool claim() noexcept {
+        if (claimed_until_ - read_ - 1 < slot_count) return !skipping_;
+        uint64_t expected = claimed_until_;
+        claimed_until_ = read_ + std::max(batch_left_, 1U);
+        skipping_ = false;
+        return own_.claim.compare_exchange_strong(expected, claimed_until_) ||
+               accept_retraction(expected);
+    }
+    static constexpr uint64_t retracted = uint64_t{1} << 32;
+
+    // Called when the next slot is part of a stream.
     void keep_distance() noexcept {
         if (batch_left_ == 0) [[unlikely]]
             await_batch();
     }
     bool is_in_batch() const noexcept { return batch_left_ != 0; }
 
-    // Done with the slot and its payload. True if that has been published, which happens often
-    // enough for a writer that has run out of room to get some.
+    // Frees the slot and its payload. Returns true each time that enough has been freed to wake a
+    // writer that has run out of room.
     bool consume(uint32_t payload_size) noexcept {
         constexpr uint32_t batch = bulk_size / 16;
         constexpr uint32_t per_slot = batch / (slot_count / 4);
         read_ += 1;
         watches_bulk_ = payload_size > inline_capacity && payload_size < shortest_alternating;
         batch_left_ -= batch_left_ != 0 ? 1 : 0;
-        unpublished_ += per_slot + payload_size;
-        if (unpublished_ < batch) return false;
-        unpublished_ = 0;
-        // Sequentially consistent, as is the writer's "ask for a wake-up, then look for room".
-        own_.consumed.store(read_);
+        freed_since_wake_ += per_slot + payload_size;
+        own_.consumed.store(read_, std::memory_order_release);
+        if (freed_since_wake_ < batch) return false;
+        freed_since_wake_ = 0;
+        // The writer has a fence too, between asking for a wake-up and looking for room.
+        full_fence();
         return true;
     }
 
@@ -164,16 +188,20 @@ public:
 
 private:
     bool is_published(uint32_t index) const noexcept {
-        return slots_[index % slot_count].sequence.load(std::memory_order_acquire) == index + 1;
+        return slots_[index % slot_count].sequence.load(std::memory_order_acquire) ==
+               sequence_of(index);
     }
     void await_batch() noexcept;
+    [[gnu::cold]] bool accept_retraction(uint64_t claim) noexcept;
 
     const Slot* slots_;
     const std::byte* bulk_;
     Side& own_;
-    Relaxed<uint32_t> read_{0};
-    uint32_t unpublished_ = 0;
+    Relaxed<uint32_t> read_{first_count};
+    uint32_t freed_since_wake_ = 0;
     uint32_t batch_left_ = 0;
+    uint32_t claimed_until_ = first_count;
+    bool skipping_ = false;
     Relaxed<bool> watches_bulk_{false};
 };
 

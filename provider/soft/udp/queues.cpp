@@ -1,6 +1,6 @@
 #include "provider/soft/udp/queues.hpp"
 
-#include "provider/soft/memory/copy.hpp"
+#include <cerrno>
 
 namespace dapple::soft::udp {
 
@@ -29,18 +29,23 @@ DAT_RETURN Queues::post_receive(Cookie& cookie, Segments segments) noexcept {
 DAT_RETURN Queues::post_send(Cookie& cookie, Segments segments, const Destination& to) noexcept {
     const auto& destination = static_cast<const UdpDestination&>(to);
     const Peer& peer = destination.peer;
-    std::array<iovec, 1 + max_segments> pieces;
-    const int count = keys_.resolve(segments, zone_, any_access, *this, &pieces[1]);
-    if (count < 0) {
+    SglBuffer payload;
+    if (!keys_.resolve(segments, zone_, any_access, *this, payload)) {
         owner_.requests.fail(cookie, DAT_DTO_ERR_LOCAL_PROTECTION, nullptr);
         return DAT_SUCCESS;
     }
+    std::array<iovec, 1 + max_segments> pieces;
+    std::ranges::copy(Sgl(payload).spans, &pieces[1]);
     Packet::Header header;
     pieces[0] = piece_of(
         Packet{Packet::Kind::datagram, peer.incarnation, destination.mailbox}.encode(header));
     // A datagram that the kernel has no room or no route for is dropped, as the network might drop
     // it.
-    if (!peer.socket->send(peer.address, std::span(pieces).first(1 + count))) {
+    if (!peer.socket->send(peer.address, std::span(pieces).first(1 + payload.count))) {
+        if (errno == EFAULT) {
+            owner_.requests.fail(cookie, DAT_DTO_ERR_LOCAL_PROTECTION, nullptr);
+            return DAT_SUCCESS;
+        }
         owner_.counters.add(TrafficCounter::socket_drops);
     }
     owner_.requests.complete(cookie, none_held_);
@@ -59,15 +64,12 @@ void Queues::deliver(Bytes payload) noexcept {
 
 DAT_DTO_COMPLETION_STATUS Queues::place(const Cookie& receive, Bytes payload) noexcept {
     if (receive.length < routing_header_size + payload.size()) return DAT_DTO_ERR_LOCAL_LENGTH;
-    std::array<iovec, max_segments> spans;
-    const int count =
-        keys_.resolve(receive.kept(), zone_, DAT_MEM_PRIV_LOCAL_WRITE_FLAG, *this, spans.data());
-    if (count < 0) return DAT_DTO_ERR_LOCAL_PROTECTION;
-    const Spans room = std::span(spans).first(count);
     static constexpr std::array<std::byte, routing_header_size> no_routing_header{};
-    scatter(room, 0, no_routing_header, false);
-    scatter(room, routing_header_size, payload, true);
-    return DAT_DTO_SUCCESS;
+    SglBuffer room;
+    const bool placed = keys_.resolve(receive.kept(), zone_, local_write_access, *this, room) &&
+                        scatter(room, 0, no_routing_header, false) &&
+                        scatter(room, routing_header_size, payload, true);
+    return placed ? DAT_DTO_SUCCESS : DAT_DTO_ERR_LOCAL_PROTECTION;
 }
 
 void Queues::abort(CloseReason reason) noexcept {
@@ -79,7 +81,8 @@ void Queues::abort(CloseReason reason) noexcept {
 }
 
 bool Queues::release_key(uint32_t /*key*/) noexcept {
-    const std::lock_guard guard(owner_.lock);
+    if (!owner_.lock.try_lock_for(max_lock_wait)) return false;
+    owner_.lock.unlock();
     return true;
 }
 

@@ -17,7 +17,7 @@ struct UdpDestination final : Destination {
     const Mailbox mailbox;
 };
 
-class Queues final : public DatagramQueues, KeyUser {
+class Queues final : public DatagramQueues, private KeyUser {
 public:
     using ByNumber = std::unordered_map<uint32_t, Queues*>;
 

@@ -1,0 +1,89 @@
+#include "provider/soft/iwarp/nudge.hpp"
+
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "dat/common/status.hpp"
+#include "provider/soft/iwarp/socket.hpp"
+
+namespace dapple::soft::iwarp {
+
+class NudgeSockets::Socket : NonCopyable {
+public:
+    Socket(ProgressThreads& threads, const Address& local)
+        : descriptor(checked(Descriptor::open([&] {
+                                 return socket(local.family(),
+                                               SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+                             }),
+                             "create a UDP socket for nudges")),
+          task_(threads, [this](uint32_t) { return read(); }) {
+        const Address any_port = local.with_port(0);
+        if (bind(descriptor.get(), any_port.get(), any_port.size()) != 0 ||
+            !task_.watch(descriptor.get(), EPOLLIN)) {
+            fail_errno("listen for nudges");
+        }
+        address = Address::local_of(descriptor.get());
+    }
+
+    const Descriptor descriptor;
+    Address address;
+    Mutex lock{LockRank::link};
+    std::unordered_map<uint64_t, Task*> tasks_by_token;
+
+private:
+    // Anything but a known token is ignored, and gets no answer.
+    bool read() noexcept {
+        constexpr int batch = 64;
+        for (int count = 0; count < batch; ++count) {
+            std::array<std::byte, sizeof(uint64_t) + 1> datagram;
+            const ssize_t size = tcp::receive(descriptor.get(), datagram);
+            if (size == -EAGAIN) return false;
+            if (size != sizeof(uint64_t)) continue;
+            const std::lock_guard guard(lock);
+            const auto found = tasks_by_token.find(FieldReader(datagram).get<uint64_t>());
+            if (found != tasks_by_token.end()) found->second->submit(Task::nudged);
+        }
+        return true;
+    }
+
+    Task task_;
+};
+
+NudgeSockets::NudgeSockets(ProgressThreads& threads) : threads_(threads) {}
+
+NudgeSockets::~NudgeSockets() = default;
+
+std::shared_ptr<NudgeSockets::Socket> NudgeSockets::socket_at(const Address& local) {
+    sockets_.remove_if([](const std::weak_ptr<Socket>& socket) { return socket.expired(); });
+    for (const std::weak_ptr<Socket>& known : sockets_) {
+        if (auto socket = known.lock(); socket->address.same_host(local)) return socket;
+    }
+    auto socket = std::make_shared<Socket>(threads_, local);
+    sockets_.push_back(socket);
+    return socket;
+}
+
+NudgeSockets::Registration::Registration(NudgeSockets& sockets, const Address& local, Task& task)
+    : socket_(sockets.socket_at(local)) {
+    const std::lock_guard guard(socket_->lock);
+    socket_->tasks_by_token.emplace(token_, &task);
+}
+
+NudgeSockets::Registration::~Registration() {
+    const std::lock_guard guard(socket_->lock);
+    socket_->tasks_by_token.erase(token_);
+}
+
+NudgeAddress NudgeSockets::Registration::address() const noexcept {
+    return {socket_->address.port(), token_};
+}
+
+void NudgeSockets::Registration::send(const Address& peer, NudgeAddress to) const noexcept {
+    const uint64_t token = swap_for_wire(to.token);
+    const Address target = peer.with_port(to.port);
+    syscall(SYS_sendto, socket_->descriptor.get(), &token, sizeof token,
+            MSG_DONTWAIT | MSG_NOSIGNAL, target.get(), target.size());
+}
+
+}  // namespace dapple::soft::iwarp

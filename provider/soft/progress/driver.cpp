@@ -1,0 +1,284 @@
+// A connection's turns: a consumer's posts and polls, and a progress thread's service.
+#include "provider/soft/progress/driver.hpp"
+
+#include <sys/epoll.h>
+
+namespace dapple::soft {
+
+using namespace std::chrono_literals;
+
+Driver::Driver(Owner& owner, QueuePair& qp, Task& task, Watchdog& watchdog) noexcept
+    : qp_(qp), owner_(owner), task_(task), watchdog_(watchdog) {
+    const ChannelOwner& endpoint = qp.state.endpoint;
+    for (const EventQueue* queue : {endpoint.receives.events(), endpoint.requests.events()}) {
+        auto* const poller = queue != nullptr ? static_cast<Poller*>(queue->source()) : nullptr;
+        if (poller == nullptr || poller == entries_[0].poller) continue;
+        PollEntry& entry = entries_[entry_count_++];
+        entry.poller = poller;
+        entry.driver = this;
+    }
+}
+
+void Driver::start(Link& link, Carrier& carrier, bool is_fast) noexcept {
+    link_ = &link;
+    carrier_ = &carrier;
+    fast_link_ = is_fast ? &link : nullptr;
+    open_ = true;
+    join_pollers();
+    if (!watch()) task_.submit();
+}
+
+void Driver::stop() noexcept {
+    open_ = false;
+    for (auto* flag : {&polling_, &has_output_, &awaits_peer_, &holds_ack_, &has_reservations_}) {
+        *flag = false;
+    }
+    fast_ = Fast::nothing;
+    update_watchdog();
+    // A sleeper's ppoll would keep the link's socket open.
+    for (const PollEntry& entry : entries()) {
+        if (entry.has_sleeper) entry.poller->queue().interrupt_sleep();
+    }
+}
+
+void Driver::join_pollers() noexcept {
+    for (PollEntry& entry : entries()) {
+        if (!entry.listed) [[unlikely]]
+            entry.poller->add(entry);
+    }
+}
+
+// ---- Turns
+
+Link::Input Driver::Turn::receive() noexcept {
+    if (!driver_.open_ || !sink.wants_input()) return Link::Input::none;
+    const Link::Input input = driver_.link_->receive(sink);
+    if (input != Link::Input::none) driver_.arrivals_ += 1;
+    return input;
+}
+
+void Driver::Turn::transmit() noexcept {
+    if (driver_.open_) driver_.survives(driver_.qp_.transmit(held_));
+}
+
+void Driver::end_turn(Hold hold, EventQueue* held) noexcept {
+    if (!open_) return;
+    if (nudged_) [[unlikely]] {
+        nudged_ = false;
+        hold = Hold::nothing;
+    }
+    if (!is_polled()) {
+        const bool delays = !polling_ && qp_.state.traits.peer_nudges && delayed_ack_.may_delay();
+        hold = std::min(hold, delays ? Hold::acks : Hold::nothing);
+    }
+    qp_.set_streaming(polling_ && qp_.state.traits.uses_system_calls && stream_.is_established());
+    qp_.flush_output(hold, polling_, held);
+    if (qp_.has_closed()) return owner_.end(Fault::none);
+    link_->publish(qp_.state.ack);
+
+    has_output_ = qp_.is_holding() || qp_.is_blocked();
+    holds_ack_ = !polling_ && qp_.is_holding();
+    has_reservations_ = qp_.responder.has_reservations();
+    awaits_peer_ = awaits_peer();
+    if (!awaits_peer_) stall_.reset();
+    update_fast_path();
+    update_watchdog();
+    if (is_polled() || serving_) return;
+
+    // A sleeper cannot be made to watch for room, so a progress thread takes over from it.
+    if (polling_ && qp_.is_blocked() && !watched_.room) return leave_polling_mode(false);
+    if (polling_) return;
+    if (watched_.polls_for_receives) qp_.responder.grant_receives();
+    if ((qp_.is_blocked() || interest() != watched_) && !watch()) task_.submit();
+}
+
+void Driver::update_fast_path() noexcept {
+    if (fast_link_ == nullptr || !qp_.is_clear()) {
+        fast_ = Fast::nothing;
+        return;
+    }
+    const bool listed = std::ranges::all_of(entries(), &PollEntry::listed);
+    const bool next_poll_suffices = is_polled() && listed && !qp_.responder.has_unexpected() &&
+                                    !qp_.responder.peer_awaits_credit();
+    fast_ = next_poll_suffices ? Fast::everything : Fast::posts;
+}
+
+// ---- Posts
+
+void Driver::post_request(Cookie& cookie, Segments segments, const Operands* operands) noexcept {
+    qp_.state.count(TrafficCounter::general_path_posts);
+    const bool overlapped = qp_.requester.has_in_flight() || qp_.requester.has_waiting();
+    qp_.requester.enqueue(cookie, segments, operands);
+    if (!qp_.is_blocked() && !survives(qp_.transmit(nullptr))) return;
+    if (qp_.requester.has_waiting() && !qp_.state.traits.uses_system_calls) {
+        // The credit, acknowledgement or room that the request waits for may have come.
+        Turn turn(*this, nullptr);
+        turn.hold = Hold::everything;
+        turn.receive();
+        turn.transmit();
+    }
+    if (open_) finish_post(overlapped);
+}
+
+// Ends the turn of a post whose request the queue pair has taken.
+void Driver::finish_post(bool overlapped) noexcept {
+    posts_ += 1;
+    join_pollers();
+    const bool starts_exchange = !overlapped && (waited_ || !polling_);
+    if (!qp_.requester.has_in_flight() && qp_.is_clear() && !qp_.state.unflushed) {
+        // The request was placed directly, so there is nothing to time.
+        return end_turn(Hold::acks, nullptr);
+    }
+    end_turn(hold_for_post(overlapped), nullptr);
+    if (starts_exchange && open_) await_pickup();
+    last_post_ = Clock::now();
+}
+
+Hold Driver::hold_for_post(bool overlapped) noexcept {
+    constexpr auto longest_hold = 50us;
+    const Clock::time_point now = Clock::now();
+    if (!polling_) delayed_ack_.note_post(now - last_served_.get());
+    stream_.note_post(now - last_post_.get(), overlapped,
+                      waited_ || idle_polls_ == polls_of_a_wait);
+    waited_ = false;
+    idle_polls_ = 0;
+    // A sender may be too busy posting to poll, and each acknowledgement would then wake a thread.
+    if (stream_.is_established()) enter_polling_mode();
+
+    const bool in_stream = stream_.is_established() || !qp_.state.traits.uses_system_calls;
+    if (overlapped && in_stream && now - held_since_ < longest_hold) return Hold::everything;
+    held_since_ = now;
+    return Hold::acks;
+}
+
+void Driver::post_receive(Cookie& cookie, Segments segments) noexcept {
+    cookie.keep(segments);
+    qp_.responder.add_receive(cookie);
+    if (!open_) return;
+    qp_.state.count(TrafficCounter::general_path_posts);
+    const bool peer_waits = qp_.responder.has_unexpected() || qp_.responder.peer_awaits_credit();
+    if (is_polled() && !peer_waits) {
+        has_output_ = has_output_ || qp_.responder.peer_will_need_credit();
+        return;
+    }
+    Turn turn(*this, nullptr);
+    // A peer that has been waiting since before the connection went quiet has stopped nudging.
+    if (!peer_waits || (polling_ && idle_polls_ < polls_of_a_wait)) turn.hold = Hold::acks;
+    if (peer_waits) turn.transmit();
+}
+
+// ---- Polls
+
+bool Driver::poll(EventQueue* held, bool has_input) noexcept {
+    const std::unique_lock guard(lock(), std::try_to_lock);
+    if (!guard || !open_) return false;
+    lock().note_use();
+    Sink sink(*this, held);
+    const Ack before = qp_.state.ack;
+    const bool arrived =
+        has_input && sink.wants_input() && link_->receive(sink) != Link::Input::none;
+    idle_polls_ = arrived ? 0 : std::min<uint8_t>(idle_polls_ + 1, polls_of_a_wait);
+    if (!open_ || (!arrived && !has_output_)) return arrived;
+
+    const uint64_t moved = qp_.state.bytes_sent + qp_.requester.progress();
+    if (arrived) {
+        arrivals_ += 1;
+        qp_.state.count(TrafficCounter::general_path_arrivals);
+        if (!polling_) evidence_.note_arrival_by_poll(polls());
+        if (!polling_ && evidence_.suffices()) enter_polling_mode();
+    }
+    Turn turn(*this, held);
+    // Acknowledgements wait a few polls for a reply to carry them. A stream's output waits as long,
+    // since MPI libraries poll between any two posts.
+    if (idle_polls_ < polls_of_a_wait) {
+        const bool in_stream = stream_.is_established() && !qp_.responder.has_responses();
+        turn.hold = in_stream && before == qp_.state.ack ? Hold::everything : Hold::acks;
+    }
+    turn.transmit();
+    return arrived || qp_.state.bytes_sent + qp_.requester.progress() != moved;
+}
+
+void Driver::finish_poll(EventQueue& held) noexcept {
+    Turn turn(*this, &held);
+    turn.hold = Hold::acks;
+    turn.transmit();
+}
+
+// The peer may itself be in await_pickup(), so its requests are acknowledged at once.
+void Driver::poll_for_post() noexcept {
+    if (!lock().enter()) return;
+    Sink sink(*this, nullptr);
+    if (open_ && sink.wants_input() && link_->receive(sink) != Link::Input::none) {
+        arrivals_ += 1;
+        Turn(*this, nullptr).transmit();
+    }
+    lock().leave();
+}
+
+// ---- The progress threads
+
+bool Driver::serve(uint32_t events) noexcept {
+    // A consumer that polled this recently has probably just been preempted by this very thread.
+    constexpr auto preemption_time = 25us;
+    const Clock::time_point now = Clock::now();
+    const bool present = polling_ && sleepers_ == 0 && consumer_is_present(now, preemption_time);
+    const bool was_holding = qp_.is_holding() || qp_.is_blocked();
+    const uint32_t executed = qp_.state.ack.executed;
+    const uint32_t link_events = events & (Task::nudged - 1);
+    if (link_events != 0) link_->on_woken(link_events);
+    if ((events & Task::stale_reservations) != 0) qp_.responder.release_reservations();
+    if ((events & Task::nudged) != 0) delayed_ack_.note_nudge();
+    if ((events & Task::overdue) != 0 && holds_ack_) delayed_ack_.note_timeout();
+    if (polling_ && !present) stream_.reset();
+
+    Link::Input input = Link::Input::none;
+    serving_ = true;
+    {
+        Turn turn(*this, nullptr);
+        if (link_events != 0) turn.hold = Hold::acks;
+        input = turn.receive();
+        turn.transmit();
+        if (polling_) turn.hold = Hold::nothing;
+    }
+    serving_ = false;
+    // No more input can be read, but the peer has none that it could count as delivered.
+    const bool hung_up = (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
+    if (open_ && hung_up && !qp_.responder.wants_input()) owner_.end(Fault::none);
+    if (!open_) return false;
+
+    if (input != Link::Input::none) {
+        join_pollers();
+        if (qp_.state.ack.executed != executed) delayed_ack_.note_request();
+        last_served_ = now;
+    }
+    if (!polling_) {
+        if (input != Link::Input::none) evidence_.note_other_arrivals(1, polls());
+        if (input != Link::Input::none && evidence_.suffices()) enter_polling_mode();
+    } else if (!present || needs_thread()) {
+        // A sleeper is replaced too, since this thread may have taken the wake-up meant for it.
+        leave_polling_mode(sleepers_ == 0 && (input != Link::Input::none || was_holding));
+    }
+    return open_ && (!watch() || input == Link::Input::more) && !polling_;
+}
+
+// ---- Disconnecting
+
+void Driver::begin_close() noexcept {
+    const Turn turn(*this, nullptr);
+    qp_.begin_close();
+}
+
+void Driver::drain() noexcept {
+    constexpr int max_rounds = 8;
+    Sink sink(*this, nullptr);
+    for (int round = 0; round < max_rounds && open_ && sink.wants_input(); ++round) {
+        if (link_->receive(sink) == Link::Input::none) return;
+    }
+}
+
+void Driver::take_placed_sends() noexcept {
+    Sink sink(*this, nullptr);
+    link_->take_placed_sends(sink);
+}
+
+}  // namespace dapple::soft

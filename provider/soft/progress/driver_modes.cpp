@@ -1,0 +1,204 @@
+// The hand-overs of a connection between a polling consumer, a sleeping one and a progress thread.
+#include "provider/soft/progress/driver.hpp"
+
+namespace dapple::soft {
+
+using namespace std::chrono_literals;
+
+uint32_t Driver::polls() const noexcept {
+    uint32_t total = 0;
+    for (size_t i = 0; i < entry_count_; ++i) total += entries_[i].poller->polls();
+    return total;
+}
+
+bool Driver::needs_thread() const noexcept {
+    return std::any_of(entries_.begin(), entries_.begin() + entry_count_,
+                       [](const PollEntry& entry) { return entry.poller->needs_thread(); });
+}
+
+bool Driver::consumer_is_present(Clock::time_point now, Clock::duration within) const noexcept {
+    // After this long a sleeper gives up polling mode, so that an idle process has no timer
+    // running.
+    constexpr Clock::duration longest_sleep = 4ms;
+    return now - last_post_.get() < within || std::ranges::any_of(entries_, [&](auto& entry) {
+               return entry.listed &&
+                      entry.poller->is_polling(now, entry.has_sleeper ? longest_sleep : within);
+           });
+}
+
+// ---- Modes
+
+Interest Driver::interest() const noexcept {
+    using enum Interest::Watcher;
+    const PollEntry& first = entries_[0];
+    if (is_polled()) {
+        const Poller* const poller = first.poller;
+        return {.watcher = Interest::Watcher::poller,
+                .polling_thread = poller != nullptr ? poller->polling_thread() : 0};
+    }
+    const bool polls_for_receives = !polling_ && first.listed && !first.poller->is_asleep() &&
+                                    !first.poller->needs_thread() &&
+                                    qp_.state.endpoint.receives.events() != nullptr;
+    return {.watcher = polling_ ? waiter : thread,
+            .input = qp_.responder.wants_input(),
+            .room = qp_.is_blocked(),
+            .polls_for_receives = polls_for_receives};
+}
+
+// Returns false if there is work already, which would not wake the watcher.
+bool Driver::watch() noexcept {
+    watched_ = interest();
+    // The next Write is then checked in full, which offers the peer direct access again.
+    if (!polling_) qp_.state.memory.forget_target();
+    if (watched_.polls_for_receives) {
+        qp_.responder.grant_receives();
+    } else {
+        qp_.responder.forget_receive_grants();
+    }
+    return link_->watch(watched_) || !open_;
+}
+
+void Driver::enter_polling_mode() noexcept {
+    if (polling_ || !open_ || needs_thread()) return;
+    // Polls of the other EVD would not be seen by a waiter that is asleep on this one.
+    const auto sleeps_unaware = [](const PollEntry& entry) {
+        return entry.poller->is_asleep() && !entry.has_sleeper;
+    };
+    if (std::ranges::any_of(entries(), sleeps_unaware)) return;
+    polling_ = true;
+    holds_ack_ = false;
+    watch();
+    update_fast_path();
+    update_watchdog();
+}
+
+void Driver::leave_polling_mode(bool work_was_left) noexcept {
+    polling_ = false;
+    waited_ = true;
+    evidence_.note_lapse(work_was_left);
+    placements_seen_ = link_->placements_by_peer();
+    if (work_was_left) qp_.state.count(TrafficCounter::thread_rescues);
+    end_turn(Hold::nothing, nullptr);
+}
+
+void Driver::tick(const Tick& tick) noexcept {
+    if (!open_) return;
+    if (tick.quiet || !tick.steady) waited_ = true;
+    const bool mode_may_change = polling_ ? link_->peer_gave_up()
+                                          : link_->placements_by_peer() != placements_seen_ ||
+                                                (tick.sustained && !needs_thread());
+    if (!mode_may_change && !(tick.quiet && awaits_peer_)) [[likely]]
+        return;
+
+    const std::unique_lock guard(lock(), std::try_to_lock);
+    if (!guard || !open_) return;
+    if (!polling_) {
+        const uint32_t placements = link_->placements_by_peer();
+        if (placements != placements_seen_) {
+            evidence_.note_other_arrivals(placements - placements_seen_, polls());
+            placements_seen_ = placements;
+            arrivals_ += 1;
+        }
+        if (evidence_.suffices() || tick.sustained) enter_polling_mode();
+    } else if (is_polled() && link_->peer_gave_up()) {
+        // The consumer is evidently back, and the peer gives up again if it leaves again.
+        watch();
+    }
+    if (tick.quiet && awaits_peer_ && open_) {
+        Turn turn(*this, nullptr);
+        turn.hold = idle_polls_ < polls_of_a_wait ? Hold::everything : Hold::nothing;
+        check_peer(turn, tick.now, Waited::so_far);
+    }
+}
+
+void Driver::leave(PollEntry& entry) noexcept {
+    const std::unique_lock guard(lock(), std::try_to_lock);
+    if (!guard || entry.has_sleeper || has_output_) return;
+    entry.poller->remove(entry);
+    if (!open_) return;
+    if (polling_) return leave_polling_mode(false);
+    end_turn(Hold::nothing, nullptr);
+}
+
+// ---- Sleepers
+
+bool Driver::begin_sleep(PollEntry& entry, pollfd* descriptor) noexcept {
+    const std::lock_guard guard(lock());
+    if (!open_) return false;
+    evidence_.note_sleep(polls());
+    {
+        Turn turn(*this, &entry.poller->queue());
+        if (awaits_peer()) check_peer(turn, Clock::now(), Waited::long_enough);
+    }
+    if (!open_) return false;
+    // On a busy connection the waiter watches the link itself, which saves a thread's wake-up.
+    const bool busy = std::exchange(activity_at_sleep_, activity()) != activity();
+    if (descriptor != nullptr && (polling_ || busy)) {
+        entry.has_sleeper = true;
+        ++sleepers_;
+        const bool idle = polling_ ? watch() : (enter_polling_mode(), polling_ && watch());
+        if (open_ && idle) {
+            update_fast_path();
+            *descriptor = link_->sleep_descriptor(watched_);
+            return true;
+        }
+        entry.has_sleeper = false;
+        --sleepers_;
+    }
+    // Work that is there already goes to a thread too, but the poll that follows gets it first.
+    if (open_ && polling_) leave_polling_mode(false);
+    return false;
+}
+
+void Driver::end_sleep(PollEntry& entry, uint32_t events) noexcept {
+    const std::lock_guard guard(lock());
+    entry.has_sleeper = false;
+    --sleepers_;
+    // When the connection is armed, a progress thread is watching the descriptor too.
+    if (!open_ || !polling_) return;
+    if (events != 0) link_->on_woken(events);
+    if (sleepers_ == 0) {
+        watch();
+        update_fast_path();
+    } else if (events != 0) {
+        leave_polling_mode(false);  // the wake-up that this sleeper took may have been the other's
+    }
+}
+
+// ---- The watchdog
+
+void Driver::update_watchdog() noexcept {
+    const bool wanted = polling_ || holds_ack_ || has_reservations_;
+    // A connection that delays its acknowledgements stays until review() finds it idle.
+    if (wanted == in_watchdog_ || (!wanted && open_ && !serving_ && delayed_ack_.may_delay()))
+        return;
+    in_watchdog_ = wanted;
+    if (wanted) {
+        watchdog_.add(*this);
+    } else {
+        watchdog_.remove(*this);
+    }
+}
+
+// This takes no lock, so that a polling consumer keeps the bias of the endpoint's.
+void Driver::review(Clock::time_point now) noexcept {
+    // A peer that has credits and is running uses them well within this time.
+    constexpr auto longest_reservation = 20ms;
+    if (std::exchange(arrivals_at_review_, arrivals_) != arrivals_ || !has_reservations_) {
+        quiet_since_ = now;
+    } else if (now - quiet_since_ > longest_reservation) {
+        task_.submit(Task::stale_reservations);
+    }
+    const bool overdue =
+        polling_ ? !lock().is_held() && (!consumer_is_present(now, poll_grace) || needs_thread())
+                 : (holds_ack_ || !has_reservations_) && now - last_served_.get() > poll_grace;
+    if (overdue) task_.submit(Task::overdue);
+}
+
+void Driver::flush_before_exit() noexcept {
+    if (!lock_soon(lock())) return;
+    end_turn(Hold::nothing, nullptr);
+    lock().unlock();
+}
+
+}  // namespace dapple::soft

@@ -1,0 +1,61 @@
+#include "provider/soft/progress/watchdog.hpp"
+
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+
+#include "dat/common/status.hpp"
+
+namespace dapple::soft {
+
+Watchdog::Watchdog(ProgressThreads& threads)
+    : timer_(checked(Descriptor::open([] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC); }),
+                     "create a timer")),
+      task_(threads, [this](uint32_t /*events*/) {
+          tick();
+          return false;
+      }) {
+    if (!task_.watch(timer_.get(), EPOLLIN)) fail_errno("watch a timer");
+}
+
+void Watchdog::add(Client& client) noexcept {
+    std::unique_lock guard(lock_);
+    clients_.push_back(client);
+    const bool was_running = std::exchange(running_, true);
+    guard.unlock();
+    if (!was_running) start_timer();
+}
+
+void Watchdog::remove(Client& client) noexcept {
+    const std::lock_guard guard(lock_);
+    clients_.remove(client);
+}
+
+void Watchdog::tick() noexcept {
+    std::unique_lock guard(lock_);
+    const Clock::time_point now = Clock::now();
+    clients_.for_each([now](Client& client) { client.review(now); });
+    const bool runs_on = running_ = !clients_.empty();
+    guard.unlock();
+    if (runs_on) start_timer();
+}
+
+void Watchdog::start_timer() noexcept {
+    constexpr std::chrono::nanoseconds period = std::chrono::milliseconds(1) - poll_grace;
+    const itimerspec once{.it_interval = {}, .it_value = {.tv_sec = 0, .tv_nsec = period.count()}};
+    timerfd_settime(timer_.get(), 0, &once, nullptr);
+}
+
+// Each client is moved to the back before it is called, since the call may or may not remove it.
+void Watchdog::flush_before_exit() noexcept {
+    for (size_t left = clients_.size(); left != 0 && lock_soon(lock_); --left) {
+        Client* const client = clients_.empty() ? nullptr : &clients_.front();
+        if (client != nullptr) {
+            clients_.remove(*client);
+            clients_.push_back(*client);
+        }
+        lock_.unlock();
+        if (client != nullptr) client->flush_before_exit();
+    }
+}
+
+}  // namespace dapple::soft

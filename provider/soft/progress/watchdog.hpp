@@ -1,0 +1,47 @@
+// The safety net under guarantee 10: a periodic check of the connections that count on someone's
+// next call. It runs only while there are any, so an idle process has no timer (guarantee 9).
+#pragma once
+
+#include "provider/soft/progress/threads.hpp"
+
+namespace dapple::soft {
+
+// A consumer that polled this recently counts as polling. With the watchdog's period, that limits
+// to 1 ms the time for which anything waits on a consumer that has left.
+inline constexpr auto poll_grace = std::chrono::microseconds(200);
+
+class Watchdog : NonCopyable {
+public:
+    class Client : public ListNode {
+    public:
+        // Runs under the watchdog's lock, so it must not wait for the endpoint's.
+        virtual void review(Clock::time_point now) noexcept = 0;
+        // The process is exiting. Runs with no lock but the control lock.
+        virtual void flush_before_exit() noexcept = 0;
+
+    protected:
+        ~Client() = default;
+    };
+
+    // Throws Failure.
+    explicit Watchdog(ProgressThreads& threads);
+
+    // Both are called under the client's endpoint's lock.
+    void add(Client& client) noexcept;
+    void remove(Client& client) noexcept;
+
+    // Needs the control lock, which keeps the clients alive.
+    void flush_before_exit() noexcept;
+
+private:
+    void tick() noexcept;
+    void start_timer() noexcept;
+
+    SpinLock lock_{LockRank::watchdog};
+    IntrusiveList<Client> clients_;
+    bool running_ = false;
+    Descriptor timer_;
+    Task task_;
+};
+
+}  // namespace dapple::soft
