@@ -115,5 +115,23 @@ DAPPLE_IA_TEST(a_cancelled_wait_leaves_its_evd_and_cno_usable) {
     CHECK_OK(dat_cno_free(cno));
 }
 
+// A sanitizer enlarges every stack, so there this shows only that the calls work.
+DAPPLE_IA_TEST(a_stack_of_16_kib_does_for_posts_dequeues_and_waits) {
+    set_setting("DAPL_DBG_TYPE", "0xffff");
+    const Capture errors(STDERR_FILENO);
+    Traffic traffic;
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    CHECK_EQUAL(0,
+                pthread_attr_setstacksize(&small, std::max<size_t>(16 * kib, PTHREAD_STACK_MIN)));
+    // A large frame must not jump over the guard.
+    CHECK_EQUAL(0, pthread_attr_setguardsize(&small, 128 * kib));
+    for (const bool waiting : {false, true}) {
+        run_thread([&] { traffic.run(waiting); }, &small);
+        traffic.check();
+    }
+    pthread_attr_destroy(&small);
+}
+
 }  // namespace
 }  // namespace dapple::test
