@@ -286,6 +286,29 @@ DAPPLE_IA_TEST(a_destroyed_region_is_out_of_reach_of_its_window, has_pz_windows)
     CHECK_EQUAL(0, target);
 }
 
+DAPPLE_IA_TEST(a_destroyed_region_is_out_of_reach_although_its_unbind_is_queued, has_pz_windows) {
+    const Node a;
+    const Node b;
+    join_nodes(a, b);
+    const dat::Rmr window(b.pz);
+    std::uint64_t target = 0;
+    dat::Remote key{};
+    DAT_EVENT event{};
+    {
+        const dat::Lmr region(b.pz, target);
+        key = b.ep.bind(window, region, region.local(), dat::Access::remote_write);
+        CHECK(b.transfers.wait(event, patience()));
+        // These Sends find no receive, and so hold up the unbind behind them.
+        for (int i = 0; i < 4; ++i) b.ep.send(b.region.local());
+        b.ep.bind(window, region, {}, dat::Access::remote_write, {.flags = dat::fence});
+    }
+    std::uint64_t word = 7;
+    const dat::Lmr source(a.pz, word);
+    a.ep.write(source.local(), key);
+    CHECK(a.connections.wait(event, patience()));
+    CHECK_EQUAL(0, target);
+}
+
 DAPPLE_IA_TEST(owners_that_go_before_their_users_leave_nothing_behind) {
     dat::Ia ia(ia_name());
     dat::Ep ep;
