@@ -9,6 +9,7 @@ include tests/iwarp/Makefile.inc
 include tests/verbs/Makefile.inc
 include tests/datagram/Makefile.inc
 include tests/faults/Makefile.inc
+include tests/isolation/Makefile.inc
 include tests/perf/Makefile.inc
 include tests/tools/Makefile.inc
 include tests/interop/Makefile.inc

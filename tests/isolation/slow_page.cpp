@@ -1,0 +1,184 @@
+// While a page fault lasts, as on a slow disk, only the connection that needs the page waits. The
+// test holds each fault through userfaultfd until all the other work has finished.
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <list>
+
+#include "tests/isolation/fixtures.hpp"
+
+namespace dapple::test {
+namespace {
+
+// An ordinary user may hold only the faults of user mode, so open this before giving up root.
+int open_userfaultfd(bool for_kernel_faults) {
+    const int flags = O_CLOEXEC | O_NONBLOCK | (for_kernel_faults ? 0 : UFFD_USER_MODE_ONLY);
+    const auto faults = static_cast<int>(syscall(SYS_userfaultfd, flags));
+    uffdio_api api{.api = UFFD_API, .features = 0, .ioctls = 0};
+    if (faults < 0 || ioctl(faults, UFFDIO_API, &api) != 0) {
+        skip(text("no userfaultfd", for_kernel_faults ? " for the kernel's accesses: " : ": ",
+                  std::strerror(errno)));
+    }
+    return faults;
+}
+
+// Every access to these pages waits until this object's end, and then finds zeros.
+class HeldPages {
+public:
+    HeldPages(int faults, const Buffer& pages)
+        : faults_(faults), range_{reinterpret_cast<uintptr_t>(pages.data), pages.size} {
+        CHECK(madvise(pages.data, pages.size, MADV_DONTNEED) == 0);
+        uffdio_register request{.range = range_, .mode = UFFDIO_REGISTER_MODE_MISSING, .ioctls = 0};
+        CHECK(ioctl(faults_, UFFDIO_REGISTER, &request) == 0);
+    }
+    HeldPages(const HeldPages&) = delete;
+    HeldPages& operator=(const HeldPages&) = delete;
+    ~HeldPages() { ioctl(faults_, UFFDIO_UNREGISTER, &range_); }
+
+    void await_fault(const Buffer& page) const {
+        sleep_until(
+            [&] {
+                uffd_msg message{};
+                return read(faults_, &message, sizeof message) > 0 &&
+                       message.arg.pagefault.address == page.remote().virtual_address;
+            },
+            "a request to reach its page");
+    }
+
+private:
+    int faults_;
+    uffdio_range range_;
+};
+
+void run_sick_client(Channel& server, Op op) {
+    Adapter adapter;
+    const Endpoint endpoint = connect_to(server, adapter.endpoint());
+    const auto page = server.get<Buffer>();
+    const Buffer local = adapter.buffer(is_atomic(op) ? 8 : page.size).fill(1);
+    endpoint.post({.op = op, .local = local, .remote = page.remote(), .operand = 1});
+    server.await();
+    server.put(endpoint.requests.next_status(0));
+    server.await();
+}
+
+constexpr int healthy_rounds = 2;
+
+void run_healthy_client(Channel& server) {
+    Adapter adapter;
+    const Endpoint endpoint = connect_to(server, adapter.endpoint());
+    for (int round = 0; round < healthy_rounds; ++round) {
+        const auto resident = server.get<Buffer>();
+        const Buffer back = adapter.buffer(resident.size);
+        endpoint.perform({Op::write, adapter.buffer(back.size).fill(round), resident.remote()});
+        endpoint.perform({Op::read, back, resident.remote()});
+        back.expect_pattern(round);
+        server.notify();
+        exchange(server, adapter, endpoint);
+        const Endpoint another = connect_to(server, adapter.endpoint());
+        exchange(server, adapter, another);
+        free_endpoint(another);
+    }
+    server.await();
+}
+
+void serve_healthy_client(Peer& client, Adapter& adapter, const Endpoint& endpoint,
+                          const Buffer& resident) {
+    {
+        const Watchdog watchdog("another connection's Write and Read");
+        client.put(resident);
+        client.await();
+    }
+    {
+        const Watchdog watchdog("the registration of other memory");
+        for (const Memory memory : both_memories) {
+            CHECK_OK(dat_lmr_free(adapter.buffer(4 * kib, memory).lmr));
+        }
+    }
+    const Watchdog watchdog("Sends and a new connection");
+    exchange(client, adapter, endpoint);
+    const Endpoint another = accept_from(client, adapter, adapter.endpoint());
+    exchange(client, adapter, another);
+    free_endpoint(another);
+}
+
+// One client for each operation meets a held page. The first one's endpoint is freed meanwhile.
+void expect_others_to_be_served(const std::vector<Op>& operations) {
+    // Only an atomic is sure to touch the page from user mode.
+    const int faults = open_userfaultfd(!is_atomic(operations.front()));
+    become_ordinary_user();
+    std::list<Peer> sick_clients;
+    for (const Op op : operations) {
+        sick_clients.emplace_back([op](Channel& server) { run_sick_client(server, op); });
+    }
+    Peer healthy_client(run_healthy_client);
+
+    Adapter adapter;
+    const auto page_size = static_cast<size_t>(getpagesize());
+    const size_t held_size = operations.size() * page_size;
+    const Buffer region = adapter.buffer(held_size + 256 * kib);
+    const Buffer resident = region.slice(held_size, region.size - held_size);
+    const Endpoint healthy = accept_from(healthy_client, adapter, adapter.endpoint());
+    std::vector<Endpoint> sick;
+    for (Peer& client : sick_clients) {
+        sick.push_back(accept_from(client, adapter, adapter.endpoint()));
+        sick.back().receive(region.slot(sick.size() - 1, page_size));
+    }
+    {
+        std::optional<Thread> freeing;
+        const HeldPages held(faults, region.first(held_size));
+        for (size_t i = 0; Peer & client : sick_clients) {
+            const Buffer page = region.slot(i++, page_size);
+            client.put(page);
+            held.await_fault(page);
+        }
+        serve_healthy_client(healthy_client, adapter, healthy, resident);
+
+        const Context context("dat_ep_free called for a sick endpoint");
+        freeing.emplace([&] { CHECK_OK(dat_ep_free(sick.front().handle)); });
+        settle();
+        serve_healthy_client(healthy_client, adapter, healthy, resident);
+    }
+    for (Peer& client : sick_clients) {
+        client.notify();
+        const auto status = client.get<DAT_DTO_COMPLETION_STATUS>();
+        const bool was_freed = &client == &sick_clients.front();
+        if (!was_freed || status != DAT_DTO_ERR_FLUSHED) CHECK_EQUAL(DAT_DTO_SUCCESS, status);
+        client.notify();
+    }
+    healthy_client.notify();
+    close(faults);
+}
+
+}  // namespace
+
+DAPPLE_IA_TEST(others_are_served_while_a_read_waits, on_soft) {
+    expect_others_to_be_served({Op::read});
+}
+
+DAPPLE_IA_TEST(others_are_served_while_a_write_waits, on_soft) {
+    expect_others_to_be_served({Op::write});
+}
+
+DAPPLE_IA_TEST(others_are_served_while_a_send_waits, on_soft) {
+    expect_others_to_be_served({Op::send});
+}
+
+DAPPLE_IA_TEST(others_are_served_while_an_atomic_waits, on_soft) {
+    expect_others_to_be_served({Op::fetch_add});
+}
+
+DAPPLE_IA_TEST(others_are_served_while_three_transfers_wait, on_soft) {
+    expect_others_to_be_served({Op::read, Op::write, Op::send});
+}
+
+DAPPLE_IA_TEST(others_are_served_while_three_atomics_wait, on_soft) {
+    expect_others_to_be_served({Op::fetch_add, Op::compare_swap, Op::fetch_add});
+}
+
+}  // namespace dapple::test
