@@ -90,7 +90,7 @@ public:
 
     void run() {
         const std::vector<size_t> sizes =
-            is_atomic(op_) ? std::vector<size_t>{8, 8} : std::vector<size_t>{8, 64 * kib, largest};
+            is_atomic(op_) ? std::vector<size_t>(4, 8) : std::vector<size_t>{8, 64 * kib, largest};
         for (const Memory memory : both_memories) {
             const Buffer bytes = adapter_.buffer(largest, memory);
             for (const size_t size : sizes) {

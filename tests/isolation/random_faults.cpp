@@ -34,6 +34,7 @@ double p99(Delays& delays) {
 class Scenario {
 public:
     explicit Scenario(uint64_t seed) : random_(seed) {
+        scoreboard_.repeating = client_count;
         if (!can_freeze()) note("no client is frozen: " + freezers_.front().obstacle());
         for (size_t client = 0; client < client_count; ++client) start(client);
         for (size_t client = 0; client < client_count; ++client) await_rounds(client, 10);
@@ -49,12 +50,17 @@ public:
         for (uint64_t faults = 0; faults < count;) {
             const Context context("fault ", faults);
             const size_t client = healthy_count + random_.below(client_count - healthy_count);
-            if (states_[client] != State::running && random_.one_in(2)) {
-                resume(client);
-            } else if (inflict(static_cast<Fault>(random_.below(4)), client)) {
+            if (states_[client] == State::running) {
+                if (random_.one_in(2)) await_repeated_writes(client);
+                const std::array choices{Fault::stop, can_freeze() ? Fault::freeze : Fault::stop,
+                                         Fault::kill, Fault::evict};
+                inflict(choices[random_.below(choices.size())], client);
+                ++faults;
+            } else if (random_.one_in(2)) {
+                inflict(random_.one_in(4) ? Fault::kill : Fault::evict, client);
                 ++faults;
             } else {
-                continue;
+                resume(client);
             }
             await_healthy_rounds();
             // Without this wait, the next fault may find the client still connecting.
@@ -86,17 +92,13 @@ private:
             [&](Channel& /*parent*/) { run_client(service_, client, seed, scoreboard_); });
     }
 
-    // Returns false if the fault does not apply to the client as it is now.
-    bool inflict(Fault fault, size_t client) {
-        const bool running = states_[client] == State::running;
+    void inflict(Fault fault, size_t client) {
         switch (fault) {
             case Fault::stop:
-                if (!running) return false;
                 clients_[client]->stop();
                 states_[client] = State::stopped;
                 break;
             case Fault::freeze:
-                if (!running || !can_freeze()) return false;
                 freezer_of(client).freeze(clients_[client]->pid());
                 states_[client] = State::frozen;
                 break;
@@ -111,7 +113,7 @@ private:
                 server_.await();
                 break;
         }
-        return true;
+        scoreboard_.repeating = client_count;
     }
 
     void resume(size_t client) {
@@ -128,14 +130,23 @@ private:
     }
 
     void await_rounds(size_t client, uint64_t count) {
+        await_progress(client, scoreboard_.rounds[client], count);
+    }
+
+    void await_repeated_writes(size_t client) {
+        scoreboard_.repeating = client;
+        await_progress(client, scoreboard_.repeated_writes, 3);
+    }
+
+    void await_progress(size_t client, const std::atomic<uint64_t>& done, uint64_t count) {
         const Context context("client ", client);
-        const uint64_t goal = scoreboard_.rounds[client] + count;
+        const uint64_t goal = done + count;
         sleep_until(
             [&] {
                 // A channel becomes readable here only when its process has ended.
                 check(!server_.readable(), "the server lives");
                 check(!clients_[client]->readable(), "the client lives");
-                return scoreboard_.rounds[client] >= goal;
+                return done >= goal;
             },
             "the client to be served");
     }

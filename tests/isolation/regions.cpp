@@ -99,9 +99,8 @@ DAPPLE_IA_TEST(a_key_that_recurs_reaches_the_live_region, on_soft) {
         }
     };
     Buffer region = pair.b.buffer(4 * kib, Memory::allocator);
-    const std::array successors{pair.b.buffer(region.size, Memory::ordinary),
-                                pair.b.buffer(region.size, Memory::allocator),
-                                pair.b.buffer(region.size, Memory::allocator)};
+    const std::array successors{pair.b.buffer(region.size, Memory::allocator),
+                                pair.b.buffer(region.size, Memory::ordinary)};
     write_thrice(region, 100);
     fill_key_table(pair.b, pair.b.buffer(8));
     for (const Buffer& bytes : successors) {

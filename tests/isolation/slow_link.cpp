@@ -21,7 +21,6 @@ DAPPLE_TEST(a_graceful_disconnect_waits_while_the_socket_drains) {
         const Endpoint endpoint = adapter.endpoint();
         endpoint.receive(in);
         accept_from(sender, adapter, endpoint);
-        sender.await();
         endpoint.receives.expect_completion(0);
         in.expect_pattern(1);
         endpoint.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
@@ -41,7 +40,6 @@ DAPPLE_TEST(a_graceful_disconnect_waits_while_the_socket_drains) {
     endpoint.disconnect(DAT_CLOSE_GRACEFUL_FLAG);
     endpoint.requests.expect_completion(0);
     endpoint.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
-    receiver.notify();
 }
 
 }  // namespace dapple::test

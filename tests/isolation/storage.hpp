@@ -15,7 +15,7 @@ constexpr size_t client_count = healthy_count + 3;
 
 constexpr size_t slot_size = 256 * kib;
 constexpr size_t data_offset = 64;  // in a slot, and in a message
-constexpr size_t longest_message = 100'000;
+constexpr size_t longest_message = data_offset + 64 * kib;
 
 // The start of a message. The first one on a connection only asks for a slot.
 struct Header {
@@ -39,6 +39,9 @@ struct Scoreboard {
     std::atomic<Phase> phase;
     std::array<std::atomic<uint64_t>, client_count> rounds;
     std::array<std::atomic<uint64_t>, client_count> unnoticed_evictions;
+    // The client that is to repeat its Write meanwhile, so that a fault finds it inside one.
+    std::atomic<size_t> repeating;  // `client_count` for none
+    std::atomic<uint64_t> repeated_writes;
     Delays calm;
     Delays faulty;
 };

@@ -33,11 +33,10 @@ public:
 private:
     bool is_healthy() const { return number_ < healthy_count; }
 
-    // The other clients move more, so that a fault often finds them in the middle of a transfer.
     bool run_round(uint64_t sequence) {
-        const size_t written = is_healthy() ? 1 + random_.any_scale(16) : slot_size - data_offset;
-        const size_t extra =
-            is_healthy() ? random_.any_scale(12) : random_.below(longest_message - data_offset);
+        const bool repeats = scoreboard_.repeating == number_;
+        const size_t written = repeats ? slot_size - data_offset : 1 + random_.any_scale(16);
+        const size_t extra = random_.any_scale(16);
         const Header header{number_, sequence, random_.next(), written, data_offset + extra};
         source_.first(written).fill(header.seed);
         message_.slice(data_offset, extra).fill(header.seed);
@@ -45,9 +44,13 @@ private:
         const Buffer data = slot_.slice(data_offset, written);
 
         const Clock::time_point start = Clock::now();
-        for (int i = 0; i < (is_healthy() ? 1 : 8); ++i) {
-            post({Op::write, source_.first(written), data.remote()});
+        const Request write{Op::write, source_.first(written), data.remote()};
+        while (repeats && scoreboard_.repeating == number_) {
+            endpoint_.post(write);
+            if (endpoint_.requests.next_status(0) != DAT_DTO_SUCCESS) return false;
+            ++scoreboard_.repeated_writes;
         }
+        post(write);
         post({Op::read, copy_.first(written), data.remote()});
         post({.op = Op::fetch_add,
               .local = old_word_,
