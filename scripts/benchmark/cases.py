@@ -170,6 +170,13 @@ def verbs(bench: Bench) -> Iterator[Figure]:
     yield from verbs_costs(bench.run, bench.few)
 
 
+def beside_faults(link: str, bench: Bench) -> Iterator[Figure]:
+    """Other clients of the same server are stopped, frozen, killed and evicted at random."""
+    calm, faulty = bench.run.p99_beside_faults(link, 20 if bench.quick else 300)
+    label = f"{link} healthy clients beside failing ones: p99"
+    yield Figure(label, "µs", faulty, 3, {"no faults": calm})
+
+
 @dataclass(frozen=True)
 class Case:
     measure: Callable[[Bench], Iterator[Figure]]
@@ -210,6 +217,8 @@ CASES = {
     "progress-nice-tcp": rhythm(progress.beside_nice_jobs),
     "progress-stream-tcp": rhythm(progress.polled_stream),
     **on_both_links("mix", progress.random_mix),
+    "faults-shm": Case(partial(beside_faults, "shm"), 3, steady_state=False),
+    "faults-tcp": Case(partial(beside_faults, "tcp"), 3, steady_state=False),
     "sweep-shm": Case(partial(sweep, "shm", False), 3, steady_state=False),
     "sweep-allocator": Case(partial(sweep, "shm", True), 3, steady_state=False),
     "sweep-tcp": Case(partial(sweep, "tcp", False), 3, steady_state=False),

@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import os
+import re
 import socket
 import subprocess
 import tempfile
@@ -128,6 +129,19 @@ class Programs:
         command = [self.binary("scripts/benchmark/limits"), kind, *self.cpus, time_allowed]
         with started(command, self.cpus, LD_LIBRARY_PATH=self.library_path) as process:
             return Delay(*map(float, output_of(process, f"limits {kind}").split()))
+
+    def p99_beside_faults(self, link: str, faults: int) -> tuple[float, float]:
+        """Healthy clients' p99 in microseconds, first without faults and then with them."""
+        if self.libraries != self.build:
+            raise Failure("the fault test loads only the libraries of its own tree")
+        command = [self.binary("tests/isolation-tests"), "random_faults/"]
+        variables = {"DAPPLE_TEST_IAS": f"dapl-{link}", "DAPPLE_TEST_FAULTS": str(faults)}
+        with started(command, self.cpus, **variables) as process:
+            text = output_of(process, "isolation-tests")
+        figures = re.search(r"(\S+) without faults, (\S+) with faults", text)
+        if figures is None:
+            raise Failure(f"isolation-tests gave no figure: {text.strip()}")
+        return float(figures[1]), float(figures[2])
 
     def start_datperf(
         self, link: str, *arguments: object

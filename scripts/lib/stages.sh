@@ -53,12 +53,16 @@ run_root_cases() {
 # the checkout, and drops privileges itself for the programs that it starts.
 needs_checkout=tests/compat/released_peer.sh checkout=$top
 
+# Each of these tests becomes a user of its own, once it has what only root can get: a cgroup, or a
+# userfaultfd that holds the kernel's faults.
+drops_root_itself=tests/isolation-tests
+
 # run_as_user PREFIX PROGRAM: the program is in the build tree or, if it is a script, the sources.
 run_as_user() {
     local command=("$tree/$2")
     [[ -e $tree/$2 ]] || command=("$top/$2")
     [[ $EUID != 0 || $2 != tests/behaviour-tests ]] || command+=(--except "$root_only")
-    command=("${as_user[@]}" "${command[@]}")
+    [[ $2 == "$drops_root_itself" ]] || command=("${as_user[@]}" "${command[@]}")
     [[ $2 != "$needs_checkout" ]] || command=("$checkout/$2")
     run_counted "$1${2#tests/}" "${command[@]}"
 }
