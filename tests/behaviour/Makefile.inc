@@ -2,6 +2,8 @@ check_PROGRAMS += tests/behaviour-tests
 TESTS += tests/behaviour-tests
 tests_behaviour_tests_SOURCES = \
 	tests/behaviour/progress.cpp \
+	tests/behaviour/escalation.cpp \
+	tests/behaviour/thread_policy.cpp \
 	tests/behaviour/last_bytes.cpp \
 	tests/behaviour/trapped_tail.cpp \
 	tests/behaviour/order.cpp \
@@ -14,6 +16,7 @@ tests_behaviour_tests_SOURCES = \
 	tests/behaviour/revocation.cpp \
 	tests/behaviour/status.hpp \
 	tests/behaviour/warm.cpp \
+	tests/behaviour/fast_path.cpp \
 	tests/behaviour/host.cpp \
 	tests/behaviour/fork.cpp \
 	tests/behaviour/allocator.cpp \

@@ -1,5 +1,6 @@
-// The guarantees on a connection that one thread has kept busy, and whose calls therefore take
-// shortcuts that a fresh connection's never do.
+// The guarantees on a connection that one thread has kept busy, and whose calls therefore take the
+// fast path, as a fresh connection's never do.
+#include "tests/behaviour/status.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {
@@ -74,7 +75,8 @@ DAPPLE_IA_TEST(a_message_longer_than_its_receive_fails_it) {
     warm.in.clear();
     warm.server.receive(warm.in.first(8));
     warm.client.send(warm.out.first(9).fill(1));
-    CHECK(warm.completion(warm.server.receives).status != DAT_DTO_SUCCESS);
+    check_status(warm.b, warm.completion(warm.server.receives).status, DAT_DTO_ERR_LOCAL_LENGTH,
+                 DAT_DTO_ERR_LOCAL_EP);
     warm.in.slice(8, 8).expect_clear();
 }
 

@@ -51,7 +51,8 @@ DAPPLE_TEST(a_failed_request_breaks_the_connection_although_nobody_polls) {
 
     link.client.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
     // Soft-RoCE calls it flushed, and hardware a protection error.
-    CHECK(link.client.requests.next_status(2) != DAT_DTO_SUCCESS);
+    const DAT_DTO_COMPLETION_STATUS status = link.client.requests.next_status(2);
+    CHECK(status == DAT_DTO_ERR_FLUSHED || status == DAT_DTO_ERR_LOCAL_PROTECTION);
     link.client.receives.expect_completion(1, DAT_DTO_ERR_FLUSHED);
     link.server.connection.expect_end();
 }

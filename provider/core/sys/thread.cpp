@@ -151,8 +151,7 @@ void ThreadPolicy::warn_if_starved() const {
     if (CPU_COUNT(&allowed) > 1 || succeeds_in_new_thread(preempt_creator)) return;
     log::warning(
         "this thread has real-time priority on a single CPU, so no data arrives while it spins "
-        "outside "
-        "DAT calls; name another CPU in %s, or raise ulimit -r above its priority",
+        "outside DAT calls; name another CPU in %s, or raise ulimit -r above its priority",
         settings::progress_cpus.name);
 }
 

@@ -1,0 +1,131 @@
+// Guarantee 10: while either program polls or waits, no delivery waits for a timer. The processes
+// here cannot set one, so whatever depended on the watchdog would never arrive.
+#include <sys/syscall.h>
+
+#include <cerrno>
+
+#include "tests/support/sandbox.hpp"
+#include "tests/support/scenario.hpp"
+
+namespace dapple::test {
+namespace {
+
+constexpr size_t longest_stream = 40;
+
+// One of two processes that run the same body. The initiator is the test's own.
+struct Program : Side {
+    template <typename Other>
+    explicit Program(Other& channel)
+        : Side(channel),
+          is_initiator(std::is_same_v<Other, Peer>),
+          other(channel),
+          ball(buffer(8)),
+          out(buffer(8)),
+          in(buffer(8)) {
+        other.put(in);
+        there = other.get<Buffer>().remote();
+        deny_system_call(SYS_timerfd_settime, EPERM);
+    }
+
+    // Exchanges enough messages by polling that each side relies on its next poll.
+    void poll_busily() {
+        const Endpoint polled = ep.polling();
+        constexpr size_t exchanges = 24;
+        for (size_t i = 0; i < exchanges; ++i) ep.receive(ball, i);
+        other.meet();
+        for (size_t i = 0; i < exchanges; ++i) {
+            if (!is_initiator) polled.receives.expect_completion(i);
+            polled.perform({Op::send, ball});
+            if (is_initiator) polled.receives.expect_completion(i);
+        }
+    }
+
+    const bool is_initiator;
+    Channel& other;
+    const Buffer ball;
+    const Buffer out;
+    const Buffer in;
+    DAT_RMR_TRIPLET there{};
+};
+
+// Runs `body` in both programs, each time after a spell of polling.
+void after_polling(const std::function<void(Program&, uint64_t round)>& body) {
+    require_system_call_filters();
+    const auto run = [&](Program& self) {
+        for (uint64_t round = 1; round <= rounds(30); ++round) {
+            self.poll_busily();
+            body(self, round);
+        }
+        self.other.meet();
+    };
+    Peer peer([&](Channel& parent) {
+        Program self(parent);
+        run(self);
+    });
+    Program self(peer);
+    run(self);
+}
+
+void request_while_the_target_computes(Op op, bool polls) {
+    const Context context(op, polls ? ", polled for" : ", waited for");
+    after_polling([&](Program& self, uint64_t round) {
+        if (self.is_initiator) {
+            self.other.await();
+            self.out.set_word(round);
+            (polls ? self.ep.polling() : self.ep).perform({op, self.out, self.there, 0, 0, 1});
+            return self.other.notify();
+        }
+        if (takes_receive(op)) self.ep.receive(self.in);
+        self.other.meet();
+        if (takes_receive(op)) self.ep.receives.expect_completion(0);
+        if (takes_receive(op) || op == Op::write) CHECK_EQUAL(round, self.in.word());
+    });
+}
+
+}  // namespace
+
+DAPPLE_IA_TEST(a_request_completes_although_its_target_has_stopped_polling, on_soft) {
+    for (const Op op : {Op::send, Op::write, Op::write_immediate, Op::read, Op::fetch_add}) {
+        for (const bool polls : {true, false}) {
+            Peer([&](Channel&) { request_while_the_target_computes(op, polls); }).join();
+        }
+    }
+}
+
+// The initiator makes no call after its last post, and the target only polls.
+DAPPLE_IA_TEST(a_polling_target_gets_the_end_of_any_burst, on_soft) {
+    after_polling([](Program& self, uint64_t round) {
+        const size_t count = 1 + round * 7 % longest_stream;
+        if (!self.is_initiator) {
+            for (size_t i = 0; i < count; ++i) self.ep.receive(self.in, i);
+            self.other.notify();
+            expect_successes(self.ep.receives.polling(), count);
+            return self.other.notify();
+        }
+        self.other.await();
+        for (size_t i = 0; i < count; ++i) self.ep.send(self.out, i);
+        self.other.await();
+        expect_successes(self.ep.requests.polling(), count);
+    });
+}
+
+DAPPLE_IA_TEST(a_lone_post_arrives_although_both_have_stopped_polling, on_shm) {
+    after_polling([](Program& self, uint64_t round) {
+        const Op op = round % 2 == 0 ? Op::send : Op::write;
+        if (self.is_initiator) {
+            self.other.await();
+            self.out.set_word(round);
+            self.ep.post({op, self.out, self.there});
+            self.other.await();
+            self.ep.requests.expect_completion(0);
+            return;
+        }
+        if (op == Op::send) self.ep.receive(self.in);
+        self.other.notify();
+        spin_until([&] { return self.in.word() == round; }, "the data");
+        self.other.notify();
+        if (op == Op::send) self.ep.receives.expect_completion(0);
+    });
+}
+
+}  // namespace dapple::test
