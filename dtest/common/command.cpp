@@ -46,11 +46,11 @@ std::uint64_t parse_number(const char* option, std::string_view text, std::uint6
     std::uint64_t value = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
     const std::string_view unit = text.substr(end - text.data());
-    const int shift = unit.empty()  ? 0
-                      : unit == "K" ? 10
-                      : unit == "M" ? 20
-                      : unit == "G" ? 30
-                                    : -1;
+    const int shift = unit.empty()                 ? 0
+                      : unit == "K" || unit == "k" ? 10
+                      : unit == "M" || unit == "m" ? 20
+                      : unit == "G" || unit == "g" ? 30
+                                                   : -1;
     if (error != std::errc() || shift < 0 || value > most >> shift || value << shift < least) {
         fail_usage("%s takes a number from %" PRIu64 " to %" PRIu64 ", not \"%s\"", option, least,
                    most, std::string(text).c_str());

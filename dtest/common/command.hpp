@@ -20,7 +20,8 @@ struct UsageError : std::runtime_error {
 // Reports getopt's '?' or ':' result. The option string must start with ':'.
 [[noreturn]] void fail_option(int result, char** argv);
 
-// Parses a whole number within the limits, with an optional K, M or G (powers of 1024).
+// Parses a whole number within the limits, with an optional K, M or G in either case (powers of
+// 1024).
 std::uint64_t parse_number(const char* option, std::string_view text, std::uint64_t least,
                            std::uint64_t most);
 

@@ -1,5 +1,6 @@
 bin_PROGRAMS += dtest/datperf/datperf
 dtest_datperf_datperf_SOURCES = \
+	dtest/datperf/busy.cpp dtest/datperf/busy.hpp \
 	dtest/datperf/costs.cpp dtest/datperf/costs.hpp \
 	dtest/datperf/main.cpp \
 	dtest/datperf/options.cpp dtest/datperf/options.hpp \
@@ -11,6 +12,7 @@ dtest_datperf_datperf_SOURCES = \
 	dtest/datperf/rhythms.cpp dtest/datperf/rhythms.hpp \
 	dtest/datperf/session.cpp dtest/datperf/session.hpp \
 	dtest/datperf/shared_state.hpp \
+	dtest/datperf/touch.hpp \
 	dtest/datperf/traffic.cpp dtest/datperf/traffic.hpp \
 	dtest/datperf/work_queue.hpp
 dtest_datperf_datperf_LDADD = dtest/libtools.la dat/libdat2.la

@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstdio>
 
+#include "dtest/datperf/busy.hpp"
 #include "dtest/datperf/report.hpp"
 #include "dtest/datperf/rhythms.hpp"
 
@@ -41,12 +42,36 @@ void check_protocol(const Channel& channel) {
     channel.set_timeout({});
 }
 
+// Runs plans in one style. Both sides have one.
+class Runner {
+public:
+    Runner(const Session& session, const Style& style) : session_(session), style_(style) {
+        if (style.busy_connections != 0) busy_.emplace(session, style.busy_connections);
+    }
+
+    Timing run(const Plan& plan) const {
+        if (const char* reason = reason_to_skip(session_.ia, style_, plan)) {
+            fail("cannot run %s: %s", name(plan.op), reason);
+        }
+        return busy_ ? busy_->run(plan) : run_plan(session_, style_, plan);
+    }
+
+private:
+    const Session& session_;
+    const Style style_;
+    std::optional<BusyConnections> busy_;
+};
+
 void serve(const dat::Ia& ia, const Channel& channel) {
     check_protocol(channel);
     Session session(ia, channel, Role::server, receive_setup(channel));
+    auto runner = std::make_unique<Runner>(session, Style{});
     for (;;) {
-        switch (receive_enum(channel, Command::finish)) {
-            case Command::run: run_plan(session, receive_plan(channel, session.setup)); break;
+        switch (receive_enum(channel, Command::set_style)) {
+            case Command::set_style:
+                runner = std::make_unique<Runner>(session, receive_style(channel));
+                break;
+            case Command::run: runner->run(receive_plan(channel, session.setup)); break;
             case Command::connect_idle: cost_of_connections(session); break;
             case Command::stay_idle:
                 stay_idle(session,
@@ -68,6 +93,11 @@ public:
     void run() {
         report_.connected(session_.ep.link().value_or("unknown"));
         report_costs();
+        if (options_.style != Style{}) {  // An older server knows only the default.
+            send_numbers(channel_, Command::set_style);
+            send_style(channel_, options_.style);
+        }
+        runner_ = std::make_unique<Runner>(session_, options_.style);
         for (const Op op : options_.ops) {
             for (const Measure measure : options_.measures) sweep(op, measure);
         }
@@ -93,7 +123,7 @@ private:
 
     void sweep(Op op, Measure measure) {
         Plan plan{op, measure, options_.wait, sizeof(std::uint64_t), 0, 0, 0};
-        if (const char* reason = reason_to_skip(session_.ia, plan))
+        if (const char* reason = reason_to_skip(session_.ia, options_.style, plan))
             return report_.skipped(plan, reason);
         for (const std::uint64_t size : is_atomic(op) ? std::vector{plan.size} : options_.sizes) {
             plan.size = size;
@@ -109,16 +139,18 @@ private:
         plan.seed = ++runs_;
         send_numbers(channel_, Command::run);
         send_plan(channel_, plan);
-        return run_plan(session_, plan);
+        return runner_->run(plan);
     }
 
     // How many iterations fill the duration. A short trial may be long only because one side was
     // descheduled, so unless its messages are large it takes two long ones to end the search.
     std::uint64_t calibrate(Plan& plan) {
-        constexpr double fewest = 4;
+        // Fewer requests would leave some of the busy connections idle.
+        const std::uint64_t least = std::max<std::uint64_t>(options_.style.busy_connections, 2);
+        const double fewest = 2 * static_cast<double>(least);
         const double wanted = std::chrono::duration<double>(options_.duration).count();
         int long_trials_left = plan.size >= (4 << 20) ? 1 : 2;
-        for (std::uint64_t count = 2;;) {
+        for (std::uint64_t count = least;;) {
             const double seconds = time(plan, count).seconds;
             const double fitting = static_cast<double>(count) * wanted / seconds;
             if (seconds < wanted / 20 && count <= max_iterations / 4) {
@@ -134,6 +166,7 @@ private:
     const Channel& channel_;
     Report& report_;
     Session session_;
+    std::unique_ptr<Runner> runner_;
     std::uint64_t runs_ = 0;
 };
 

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "dtest/datperf/rhythm_endpoint.hpp"
+#include "dtest/datperf/touch.hpp"
 
 namespace dapple::tools::perf {
 namespace {
@@ -18,11 +19,16 @@ constexpr const char* help = R"(Usage: datperf [options]         run both sides 
        datperf [options] HOST    be that client
 
   -P, --ia NAME          the IA to open (dapl-soft)
-  -t, --test LIST        send, write, write-imm, read, fetch-add, compare-swap or all (send,write)
-  -m, --measure LIST     latency, bandwidth; the latter gives the message rate too (both)
+  -t, --test LIST        send, write, write-imm, read, fetch-add, compare-swap or all (send,write);
+                         also rendezvous: a write between two sends, as in MPI
+  -m, --measure LIST     latency, bandwidth; the latter gives the message rate too (both);
+                         also gaps: the times between the completions of a stream
   -b, --size LIST        bytes, up to 1G; A:B doubles from A to B, as in 1:64M (8,64K,1M)
   -w, --wait HOW         poll, block, or passive: the target only spins on its memory (poll)
   -M, --memory KIND      malloc, or allocator: from dapple_allocate (malloc)
+      --plain            signal every post, and in a ping-pong wait for it to complete
+      --touch            the sender writes every byte, and the receiver reads it
+      --busy N           N connections send requests to a server with one SRQ and CNO
   -T, --time MS          length of each measurement (200)
   -n, --iterations N     a fixed count instead
   -W, --window N         requests in flight (256)
@@ -34,6 +40,7 @@ constexpr const char* help = R"(Usage: datperf [options]         run both sides 
   -p, --port N           TCP port on which the two sides meet (15829)
   -j, --json             print one JSON document instead of the table
   -h, --help             print this
+  -V, --version          print the version
 
   -R, --rhythm LIST      time 8-byte requests in programs that do not only poll, on this host:
                          reap-then-spin, target-computes, post-then-compute, bursts,
@@ -47,6 +54,9 @@ constexpr const char* help = R"(Usage: datperf [options]         run both sides 
 enum LongOnly {
     regions_option = 256,
     depth_option,
+    plain_option,
+    touch_option,
+    busy_option,
     idle_option,
     exchanges_option,
     pause_option,
@@ -62,6 +72,9 @@ constexpr option long_options[] = {
     {"size", required_argument, nullptr, 'b'},
     {"wait", required_argument, nullptr, 'w'},
     {"memory", required_argument, nullptr, 'M'},
+    {"plain", no_argument, nullptr, plain_option},
+    {"touch", no_argument, nullptr, touch_option},
+    {"busy", required_argument, nullptr, busy_option},
     {"time", required_argument, nullptr, 'T'},
     {"iterations", required_argument, nullptr, 'n'},
     {"window", required_argument, nullptr, 'W'},
@@ -78,6 +91,7 @@ constexpr option long_options[] = {
     {"port", required_argument, nullptr, 'p'},
     {"json", no_argument, nullptr, 'j'},
     {"help", no_argument, nullptr, 'h'},
+    {"version", no_argument, nullptr, 'V'},
     {},
 };
 
@@ -100,12 +114,14 @@ Enum choose(const char* option, std::string_view word, std::span<const char* con
                std::string(word).c_str());
 }
 
+// "all" stands for the values up to `last_of_all`.
 template <typename Enum>
 std::vector<Enum> choose_many(const char* option, std::string_view list,
-                              std::span<const char* const> names) {
+                              std::span<const char* const> names, Enum last_of_all) {
     std::vector<Enum> chosen;
     if (list == "all") {
-        for (std::size_t i = 0; i < names.size(); ++i) chosen.push_back(static_cast<Enum>(i));
+        for (int i = 0; i <= static_cast<int>(last_of_all); ++i)
+            chosen.push_back(static_cast<Enum>(i));
     } else {
         for (const auto word : split(list)) chosen.push_back(choose<Enum>(option, word, names));
     }
@@ -162,11 +178,30 @@ void choose_cpus(Options& options) {
 void complete_for_rhythms(Options& options, const std::set<int>& given) {
     if (!options.host.empty())
         fail_usage("--rhythm runs both sides on this host, so takes no HOST");
-    refuse(given, {'s', 'm', 'b', 'w', 'W', 'c', regions_option, depth_option, idle_option},
+    refuse(given,
+           {'s', 'm', 'b', 'w', 'W', 'c', regions_option, depth_option, idle_option, plain_option,
+            touch_option, busy_option},
            "does not go with --rhythm");
     if (!given.contains('T')) options.duration = std::chrono::seconds(1);
     if (!given.contains('C')) choose_cpus(options);
     options.setup = RhythmEndpoint::setup(options.setup.memory);
+}
+
+std::vector<Op> default_ops(const Style& style) {
+    if (style.busy_connections != 0) return {Op::send};
+    return {Op::send, style.touch ? Op::write_immediate : Op::write};
+}
+
+std::uint64_t buffer_size(const Options& options) {
+    std::uint64_t most = sizeof(std::uint64_t);
+    if (std::ranges::all_of(options.ops, is_atomic)) return most;
+    for (const std::uint64_t size : options.sizes) {
+        const std::uint64_t needed =
+            options.style.touch ? TouchedBuffers(size, options.setup.window).total_size() : size;
+        if (needed > max_size) fail_usage("--touch takes sizes up to 128M");
+        most = std::max(most, needed);
+    }
+    return most;
 }
 
 }  // namespace
@@ -175,17 +210,24 @@ std::optional<Options> parse_options(int argc, char** argv) {
     Options o;
     const char* cpus = nullptr;
     std::set<int> given;
-    for (int flag = 0; (flag = getopt_long(argc, argv, ":sP:t:m:b:w:M:T:n:W:c:R:C:p:jh",
+    for (int flag = 0; (flag = getopt_long(argc, argv, ":sP:t:m:b:w:M:T:n:W:c:R:C:p:jhV",
                                            long_options, nullptr)) != -1;) {
         given.insert(flag);
         switch (flag) {
             case 's': o.server = true; break;
             case 'P': o.ia = optarg; break;
-            case 't': o.ops = choose_many<Op>("--test", optarg, op_names); break;
-            case 'm': o.measures = choose_many<Measure>("--measure", optarg, measure_names); break;
+            case 't': o.ops = choose_many("--test", optarg, op_names, Op::compare_swap); break;
+            case 'm':
+                o.measures = choose_many("--measure", optarg, measure_names, Measure::bandwidth);
+                break;
             case 'b': o.sizes = parse_sizes(optarg); break;
             case 'w': o.wait = choose<Wait>("--wait", optarg, wait_names); break;
             case 'M': o.setup.memory = choose<Memory>("--memory", optarg, memory_names); break;
+            case plain_option: o.style.plain = true; break;
+            case touch_option: o.style.touch = true; break;
+            case busy_option:
+                o.style.busy_connections = parse_number("--busy", optarg, 1, max_busy_connections);
+                break;
             case 'T': o.duration = parse_milliseconds("--time", optarg); break;
             case 'n': o.iterations = parse_number("--iterations", optarg, 1, max_iterations); break;
             case 'W': o.setup.window = parse_number("--window", optarg, 1, max_window); break;
@@ -197,7 +239,9 @@ std::optional<Options> parse_options(int argc, char** argv) {
                 break;
             case depth_option: o.depth = parse_number("--depth", optarg, 1, max_objects); break;
             case idle_option: o.idle = parse_milliseconds("--idle", optarg); break;
-            case 'R': o.rhythms = choose_many<Rhythm>("--rhythm", optarg, rhythm_names); break;
+            case 'R':
+                o.rhythms = choose_many("--rhythm", optarg, rhythm_names, Rhythm::random_mix);
+                break;
             case exchanges_option:
                 o.rhythm_settings.exchanges = parse_number("--exchanges", optarg, 1, max_objects);
                 break;
@@ -215,6 +259,7 @@ std::optional<Options> parse_options(int argc, char** argv) {
             case 'p': o.port = parse_number("--port", optarg, 1, UINT16_MAX); break;
             case 'j': o.json = true; break;
             case 'h': std::fputs(help, stdout); return std::nullopt;
+            case 'V': std::puts("datperf (Dapple) " PACKAGE_VERSION); return std::nullopt;
             default: fail_option(flag, argv);
         }
     }
@@ -226,13 +271,13 @@ std::optional<Options> parse_options(int argc, char** argv) {
         return o;
     }
     refuse(given, {exchanges_option, pause_option, burst_option, seed_option}, "needs --rhythm");
+    if (given.contains(busy_option)) {
+        refuse(given, {plain_option, touch_option, 'W'}, "does not go with --busy");
+    }
 
     const bool costs_only = o.regions != 0 || o.depth != 0 || o.idle.count() != 0;
-    if (o.ops.empty() && !costs_only) o.ops = {Op::send, Op::write};
-    o.setup.largest_size = sizeof(std::uint64_t);
-    if (!std::ranges::all_of(o.ops, is_atomic)) {
-        o.setup.largest_size = std::max(o.setup.largest_size, std::ranges::max(o.sizes));
-    }
+    if (o.ops.empty() && !costs_only) o.ops = default_ops(o.style);
+    o.setup.largest_size = buffer_size(o);
     return o;
 }
 

@@ -20,6 +20,7 @@ struct Options {
     bool json = false;
 
     Setup setup;
+    Style style;
     std::vector<Op> ops;
     std::vector<Measure> measures{Measure::latency, Measure::bandwidth};
     std::vector<std::uint64_t> sizes{8, 64 << 10, 1 << 20};
@@ -35,7 +36,7 @@ struct Options {
     std::chrono::milliseconds idle{0};
 };
 
-// Nothing if the command line only asked for help.
+// Nothing if the command line only asked for help or the version.
 std::optional<Options> parse_options(int argc, char** argv);
 
 }  // namespace dapple::tools::perf

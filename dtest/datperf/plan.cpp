@@ -39,14 +39,24 @@ Setup receive_setup(const Channel& channel) {
             .idle_connections = receive_number(channel, 0, max_objects)};
 }
 
+void send_style(const Channel& channel, const Style& style) {
+    send_numbers(channel, style.plain, style.touch, style.busy_connections);
+}
+
+Style receive_style(const Channel& channel) {
+    return {.plain = receive_number(channel, 0, 1) != 0,
+            .touch = receive_number(channel, 0, 1) != 0,
+            .busy_connections = receive_number(channel, 0, max_busy_connections)};
+}
+
 void send_plan(const Channel& channel, const Plan& plan) {
     send_numbers(channel, plan.op, plan.measure, plan.wait, plan.size, plan.warmup, plan.iterations,
                  plan.seed);
 }
 
 Plan receive_plan(const Channel& channel, const Setup& setup) {
-    return {.op = receive_enum(channel, Op::compare_swap),
-            .measure = receive_enum(channel, Measure::bandwidth),
+    return {.op = receive_enum(channel, Op::rendezvous),
+            .measure = receive_enum(channel, Measure::gaps),
             .wait = receive_enum(channel, Wait::passive),
             .size = receive_number(channel, 1, setup.largest_size),
             .warmup = receive_number(channel, 0, max_iterations),

@@ -10,14 +10,14 @@
 
 namespace dapple::tools::perf {
 
-enum class Op { send, write, write_immediate, read, fetch_add, compare_swap };
-enum class Measure { latency, bandwidth };
+enum class Op { send, write, write_immediate, read, fetch_add, compare_swap, rendezvous };
+enum class Measure { latency, bandwidth, gaps };
 enum class Wait { poll, block, passive };
 enum class Memory { malloc, allocator };
 
-inline constexpr std::array op_names{"send", "write",     "write-imm",
-                                     "read", "fetch-add", "compare-swap"};
-inline constexpr std::array measure_names{"latency", "bandwidth"};
+inline constexpr std::array op_names{"send",      "write",        "write-imm", "read",
+                                     "fetch-add", "compare-swap", "rendezvous"};
+inline constexpr std::array measure_names{"latency", "bandwidth", "gaps"};
 inline constexpr std::array wait_names{"poll", "block", "passive"};
 inline constexpr std::array memory_names{"malloc", "allocator"};
 
@@ -35,6 +35,7 @@ inline constexpr std::uint64_t max_size = 1 << 30;
 inline constexpr std::uint64_t max_window = 1 << 16;
 inline constexpr std::uint64_t max_iterations = 50'000'000;
 inline constexpr std::uint64_t max_objects = 1 << 20;
+inline constexpr std::uint64_t max_busy_connections = 1 << 14;
 inline constexpr std::uint64_t max_milliseconds = 3'600'000;
 
 // Fixed for a session.
@@ -43,6 +44,15 @@ struct Setup {
     std::uint64_t largest_size = 0;
     std::uint64_t window = 256;
     std::uint64_t idle_connections = 0;
+};
+
+// How the timed loops use the provider. The default is a consumer that is tuned for speed.
+struct Style {
+    bool plain = false;  // every post is signalled, and a ping-pong waits for each to complete
+    bool touch = false;  // the sender writes every byte, and the receiver reads it
+    std::uint64_t busy_connections = 0;  // carry the traffic, to a server with one SRQ and CNO
+
+    bool operator==(const Style&) const = default;
 };
 
 // One run of one timed loop.
@@ -58,7 +68,8 @@ struct Plan {
     std::uint64_t total() const { return warmup + iterations; }
 };
 
-enum class Command { run, connect_idle, stay_idle, finish };
+// The values of this and the enumerations above are released, so new ones go last.
+enum class Command { run, connect_idle, stay_idle, finish, set_style };
 
 // The side channel carries nothing but 64-bit numbers, in network order.
 template <typename... Values>
@@ -80,6 +91,8 @@ void barrier(const Channel& channel);
 
 void send_setup(const Channel& channel, const Setup& setup);
 Setup receive_setup(const Channel& channel);
+void send_style(const Channel& channel, const Style& style);
+Style receive_style(const Channel& channel);
 void send_plan(const Channel& channel, const Plan& plan);
 Plan receive_plan(const Channel& channel, const Setup& setup);
 

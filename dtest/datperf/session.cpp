@@ -95,38 +95,36 @@ Session::Session(const dat::Ia& adapter, const Channel& side_channel, Role side,
         qualifier_ = receive_number(channel);
     }
     for (Buffer* buffer : {&source, &destination, &flag}) buffer->exchange_keys(channel);
-    connect({&ep, 1});
+    connect({&ep, 1}, connections_);
 }
 
-void Session::connect(std::span<const dat::Ep> endpoints) const {
-    for (const dat::Ep& endpoint : endpoints) {
-        if (role == Role::client) {
-            endpoint.connect(*server_, qualifier_, {}, connect_timeout);
-            continue;
-        }
-        DAT_EVENT request;
-        while (!requests_.wait(request, 200ms)) {
-            if (channel.peer_is_gone()) fail("the client left before it had connected");
-        }
-        endpoint.accept(dat::expect<dat::ConnectionRequest>(request));
+void Session::connect_one(const dat::Ep& endpoint) const {
+    if (role == Role::client) return endpoint.connect(*server_, qualifier_, {}, connect_timeout);
+    DAT_EVENT request;
+    while (!requests_.wait(request, 200ms)) {
+        if (channel.peer_is_gone()) fail("the client left before it had connected");
     }
-    for (std::size_t i = 0; i < endpoints.size(); ++i) {
-        connections_.expect<dat::Established>(connect_timeout);
+    endpoint.accept(dat::expect<dat::ConnectionRequest>(request));
+}
+
+void Session::connect(std::span<const dat::Ep> endpoints, const dat::Evd& connections) const {
+    while (!endpoints.empty()) {
+        const std::size_t batch = std::min(connects_in_flight, endpoints.size());
+        for (const dat::Ep& endpoint : endpoints.first(batch)) connect_one(endpoint);
+        for (std::size_t i = 0; i < batch; ++i)
+            connections.expect<dat::Established>(connect_timeout);
+        endpoints = endpoints.subspan(batch);
     }
 }
 
 void Session::connect_idle() {
     idle_.reserve(setup.idle_connections);
     while (idle_.size() < setup.idle_connections) {
-        const std::size_t batch =
-            std::min(connects_in_flight, setup.idle_connections - idle_.size());
-        for (std::size_t i = 0; i < batch; ++i) {
-            idle_.emplace_back(pz, transfers, connections_,
-                               dat::EpOptions{.receives = 1, .requests = 1, .segments = 1});
-            idle_.back().receive({});
-        }
-        connect(std::span(idle_).last(batch));
+        idle_.emplace_back(pz, transfers, connections_,
+                           dat::EpOptions{.receives = 1, .requests = 1, .segments = 1});
+        idle_.back().receive({});
     }
+    connect(idle_, connections_);
 }
 
 }  // namespace dapple::tools::perf

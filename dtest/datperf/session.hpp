@@ -19,9 +19,15 @@ public:
 
     void exchange_keys(const Channel& channel);
 
-    std::span<std::byte> bytes(std::size_t size) const { return bytes_.first(size); }
-    dat::Local local(std::size_t size) const { return region_.local(bytes(size)); }
-    dat::Remote remote(std::size_t size) const { return dat::slice(remote_, 0, size); }
+    std::span<std::byte> bytes(std::size_t size, std::size_t offset = 0) const {
+        return bytes_.subspan(offset, size);
+    }
+    dat::Local local(std::size_t size, std::size_t offset = 0) const {
+        return region_.local(bytes(size, offset));
+    }
+    dat::Remote remote(std::size_t size, std::size_t offset = 0) const {
+        return dat::slice(remote_, offset, size);
+    }
 
     std::uint64_t& word(std::size_t index = 0) const {
         return reinterpret_cast<std::uint64_t*>(bytes_.data())[index];
@@ -45,6 +51,8 @@ public:
 
     // Adds the setup's idle connections, each with one receive posted on `transfers`.
     void connect_idle();
+    // Both sides call it, each with as many endpoints, whose connection events go to `connections`.
+    void connect(std::span<const dat::Ep> endpoints, const dat::Evd& connections) const;
 
     // A stream's target keeps this many windows of receives posted.
     static constexpr std::uint64_t windows_ahead = 4;
@@ -59,10 +67,10 @@ public:
     const dat::Evd transfers;
     Buffer source;
     Buffer destination;
-    Buffer flag;  // tells a passive target that a run is over
+    Buffer flag;  // tells a passive target that a run is over, and holds a rendezvous's Sends
 
 private:
-    void connect(std::span<const dat::Ep> endpoints) const;
+    void connect_one(const dat::Ep& endpoint) const;
 
     const dat::Evd requests_;
     const dat::Evd connections_;

@@ -13,15 +13,26 @@ namespace dapple::tools::perf {
 template <Op op, Wait wait>
 class WorkQueue {
 public:
-    WorkQueue(const Session& session, std::size_t size)
+    // Only four requests in a window ask for a completion, unless `signal_all` is set.
+    WorkQueue(const Session& session, std::size_t size, std::uint64_t window, bool signal_all)
         : session_(session),
           ep_(session.ep),
           evd_(session.transfers),
           out_(session.source.local(size)),
           in_(session.destination.local(size)),
           remote_(op == Op::read ? session.source.remote(size) : session.destination.remote(size)),
-          window_(session.setup.window),
-          signal_mask_(std::bit_floor(std::max<std::uint64_t>(window_ / 4, 1)) - 1) {}
+          window_(window),
+          signal_mask_(signal_all ? 0
+                                  : std::bit_floor(std::max<std::uint64_t>(window_ / 4, 1)) - 1) {}
+
+    // These choose the buffers of later posts, by their offsets.
+    void send_from(std::size_t source, std::size_t peer_destination) {
+        out_ = session_.source.local(out_.segment_length, source);
+        remote_ = session_.destination.remote(out_.segment_length, peer_destination);
+    }
+    void receive_into(std::size_t destination) {
+        in_ = session_.destination.local(in_.segment_length, destination);
+    }
 
     // Exactly `total` receives get posted over the run, so none is left for the next.
     void expect_messages(std::uint64_t total, std::uint64_t ahead, bool with_payload) {
@@ -29,13 +40,17 @@ public:
         into_ = with_payload ? dat::Segments(in_) : dat::Segments();
         for (std::uint64_t i = 0; i < ahead; ++i) repost();
     }
+    // Leaves room for one more receive, so that repost() may come before each wait.
+    void expect_control_messages(std::uint64_t total) {
+        in_ = session_.flag.local_word(1);
+        expect_messages(total, Session::receives_ahead - 1, true);
+    }
     void repost() {
         if (receives_left_ == 0) return;
         --receives_left_;
         ep_.receive(into_, {.cookie = receive_cookie});
     }
 
-    // Only four requests in a window ask for a completion, and those that say `signal`.
     void post(bool signal) {
         const std::uint64_t earlier = posted_;
         const dat::Post how = next_request(signal);
@@ -47,6 +62,7 @@ public:
         if constexpr (op == Op::compare_swap) ep_.compare_swap(in_, remote_, earlier, posted_, how);
     }
     void post_credit() { ep_.send({}, next_request(true)); }
+    void post_control_message() { ep_.send(session_.flag.local_word(0), next_request(true)); }
     void post_flag() {
         constexpr std::size_t size = sizeof(std::uint64_t);
         ep_.write(session_.flag.local(size), session_.flag.remote(size), next_request(true));
@@ -55,8 +71,12 @@ public:
     void await_messages(std::uint64_t count) {
         while (received_ < count) reap();
     }
-    void await_completions() {
-        while (completed_ < posted_) reap();
+    void await_completion(std::uint64_t request) {
+        while (completed_ < request) reap();
+    }
+    void await_completions() { await_completion(posted_); }
+    void await_room() {
+        while (posted_ - completed_ >= window_) reap();
     }
     template <typename T>
     void await_memory(const T& place, T value) {
@@ -74,7 +94,7 @@ private:
     static constexpr std::uint64_t spins_between_checks = 1 << 23;
 
     dat::Post next_request(bool signal) {
-        while (posted_ - completed_ >= window_) reap();
+        await_room();
         ++posted_;
         return {.cookie = posted_,
                 .flags = signal || (posted_ & signal_mask_) == 0 ? 0 : dat::suppress};
@@ -107,9 +127,9 @@ private:
     const Session& session_;
     const dat::Ep& ep_;
     const dat::Evd& evd_;
-    const dat::Local out_;
-    const dat::Local in_;
-    const dat::Remote remote_;
+    dat::Local out_;
+    dat::Local in_;
+    dat::Remote remote_;
     const std::uint64_t window_;
     const std::uint64_t signal_mask_;
     dat::Segments into_;

@@ -81,9 +81,94 @@ def the_table_has_latency_and_bandwidth():
     Program("datperf", "-n", 5).ends(
         0,
         "IA dapl-soft, link shm",
-        r"send +latency +8 +5( +\d+\.\d+){3}\n",
+        r"send +latency +8 +5 +\d+\.\d+ +- +-\n",
         r"write +bandwidth +1048576 +5( +\d+\.\d+){2}\n",
     )
+
+
+@test((1, 0), (2, 1), (99, 1), (100, 2), (999, 2), (1000, 3))
+def the_table_has_only_percentiles_with_enough_samples(samples, supported):
+    flags = f"-P {IAS[0]} -t send -m latency -b 8 -w block -n {samples}"
+    columns = r" +\d+\.\d+" * supported + " +-" * (3 - supported)
+    Program("datperf", *flags.split()).ends(0, rf"latency +8 +{samples}{columns}\n")
+    (found,) = document(flags)["results"]
+    assert found["highest_percentile"] == [0, 50, 99, 99.9][supported]
+    assert found["median_us"] <= found["p99_9_us"] <= found["max_us"]
+
+
+@test()
+def sizes_take_either_case():
+    results = document(f"-P {IAS[0]} -t write -m bandwidth -b 4k,4K,1m -n 1")["results"]
+    assert [r["bytes"] for r in results] == [4096, 4096, 1 << 20]
+
+
+@test(("-V",), ("--version",))
+def the_version_is_printed(flag):
+    Program("datperf", flag).ends(0, r"^datperf \(Dapple\) \d+\.\d+")
+
+
+def measured(results):
+    return [(r["test"], r["measure"], r["bytes"]) for r in results if "skipped" not in r]
+
+
+@test(*on_each_ia())
+def a_plain_consumer_runs_every_test(ia):
+    found = document(f"-P {ia} --plain -t all -b 8 -n 20 -W 8")
+    assert found["plain"]
+    assert measured(found["results"]) == [
+        (name, measure, 8) for name in TESTS for measure in ("latency", "bandwidth")
+    ]
+
+
+@test(("latency",), ("bandwidth",))
+def only_a_plain_consumer_signals_every_post(measure):
+    flags = f"-P {IAS[0]} -t send -m {measure} -b 8 -n 20"
+    assert document(f"{flags} --plain", spoil="suppressed")["error"] is None
+    Program("datperf", *flags.split(), spoil="suppressed").ends(1, "dat_ep_post_send")
+
+
+@test(*on_each_ia("-W 1", "-W 3 --plain", "-M allocator"))
+def touched_messages_go_round_their_buffers(ia, flags):
+    found = document(f"-P {ia} --touch -t all -b 1,70001 -n 60 -w block {flags}")
+    assert found["touch"]
+    assert measured(found["results"]) == [
+        (name, measure, size)
+        for name in ("send", "write-imm")
+        for measure in ("latency", "bandwidth")
+        for size in (1, 70001)
+    ]
+
+
+@test(("--touch -m latency",), ("--touch -m bandwidth",), ("--busy 3",), ("-t rendezvous",))
+def every_style_checks_its_data(flags):
+    spoil = "write" if "rendezvous" in flags else "send"
+    run = Program("datperf", *f"-P {IAS[0]} -b 4K -n 5 {flags}".split(), spoil=spoil)
+    run.ends(1, "byte 500 of 4096 is 0x02")
+
+
+@test(*on_each_ia("1 -w block", "70 -w block", "5 -w poll"))
+def a_server_answers_busy_connections(ia, flags):
+    found = document(f"-P {ia} -t send,write -b 8,20000 -n 100 --busy {flags}")
+    assert found["busy_connections"] == int(flags.split()[0])
+    assert measured(found["results"]) == [
+        ("send", measure, size) for measure in ("latency", "bandwidth") for size in (8, 20000)
+    ]
+    assert found["results"][0]["highest_percentile"] == 99  # Each request gave a sample.
+
+
+@test(*on_each_ia("-w poll", "-w block -W 1"))
+def a_rendezvous_has_a_latency(ia, flags):
+    results = document(f"-P {ia} -t rendezvous -b 16K,1 -n 20 {flags}")["results"]
+    assert measured(results) == [("rendezvous", "latency", size) for size in (16384, 1)]
+
+
+@test(*on_each_ia())
+def the_gaps_of_a_stream_add_up_to_its_time(ia):
+    results = document(f"-P {ia} -t send,write,fetch-add -m gaps -b 4K -n 50 -W 4")["results"]
+    assert measured(results) == [("write", "gaps", 4096), ("fetch-add", "gaps", 8)]
+    for r in results[1:]:
+        assert r["mean_us"] <= r["max_us"]
+        assert math.isclose(r["mean_us"] * r["messages_per_second"], 1e6, rel_tol=1e-3)
 
 
 @test(*on_each_ia())
@@ -170,7 +255,7 @@ def the_random_mix_times_completions_and_arrivals(ia):
 def rhythms_fill_their_time_and_print_a_table():
     Program("datperf", *"-R spin-on-memory,reap-then-spin -t send -T 20 -M allocator".split()).ends(
         0,
-        r"spin-on-memory +send +one-way +\d+( +\d+\.\d+){4}\n",
+        r"spin-on-memory +send +one-way +\d+ +\d+\.\d+( +(\d+\.\d+|-)){3}\n",
         r"reap-then-spin +send +SKIPPED: this rhythm does not use it\n",
     )
 
@@ -195,7 +280,7 @@ def a_rhythm_pins_every_thread_and_notices_a_killed_server(rhythm):
     client.ends(1, "FAILED")
 
 
-@test(*on_each_ia("send", "write -w passive", "read -w block"))
+@test(*on_each_ia("send", "write -w passive", "read -w block", "send --busy 4"))
 def a_killed_server_is_a_failure(ia, flags):
     endless = f"-b {','.join(['8'] * 50)} -n 10M"
     client = Program("datperf", *f"-P {ia} -m latency {endless} -t {flags}".split())
@@ -234,6 +319,10 @@ def a_strange_client_is_refused():
     ("-R bursts -b 64", "--size does not go with --rhythm"),
     ("-R post-then-compute --burst 9", "from 1 to 8"),
     ("--seed 3", "--seed needs --rhythm"),
+    ("--touch -b 129M", "up to 128M"),
+    ("--busy 2 --touch", "--touch does not go with --busy"),
+    ("--busy 0", "from 1 to 16384"),
+    ("-R bursts --plain", "--plain does not go with --rhythm"),
     ("-s host", "unexpected argument"),
 )
 def bad_usage_is_status_2(flags, message):

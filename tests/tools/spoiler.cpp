@@ -29,6 +29,9 @@ void spoil_payload(std::string_view what, DAT_COUNT count, const DAT_LMR_TRIPLET
 
 INTERPOSED dat_ep_post_send(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET* from,
                             DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
+    if (spoils("suppressed") && (flags & DAT_COMPLETION_SUPPRESS_FLAG) != 0) {
+        return DAT_INVALID_PARAMETER;
+    }
     spoil_payload("send", count, from);
     return REAL(dat_ep_post_send)(ep, count, from, cookie, flags);
 }
