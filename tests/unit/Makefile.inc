@@ -18,4 +18,5 @@ tests_unit_shm_record_fuzzer_SOURCES = tests/unit/shm_record_fuzzer.cpp
 tests_unit_shm_record_fuzzer_LDADD = provider/libsoft.la provider/libcore.la dat/libcommon.la
 tests_unit_shm_record_fuzzer_LDFLAGS = -fsanitize=fuzzer
 
-EXTRA_DIST += tests/unit/biased_lock.pml tests/unit/handover.pml tests/unit/split_copy.pml
+EXTRA_DIST += tests/unit/biased_lock.pml tests/unit/placed_send.pml tests/unit/progress.pml \
+	tests/unit/retraction.pml tests/unit/revocation.pml tests/unit/split_copy.pml

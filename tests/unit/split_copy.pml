@@ -1,12 +1,13 @@
-/* Splitter: two pieces between a sender and a receiver, either of which may lose patience at any
- * wait, fail in its copy, or close between calls. Both must judge each piece alike, and neither may
- * copy once the other has closed. Every access is sequentially consistent, as in the code.
+/* SplitCopy: two fragments between a sender and a receiver, either of which may lose patience at
+ * any wait, fail in its copy, or close between calls. Both must judge each fragment alike, and
+ * neither may copy once the other has closed. Every access is sequentially consistent, as in the
+ * code. revocation.pml has the cancellation of a suspended peer's copy.
  */
 /* must-fail: -DNO_SECOND_LOOK */
 /* must-fail: -DCLOSES_AT_ONCE */
 /* must-fail: -DSENDER_DECIDES */
 
-#define PIECES 2
+#define FRAGMENTS 2
 #define SENDER 0
 #define RECEIVER 1
 
@@ -14,17 +15,17 @@ mtype = { off, offered, taken, placed, done };
 
 mtype stage = off;
 byte record;
-chan ring = [PIECES] of { byte };
+chan ring = [FRAGMENTS] of { byte };
 bool marked[2];
 bool closed[2];
-byte shares[PIECES + 1];
-byte verdicts[PIECES + 1];
+byte shares[FRAGMENTS + 1];
+byte verdicts[FRAGMENTS + 1];
 
-#define AT(s) (record == piece && stage == s)
+#define AT(s) (record == fragment && stage == s)
 
 inline advance(from, to) { atomic { ok = AT(from); stage = (ok -> to : stage) } }
 
-inline end_meeting() {
+inline cancel() {
     advance(taken, off);
     if :: !ok -> advance(placed, off) :: else fi;
     ok = !ok && AT(done)
@@ -38,7 +39,10 @@ inline copy(self) {
     ok = AT(taken) || AT(placed);
 #endif
     if
-    :: ok -> assert(!closed[1 - self]); shares[piece]++
+    :: ok ->
+        assert(!closed[1 - self]);
+        shares[fragment]++;
+        marked[self] = false /* by the kernel, as the last part of the copy */
     :: ok = false
     fi;
     marked[self] = false
@@ -46,27 +50,27 @@ inline copy(self) {
 
 inline judge() {
     atomic {
-        assert(!ok || shares[piece] == 2);
-        assert(verdicts[piece] == 0 || verdicts[piece] == 1 + ok);
-        verdicts[piece] = 1 + ok
+        assert(!ok || shares[fragment] == 2);
+        assert(verdicts[fragment] == 0 || verdicts[fragment] == 1 + ok);
+        verdicts[fragment] = 1 + ok
     }
 }
 
 inline close(self) {
 #ifndef CLOSES_AT_ONCE
-    !called_off || !marked[1 - self];
+    !cancelled || !marked[1 - self];
 #endif
     closed[self] = true
 }
 
 active proctype sender() {
-    byte piece;
-    bool ok, called_off;
+    byte fragment;
+    bool ok, cancelled;
     do
-    :: piece < PIECES ->
-        piece++;
-        atomic { record = piece; stage = offered };
-        ring ! piece;
+    :: fragment < FRAGMENTS ->
+        fragment++;
+        atomic { record = fragment; stage = offered };
+        ring ! fragment;
         advance(offered, off);
         if
         :: ok -> ok = false
@@ -78,9 +82,9 @@ active proctype sender() {
             :: else
             fi;
 #ifndef SENDER_DECIDES
-            end_meeting();
+            cancel();
 #endif
-            called_off = !ok
+            cancelled = !ok
         fi;
         judge()
     :: break
@@ -89,10 +93,10 @@ active proctype sender() {
 }
 
 active proctype receiver() {
-    byte piece;
-    bool ok, called_off;
+    byte fragment;
+    bool ok, cancelled;
     do
-    :: ring ? piece ->
+    :: ring ? fragment ->
         if
         :: advance(offered, off); ok = false
         :: advance(offered, taken);
@@ -100,8 +104,8 @@ active proctype receiver() {
             :: ok ->
                 copy(RECEIVER);
                 if :: ok -> advance(placed, done) :: else fi;
-                if :: !ok -> end_meeting(); ok = false :: else fi;
-                called_off = !ok
+                if :: !ok -> cancel(); ok = false :: else fi;
+                cancelled = !ok
             :: else
             fi
         fi;
