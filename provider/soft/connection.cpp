@@ -1,6 +1,7 @@
 #include "provider/soft/connection.hpp"
 
 #include "dat/common/status.hpp"
+#include "provider/core/sys/control_wait.hpp"
 
 namespace dapple::soft {
 namespace {
@@ -47,7 +48,8 @@ bool watch_or_break(LinkOwner& owner, int descriptor, uint32_t epoll_events) noe
 
 Connection::Connection(SoftDevice& device, const ChannelSpec& spec)
     : device_(device),
-      task_(std::in_place, device.threads, [this](uint32_t events) { return run_task(events); }),
+      task_(std::in_place, device.threads, Task::Kind::may_block,
+            [this](uint32_t events) { return run_task(events); }),
       qp_({device.keys, device.arena}, spec, *this, ++device.connections_made,
           [this] { task_->submit(); }),
       driver_(*this, qp_, *task_, device.watchdog),
@@ -151,7 +153,6 @@ DAT_RETURN Connection::post_request(Cookie& cookie, Segments segments,
 }
 
 bool Connection::run_task(uint32_t events) noexcept {
-    // A consumer that is inside a call will send what the peer is waiting for as that call ends.
     if (events == Task::nudged && driver_.defer_nudge()) return false;
     const std::lock_guard guard(endpoint().lock);
     serve_requests();
@@ -168,7 +169,7 @@ uint64_t Connection::request_progress() const noexcept {
 }
 
 bool Connection::release_key(uint32_t key) noexcept {
-    if (!endpoint().lock.try_lock_for(max_lock_wait)) return false;
+    if (!endpoint().lock.try_lock_for(brief_wait)) return false;
     const std::lock_guard guard(endpoint().lock, std::adopt_lock);
     qp_.state.memory.clear();
     return link_ == nullptr || link_->revoke(key);
@@ -192,7 +193,7 @@ void Connection::submit_requests() noexcept {
     BiasedLock& lock = endpoint().lock;
     if (phase_ == Phase::opening) {
         lock.lock();
-    } else if (!lock.try_lock_for(max_lock_wait)) {
+    } else if (!lock.try_lock_for(brief_wait)) {
         return task_->submit();
     }
     serve_requests();
@@ -276,13 +277,13 @@ void Connection::on_timer() noexcept {
 void Connection::await_closed() noexcept {
     const auto leaves = [](PollEntry& entry) {
         BiasedLock& lock = entry.poller->queue().lock();
-        if (!entry.listed || !lock.try_lock_for(max_lock_wait)) return !entry.listed;
+        if (!entry.listed || !lock.try_lock_for(brief_wait)) return !entry.listed;
         entry.poller->remove(entry);
         lock.unlock();
         return true;
     };
     const auto is_closed = [&] {
-        if (!endpoint().lock.try_lock_for(max_lock_wait)) return false;
+        if (!endpoint().lock.try_lock_for(brief_wait)) return false;
         const std::lock_guard guard(endpoint().lock, std::adopt_lock);
         if (phase_ == Phase::revoking) report_closed({});
         return phase_ == Phase::closed;

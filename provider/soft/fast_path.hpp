@@ -60,11 +60,9 @@ bool Driver::poll_inline(FastLink& link, EventQueue& held) noexcept {
         arrivals_ += 1;
         idle_polls_ = 0;
         has_output_ = true;
-        if (qp_.state.has_new_work || qp_.ack_batch_is_due()) [[unlikely]] {
+        link.publish(qp_.state.ack);
+        if (qp_.state.has_new_work || qp_.ack_batch_is_due() || link.peer_is_waiting()) [[unlikely]]
             finish_poll(held);
-        } else {
-            link.publish(qp_.state.ack);
-        }
     }
     lock().leave();
     return received;

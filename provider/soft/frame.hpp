@@ -50,6 +50,7 @@ struct ControlState {
     bool closing = false;           // this side has begun, or learnt of, a graceful disconnect
     bool drained = false;           // all of this side's requests are complete
     bool streaming = false;         // this side may be holding output back
+    bool polling = false;           // this side may leave input or acknowledgements until nudged
 
     bool operator==(const ControlState&) const = default;
 };

@@ -190,6 +190,10 @@ public:
     virtual bool can_see_pickup() const noexcept { return false; }
     // Lets the peer's probe() see an acknowledgement that is being held back.
     virtual void publish(Ack /*ack*/) noexcept {}
+    // Says whether this side's consumer is asleep until its requests complete. It then cannot
+    // probe, so the peer must take all its input and hold nothing back.
+    virtual void set_waiting(bool /*waiting*/) noexcept {}
+    virtual bool peer_is_waiting() const noexcept { return false; }
 
     // -- Direct access to the peer's memory
 

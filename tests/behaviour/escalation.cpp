@@ -1,16 +1,17 @@
 // Guarantee 10: while either program polls or waits, no delivery waits for a timer. The processes
 // here cannot set one, so whatever depended on the watchdog would never arrive.
 #include <sys/syscall.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
-#include <cerrno>
-
-#include "tests/support/sandbox.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {
 namespace {
 
 constexpr size_t longest_stream = 40;
+
+std::atomic<bool> timers_are_off;
 
 // One of two processes that run the same body. The initiator is the test's own.
 struct Program : Side {
@@ -24,8 +25,9 @@ struct Program : Side {
           in(buffer(8)) {
         other.put(in);
         there = other.get<Buffer>().remote();
-        deny_system_call(SYS_timerfd_settime, EPERM);
+        timers_are_off = true;
     }
+    ~Program() { timers_are_off = false; }
 
     // Exchanges enough messages by polling that each side relies on its next poll.
     void poll_busily() {
@@ -50,7 +52,6 @@ struct Program : Side {
 
 // Runs `body` in both programs, each time after a spell of polling.
 void after_polling(const std::function<void(Program&, uint64_t round)>& body) {
-    require_system_call_filters();
     const auto run = [&](Program& self) {
         for (uint64_t round = 1; round <= rounds(30); ++round) {
             self.poll_busily();
@@ -86,9 +87,7 @@ void request_while_the_target_computes(Op op, bool polls) {
 
 DAPPLE_IA_TEST(a_request_completes_although_its_target_has_stopped_polling, on_soft) {
     for (const Op op : {Op::send, Op::write, Op::write_immediate, Op::read, Op::fetch_add}) {
-        for (const bool polls : {true, false}) {
-            Peer([&](Channel&) { request_while_the_target_computes(op, polls); }).join();
-        }
+        for (const bool polls : {true, false}) request_while_the_target_computes(op, polls);
     }
 }
 
@@ -129,3 +128,11 @@ DAPPLE_IA_TEST(a_lone_post_arrives_although_both_have_stopped_polling, on_shm) {
 }
 
 }  // namespace dapple::test
+
+#pragma GCC visibility push(default)
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" int timerfd_settime(int timer, int flags, const itimerspec* to, itimerspec* from) {
+    if (dapple::test::timers_are_off.load(std::memory_order_relaxed)) return 0;
+    return static_cast<int>(syscall(SYS_timerfd_settime, timer, flags, to, from));
+}
+#pragma GCC visibility pop

@@ -87,10 +87,12 @@ DAPPLE_IA_TEST(an_endpoint_on_an_srq_takes_it, on_shm) {
 }
 
 DAPPLE_IA_TEST(a_consumer_that_waits_on_a_cno_takes_it, on_shm) {
+    set_setting("DAPL_WAIT_SPIN_US", "1000000");  // a wait that is preempted must not end its spin
     const PingPong game;
     DAT_CNO_HANDLE cno = DAT_HANDLE_NULL;
     CHECK_OK(dat_cno_create(game.server_ia(), DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
     CHECK_OK(dat_evd_modify_cno(game.server.receives.handle, cno));
+    game.server.receives.expect_empty();
     game.expect_fast_path([&] {
         DAT_EVD_HANDLE ready = DAT_HANDLE_NULL;
         CHECK_OK(dat_cno_wait(cno, static_cast<DAT_TIMEOUT>(patience().count()), &ready));

@@ -63,6 +63,7 @@ DAPPLE_IA_TEST(the_setting_gives_the_threads_their_cpus) {
 }
 
 DAPPLE_IA_TEST(a_bad_cpu_list_fails_the_open_and_is_named) {
+    set_setting("DAT_DBG_TYPE", "3");  // logs every failed open
     for (const char* list : {"one", "1-", "3-1", "0,,1", "99999", "1023"}) {
         const Context context(list);
         set_setting("DAPL_PROGRESS_CPUS", list);

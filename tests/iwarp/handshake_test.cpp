@@ -185,10 +185,10 @@ DAPPLE_TEST(an_unusable_reply_is_a_refusal) {
     }
 }
 
-DAPPLE_TEST(a_later_dapple_is_spoken_to_in_version_1) {
+DAPPLE_TEST(a_later_dapple_is_spoken_to_in_this_version) {
     const OutgoingRequest dialled;
     dialled.peer.put(mpa_reply(0x52, 2, write_rtr_words(32, 32)));
-    CHECK_EQUAL(tagged(op::write, 0, 0xffff'ffff'0001'0001), dialled.peer.get_segment());
+    CHECK_EQUAL(tagged(op::write, 0, 0xffff'ffff'0001'0002), dialled.peer.get_segment());
     settle();
     dialled.endpoint.connection.expect_empty();
     dialled.peer.put_segment(tagged(op::write, 0, 0xffff'ffff'0001'0009));

@@ -24,13 +24,14 @@ public:
           target_(pair_.b.buffer(size, memory)),
           inbox_(target_.local()),
           there_(target_.remote()) {
-        for (int i = 0; takes_receive(op) && i < 48; ++i) post_receive();
+        for (int i = 0; i < 48; ++i) post_receive();
     }
 
-    // Polls for long enough that the library stops sending wake-ups to either side.
-    void poll_both_sides() {
-        for (int i = 0; i < 1500; ++i)
-            CHECK(!take(pair_.server.receives) && !take(pair_.client.requests));
+    // Each side takes enough arrivals by polling that the library stops waking either.
+    void enter_polling_mode() {
+        const Op measured = std::exchange(op_, Op::send);
+        for (int i = 0; i < 64; ++i) transfer(1);
+        op_ = measured;
     }
 
     void transfer(size_t batch) {
@@ -51,6 +52,9 @@ public:
     uint64_t empty_dequeues() const { return empty_dequeues_; }
     bool uses_shm() const { return pair_.client.link() == "shm"; }
     uint64_t mapped_placements() const { return counter(pair_.client.handle, "mapped_placements"); }
+    uint64_t nudges() const {
+        return counter(pair_.a.ia, "nudges_sent") + counter(pair_.b.ia, "nudges_sent");
+    }
 
 private:
     static constexpr auto flags = DAT_COMPLETION_DEFAULT_FLAG;
@@ -99,8 +103,8 @@ struct Load {
 };
 
 // On TCP each dequeue that finds no event may make one system call, since the number of those
-// depends on when the kernel delivers. `tcp_calls` is the allowance for the rest of one step, on
-// both sides together.
+// depends on when the kernel delivers. So does the number of nudges. `tcp_calls` is the allowance
+// for the rest of one step, on both sides together.
 void expect_within_budget(const Load& load, uint64_t tcp_calls) {
     const Meter meter;
     const size_t steps = measured_requests / std::max<size_t>(load.batch, 1);
@@ -114,10 +118,11 @@ void expect_within_budget(const Load& load, uint64_t tcp_calls) {
     // A progress thread would take over the connection whenever this thread lost its processor,
     // which both adds system calls here and moves others to a thread that is not counted.
     const PausedProgress paused;
-    driver.poll_both_sides();
+    driver.enter_polling_mode();
     take_steps();  // The first transfers may map memory and fill pools.
     const uint64_t mapped_before = driver.mapped_placements();
     const uint64_t empty_before = driver.empty_dequeues();
+    const uint64_t nudges_before = driver.nudges();
     Meter::start();
     take_steps();
     const Cost cost = Meter::stop();
@@ -126,7 +131,8 @@ void expect_within_budget(const Load& load, uint64_t tcp_calls) {
     }
 
     const uint64_t empty = driver.empty_dequeues() - empty_before;
-    const uint64_t allowed = driver.uses_shm() ? 0 : tcp_calls * steps + empty;
+    const uint64_t nudges = driver.nudges() - nudges_before;
+    const uint64_t allowed = driver.uses_shm() ? 0 : tcp_calls * steps + empty + nudges;
     const std::string what = text(load.batch, " x ", load.op, " of ", load.size, " bytes");
     const Context context(what, ", ", steps, " times; calls by number: ", cost.describe_calls());
     CHECK_EQUAL(0, cost.allocations);
@@ -158,7 +164,8 @@ DAPPLE_IA_TEST(small_transfers, on_soft) {
     for (const Op op : Adapter().operations()) expect_within_budget({.op = op}, 4);
 }
 
-DAPPLE_IA_TEST(a_burst_of_small_sends, on_soft) { expect_within_budget({.batch = 32}, 8); }
+// The first eight posts of a burst are sent at once (guarantee 10), and the rest share their calls.
+DAPPLE_IA_TEST(a_burst_of_small_sends, on_soft) { expect_within_budget({.batch = 32}, 8 + 8); }
 
 DAPPLE_IA_TEST(larger_transfers, on_soft) {
     for (const Op op : {Op::send, Op::write, Op::read}) expect_within_budget({op, 16 * kib}, 4);

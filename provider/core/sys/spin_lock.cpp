@@ -1,6 +1,7 @@
 #include "provider/core/sys/spin_lock.hpp"
 
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -8,10 +9,21 @@
 
 namespace dapple {
 
+namespace {
+
+[[gnu::tls_model("initial-exec")]] thread_local uint32_t yields = 16;
+
+}  // namespace
+
+// The kernel would otherwise lengthen each sleep by up to 50 us.
+void Backoff::never_yield() noexcept {
+    yields = 0;
+    prctl(PR_SET_TIMERSLACK, 1);
+}
+
 void Backoff::pause() noexcept {
     constexpr uint32_t spins = 64;
-    constexpr uint32_t yields = 16;
-    constexpr timespec nap{.tv_sec = 0, .tv_nsec = 20'000};
+    constexpr timespec nap{.tv_sec = 0, .tv_nsec = 15'000};
     if (rounds_ < spins) {
         cpu_relax();
     } else if (rounds_ < spins + yields) {

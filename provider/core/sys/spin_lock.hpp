@@ -32,6 +32,9 @@ inline void full_fence() noexcept {
 class Backoff {
 public:
     void pause() noexcept;
+    // For a thread that may share its processor with a program that computes. After a yield it
+    // would wait for the end of that program's time slice, whereas after a sleep it preempts.
+    static void never_yield() noexcept;
 
 private:
     uint32_t rounds_ = 0;

@@ -17,7 +17,7 @@ public:
                                                SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
                              }),
                              "create a UDP socket for nudges")),
-          task_(threads, [this](uint32_t) { return read(); }) {
+          task_(threads, Task::Kind::brief, [this](uint32_t) { return read(); }) {
         const Address any_port = local.with_port(0);
         if (bind(descriptor.get(), any_port.get(), any_port.size()) != 0 ||
             !task_.watch(descriptor.get(), EPOLLIN)) {

@@ -174,7 +174,8 @@ bool Parser::deliver_control_write(FieldReader fields) noexcept {
     return sink_.on_control({.wanted = wanted,
                              .closing = (flags & status_closing) != 0,
                              .drained = (flags & status_drained) != 0,
-                             .streaming = (flags & status_streaming) != 0});
+                             .streaming = (flags & status_streaming) != 0,
+                             .polling = (flags & status_polling) != 0});
 }
 
 bool Parser::deliver_read_request(Bytes payload) noexcept {

@@ -62,7 +62,7 @@ size_t SendBuffer::account(ssize_t result, size_t offered) noexcept {
 }
 
 // The shutdown makes the socket readable, so that the input path, which handles every end of a
-// connection, control_writes the failure.
+// connection, notices the failure.
 void SendBuffer::fail(int error) noexcept {
     error_ = error;
     stalled_ = false;

@@ -133,9 +133,9 @@ std::byte* put_ack(std::byte* out, Ack ack, bool crc) noexcept {
 std::byte* put_status(std::byte* out, Ack ack, ControlState control, bool crc) noexcept {
     FieldWriter fields = begin_control_write(out, ControlWrite::status, status_size);
     fields.put<uint32_t>(ack.executed).put<uint32_t>(ack.credits).put<uint32_t>(control.wanted);
-    fields.put<uint32_t>((control.closing ? status_closing : 0) |
-                         (control.drained ? status_drained : 0) |
-                         (control.streaming ? status_streaming : 0));
+    fields.put<uint32_t>(
+        (control.closing ? status_closing : 0) | (control.drained ? status_drained : 0) |
+        (control.streaming ? status_streaming : 0) | (control.polling ? status_polling : 0));
     return seal(out, fields.end(), crc);
 }
 

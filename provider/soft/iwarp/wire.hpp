@@ -95,6 +95,7 @@ inline constexpr uint32_t status_size = 16;
 inline constexpr uint32_t status_closing = 0x1;
 inline constexpr uint32_t status_drained = 0x2;
 inline constexpr uint32_t status_streaming = 0x4;
+inline constexpr uint32_t status_polling = 0x8;
 inline constexpr uint32_t nudge_address_size = 12;
 
 // The UDP port, at the connection's own address, and the token with which to nudge one end.

@@ -28,11 +28,9 @@ constexpr uint32_t privilege_for(const Frame& request) {
 // Anything that touches registered memory, and does so only under one lock.
 class KeyUser : public ListNode {
 public:
-    // A holder of that lock may be in a page fault, so release_key() waits no longer than this.
-    static constexpr auto max_lock_wait = std::chrono::microseconds(200);
-
-    // Takes that lock and lets go of `key`. Returns false if the lock was not to be had, or if a
-    // peer may still be using a grant of the key.
+    // Takes that lock and lets go of `key`. A holder of the lock may be in a page fault, so this
+    // waits only briefly. Returns false if the lock was not to be had, or if a peer may still be
+    // using a grant of the key.
     virtual bool release_key(uint32_t key) noexcept = 0;
 
 protected:

@@ -123,12 +123,14 @@ Backing require_mapped(const std::byte* start, uint64_t length, bool writable) {
     const Descriptor maps =
         Descriptor::open([] { return open("/proc/thread-self/maps", O_RDONLY | O_CLOEXEC); });
     if (!maps) {
+        const int errno_of_open = errno;
         // Without /proc, or a descriptor to spare, only presence can be checked.
         const size_t slack = first % page_size();
         if (msync(const_cast<std::byte*>(start) - slack, length + slack, MS_ASYNC) != 0) {
             refuse(first, "not all mapped");
         }
-        return Backing::memory;
+        // A passing shortage must not cost the region its protection from SIGBUS.
+        return errno_of_open == ENOENT ? Backing::memory : Backing::file;
     }
     Backing backing = Backing::memory;
     Areas areas(maps.get());

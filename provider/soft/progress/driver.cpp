@@ -63,15 +63,12 @@ void Driver::Turn::transmit() noexcept {
 
 void Driver::end_turn(Hold hold, EventQueue* held) noexcept {
     if (!open_) return;
-    if (nudged_) [[unlikely]] {
-        nudged_ = false;
-        hold = Hold::nothing;
+    if (link_->peer_is_waiting()) hold = Hold::nothing;
+    const bool delays_acks = qp_.state.traits.peer_nudges && delayed_ack_.may_delay();
+    if (!is_polled()) hold = std::min(hold, !polling_ && delays_acks ? Hold::acks : Hold::nothing);
+    if (qp_.state.traits.peer_nudges) {
+        qp_.announce(polling_ && stream_.is_established(), polling_ || delays_acks);
     }
-    if (!is_polled()) {
-        const bool delays = !polling_ && qp_.state.traits.peer_nudges && delayed_ack_.may_delay();
-        hold = std::min(hold, delays ? Hold::acks : Hold::nothing);
-    }
-    qp_.set_streaming(polling_ && qp_.state.traits.uses_system_calls && stream_.is_established());
     qp_.flush_output(hold, polling_, held);
     if (qp_.has_closed()) return owner_.end(Fault::none);
     link_->publish(qp_.state.ack);
@@ -81,19 +78,22 @@ void Driver::end_turn(Hold hold, EventQueue* held) noexcept {
     has_reservations_ = qp_.responder.has_reservations();
     awaits_peer_ = awaits_peer();
     if (!awaits_peer_) stall_.reset();
+    update_waiting();
     update_fast_path();
     update_watchdog();
     if (is_polled() || serving_) return;
 
     // A sleeper cannot be made to watch for room, so a progress thread takes over from it.
-    if (polling_ && qp_.is_blocked() && !watched_.room) return leave_polling_mode(false);
+    const bool sleeps_without_room =
+        watched_.watcher == Interest::Watcher::waiter && !watched_.room;
+    if (polling_ && qp_.is_blocked() && sleeps_without_room) return leave_polling_mode(false);
     if (polling_) return;
     if (watched_.polls_for_receives) qp_.responder.grant_receives();
     if ((qp_.is_blocked() || interest() != watched_) && !watch()) task_.submit();
 }
 
 void Driver::update_fast_path() noexcept {
-    if (fast_link_ == nullptr || !qp_.is_clear()) {
+    if (fast_link_ == nullptr || !open_ || !qp_.is_clear()) {
         fast_ = Fast::nothing;
         return;
     }
@@ -124,7 +124,7 @@ void Driver::post_request(Cookie& cookie, Segments segments, const Operands* ope
 void Driver::finish_post(bool overlapped) noexcept {
     posts_ += 1;
     join_pollers();
-    const bool starts_exchange = !overlapped && (waited_ || !polling_);
+    const bool starts_exchange = !overlapped && (waited_ || !is_polled());
     if (!qp_.requester.has_in_flight() && qp_.is_clear() && !qp_.state.unflushed) {
         // The request was placed directly, so there is nothing to time.
         return end_turn(Hold::acks, nullptr);
@@ -173,6 +173,20 @@ bool Driver::poll(EventQueue* held, bool has_input) noexcept {
     const std::unique_lock guard(lock(), std::try_to_lock);
     if (!guard || !open_) return false;
     lock().note_use();
+    if (!qp_.state.traits.peer_nudges) return poll_locked(held, has_input);
+
+    // A progress thread that took the lock for a nudge would only get in this poll's way.
+    poll_state_.store(PollState::inside, std::memory_order_relaxed);
+    const bool productive = poll_locked(held, has_input);
+    if (poll_state_.exchange(PollState::outside) != PollState::nudged) return productive;
+    Turn turn(*this, held);
+    if (open_) link_->on_woken(0);
+    const bool arrived = turn.receive() != Link::Input::none;
+    turn.transmit();
+    return productive || arrived;
+}
+
+bool Driver::poll_locked(EventQueue* held, bool has_input) noexcept {
     Sink sink(*this, held);
     const Ack before = qp_.state.ack;
     const bool arrived =
@@ -201,6 +215,7 @@ bool Driver::poll(EventQueue* held, bool has_input) noexcept {
 void Driver::finish_poll(EventQueue& held) noexcept {
     Turn turn(*this, &held);
     turn.hold = Hold::acks;
+    if (link_->peer_is_waiting()) turn.receive();
     turn.transmit();
 }
 
@@ -221,7 +236,9 @@ bool Driver::serve(uint32_t events) noexcept {
     // A consumer that polled this recently has probably just been preempted by this very thread.
     constexpr auto preemption_time = 25us;
     const Clock::time_point now = Clock::now();
-    const bool present = polling_ && sleepers_ == 0 && consumer_is_present(now, preemption_time);
+    const bool present = is_polled() && (now - last_post_.get() < preemption_time ||
+                                         consumer_is_present(now, preemption_time));
+    const uint64_t requests_before = qp_.requester.progress();
     const bool was_holding = qp_.is_holding() || qp_.is_blocked();
     const uint32_t executed = qp_.state.ack.executed;
     const uint32_t link_events = events & (Task::nudged - 1);
@@ -239,6 +256,10 @@ bool Driver::serve(uint32_t events) noexcept {
         input = turn.receive();
         turn.transmit();
         if (polling_) turn.hold = Hold::nothing;
+        // A consumer that is asleep cannot escalate for requests that have gone out only now.
+        if (open_ && is_waiting_ && qp_.requester.progress() != requests_before && awaits_peer()) {
+            check_peer(turn, now, Waited::long_enough);
+        }
     }
     serving_ = false;
     // No more input can be read, but the peer has none that it could count as delivered.
@@ -254,11 +275,11 @@ bool Driver::serve(uint32_t events) noexcept {
     if (!polling_) {
         if (input != Link::Input::none) evidence_.note_other_arrivals(1, polls());
         if (input != Link::Input::none && evidence_.suffices()) enter_polling_mode();
-    } else if (!present || needs_thread()) {
+    } else if (!present || needs_thread() || consumer_is_asleep()) {
         // A sleeper is replaced too, since this thread may have taken the wake-up meant for it.
-        leave_polling_mode(sleepers_ == 0 && (input != Link::Input::none || was_holding));
+        leave_polling_mode(!has_sleeper() && (input != Link::Input::none || was_holding));
     }
-    return open_ && (!watch() || input == Link::Input::more) && !polling_;
+    return open_ && (!watch() || (input == Link::Input::more && !polling_));
 }
 
 // ---- Disconnecting
@@ -268,12 +289,33 @@ void Driver::begin_close() noexcept {
     qp_.begin_close();
 }
 
+// The control lock is held, so nothing may wait for one of the consumer's pages.
+class Driver::AckSink final : public FrameSink {
+public:
+    explicit AckSink(Driver& driver) noexcept : sink_(driver, nullptr) {}
+
+    bool on_frame(const Frame& frame, uint32_t placed, Bytes rest) noexcept override {
+        const bool placed_by_peer = frame.type == FrameType::send && placed != 0 && rest.empty();
+        return !placed_by_peer || sink_.on_frame(frame, placed, rest);
+    }
+    Spans placement(const Frame&, uint32_t, uint32_t, std::span<iovec>) noexcept override {
+        return {};
+    }
+    bool on_ack(Ack ack) noexcept override { return sink_.on_ack(ack); }
+    bool on_control(ControlState /*control*/) noexcept override { return true; }
+    bool wants_input() const noexcept override { return true; }
+
+private:
+    Sink sink_;
+};
+
 void Driver::drain() noexcept {
     constexpr int max_rounds = 8;
-    Sink sink(*this, nullptr);
-    for (int round = 0; round < max_rounds && open_ && sink.wants_input(); ++round) {
-        if (link_->receive(sink) == Link::Input::none) return;
+    AckSink sink(*this);
+    for (int round = 0; round < max_rounds && open_; ++round) {
+        if (link_->receive(sink) == Link::Input::none) break;
     }
+    if (open_) link_->probe(sink);
 }
 
 void Driver::take_placed_sends() noexcept {

@@ -46,7 +46,7 @@ public:
     // A progress thread's turn. Returns true if there is more to do.
     bool serve(uint32_t events) noexcept;
     void begin_close() noexcept;
-    // Takes the input that has arrived, so that what the peer has done completes as done.
+    // Precedes an abrupt close. Completes what the peer has already done, and touches no memory.
     void drain() noexcept;
     void take_placed_sends() noexcept;
 
@@ -74,11 +74,10 @@ public:
 
     // -- With no lock
 
-    // Returns true if the consumer holds the endpoint's lock, and will act on a nudge as it leaves.
+    // Returns true if the consumer is in a poll, which will then act on the nudge.
     bool defer_nudge() noexcept {
-        if (!polling_ || !lock().is_held()) return false;
-        nudged_ = true;
-        return true;
+        PollState expected = PollState::inside;
+        return poll_state_.compare_exchange_strong(expected, PollState::nudged);
     }
     bool is_open() const noexcept { return open_; }
     // These three are constant once the connection has been open.
@@ -94,6 +93,7 @@ public:
 
 private:
     class Sink;
+    class AckSink;
     class Turn;
 
     // What the last turn left open to the fast path.
@@ -103,9 +103,12 @@ private:
         everything,  // posts and arrivals, whose turn the next poll ends
     };
 
+    enum class PollState : uint8_t { outside, inside, nudged };
+
     BiasedLock& lock() const noexcept { return qp_.state.endpoint.lock; }
     // Whether a poll is expected soon.
-    bool is_polled() const noexcept { return polling_ && sleepers_ == 0; }
+    bool is_polled() const noexcept { return polling_ && !has_sleeper(); }
+    bool has_sleeper() const noexcept { return entries_[0].has_sleeper || entries_[1].has_sleeper; }
 
     // driver.cpp has the turns.
     bool survives(Fault fault) noexcept {
@@ -115,6 +118,7 @@ private:
     }
     [[gnu::noinline]] void finish_post(bool overlapped) noexcept;
     [[gnu::noinline]] void finish_poll(EventQueue& held) noexcept;
+    bool poll_locked(EventQueue* held, bool has_input) noexcept;
     Hold hold_for_post(bool overlapped) noexcept;
     void end_turn(Hold hold, EventQueue* held) noexcept;
     void update_fast_path() noexcept;
@@ -122,12 +126,14 @@ private:
 
     // driver_modes.cpp has the changes of mode.
     uint32_t polls() const noexcept;
+    bool consumer_is_asleep() const noexcept;
     bool needs_thread() const noexcept;
     bool consumer_is_present(Clock::time_point now, Clock::duration within) const noexcept;
     Interest interest() const noexcept;
     bool watch() noexcept;
     void enter_polling_mode() noexcept;
     void leave_polling_mode(bool work_was_left) noexcept;
+    std::unique_lock<BiasedLock> lock_or_submit(uint32_t events) noexcept;
     void update_watchdog() noexcept;
     void review(Clock::time_point now) noexcept override;
     void flush_before_exit() noexcept override;
@@ -138,6 +144,8 @@ private:
     [[gnu::noinline]] void await_pickup_inline(FastLink& link) noexcept;
     void await_pickup() noexcept;
     bool awaits_peer() const noexcept;
+    bool peer_is_polling() const noexcept;
+    void update_waiting() noexcept;
     bool check_peer(Turn& turn, Clock::time_point now, Waited waited) noexcept;
 
     // The fast path reads and writes these.
@@ -157,10 +165,10 @@ private:
     Relaxed<bool> awaits_peer_{false};
     Relaxed<bool> holds_ack_{false};  // while armed
     Relaxed<bool> has_reservations_{false};
-    Relaxed<bool> nudged_{false};  // while the consumer held the lock
+    std::atomic<PollState> poll_state_{PollState::outside};
+    bool is_waiting_ = false;  // as last told to the link
     bool in_watchdog_ = false;
     bool serving_ = false;
-    uint8_t sleepers_ = 0;
     uint8_t entry_count_ = 0;
     Interest watched_{Interest::Watcher::thread};
     Link* link_ = nullptr;

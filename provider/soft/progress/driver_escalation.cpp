@@ -10,22 +10,40 @@ bool Driver::awaits_peer() const noexcept {
            qp_.peer_is_streaming() || qp_.replies_sent() != replies_taken_ || qp_.is_closing();
 }
 
+// A link that cannot see the peer's mode is told of it by the peer.
+bool Driver::peer_is_polling() const noexcept {
+    return link_->peer_is_polling() || qp_.peer_is_polling();
+}
+
+void Driver::update_waiting() noexcept {
+    const bool waits = awaits_peer_ && (is_waiting_ ? !is_polled() : consumer_is_asleep());
+    if (std::exchange(is_waiting_, waits) != waits) link_->set_waiting(waits);
+}
+
 // Escalates if it is time to. Returns true if the peer has yet to take what it was sent, and there
 // is nothing to do but wait.
 bool Driver::check_peer(Turn& turn, Clock::time_point now, Waited waited) noexcept {
+    const bool peer_knew = is_waiting_;
+    if (waited == Waited::long_enough && !std::exchange(is_waiting_, true))
+        link_->set_waiting(true);
     const Link::PeerState peer = link_->probe(turn.sink);
     if (open_ && qp_.requester.has_waiting()) turn.transmit();
     if (!open_) return false;
-    const bool needs_peer = peer.has_input || qp_.requester.awaits_response() || qp_.is_closing();
+    // The peer may have taken a request and be holding its acknowledgement.
+    const bool needs_ack =
+        waited == Waited::long_enough && !peer_knew && qp_.requester.has_in_flight();
+    const bool needs_peer = peer_is_polling() && (peer.has_input || needs_ack || qp_.is_closing() ||
+                                                  qp_.requester.awaits_response());
     if (!needs_peer) replies_taken_ = qp_.replies_sent();
-    if (!needs_peer || (peer.is_busy && waited == Waited::so_far)) {
+    if (!needs_peer || (peer.is_busy && (waited == Waited::so_far || peer_knew))) {
         stall_.reset();
         return false;
     }
 
     // Each term only grows, so the sum changes if any does.
-    const uint64_t progress = peer.progress + arrivals_ + qp_.requester.oldest_sequence() +
-                              qp_.replies_sent() + (qp_.is_blocked() ? qp_.state.bytes_sent : 0);
+    const uint64_t progress = peer.progress + qp_.requester.progress() + qp_.replies_sent() +
+                              (qp_.peer_is_streaming() ? arrivals_.get() : 0) +
+                              (qp_.is_blocked() ? qp_.state.bytes_sent : 0);
     const bool retracts = qp_.replies_sent() == replies_taken_ && !qp_.is_closing() &&
                           link_->peer_is_polling() && qp_.requester.can_retract();
     if (waited == Waited::long_enough) {
@@ -39,6 +57,8 @@ bool Driver::check_peer(Turn& turn, Clock::time_point now, Waited waited) noexce
     replies_taken_ = qp_.replies_sent();
     if (retracts && qp_.requester.retract()) {
         turn.transmit();
+        // What is still waiting may need the peer to read a request for credits.
+        qp_.state.unflushed |= qp_.requester.has_waiting();
     } else {
         link_->nudge();
     }
@@ -50,10 +70,15 @@ bool Driver::check_peer(Turn& turn, Clock::time_point now, Waited waited) noexce
 // since the peers may be waiting in their own posts for this side.
 void Driver::await_pickup() noexcept {
     checks_pickup_ = link_->can_see_pickup();
-    for (bool waits = checks_pickup_; waits && open_ && link_->peer_is_polling();) {
+    if (!checks_pickup_ && is_waiting_) {
+        // The consumer's waiter went to sleep before this post, and so has not escalated for it.
         Turn turn(*this, nullptr);
-        waits = check_peer(turn, Clock::now(), Waited::so_far);
-        if (!waits) break;
+        check_peer(turn, Clock::now(), Waited::long_enough);
+    }
+    while (checks_pickup_ && open_ && link_->peer_is_polling() &&
+           (qp_.requester.has_in_flight() || qp_.requester.has_waiting())) {
+        Turn turn(*this, nullptr);
+        if (!check_peer(turn, Clock::now(), Waited::so_far)) break;
         if (turn.receive() != Link::Input::none) {
             if (!polling_) evidence_.note_arrival_by_poll(polls());
             turn.transmit();

@@ -1,4 +1,5 @@
 // The hand-overs of a connection between a polling consumer, a sleeping one and a progress thread.
+#include "provider/core/sys/control_wait.hpp"
 #include "provider/soft/progress/driver.hpp"
 
 namespace dapple::soft {
@@ -11,6 +12,11 @@ uint32_t Driver::polls() const noexcept {
     return total;
 }
 
+bool Driver::consumer_is_asleep() const noexcept {
+    return std::any_of(entries_.begin(), entries_.begin() + entry_count_,
+                       [](const PollEntry& entry) { return entry.poller->is_asleep(); });
+}
+
 bool Driver::needs_thread() const noexcept {
     return std::any_of(entries_.begin(), entries_.begin() + entry_count_,
                        [](const PollEntry& entry) { return entry.poller->needs_thread(); });
@@ -20,10 +26,10 @@ bool Driver::consumer_is_present(Clock::time_point now, Clock::duration within) 
     // After this long a sleeper gives up polling mode, so that an idle process has no timer
     // running.
     constexpr Clock::duration longest_sleep = 4ms;
-    return now - last_post_.get() < within || std::ranges::any_of(entries_, [&](auto& entry) {
-               return entry.listed &&
-                      entry.poller->is_polling(now, entry.has_sleeper ? longest_sleep : within);
-           });
+    return std::ranges::any_of(entries_, [&](const PollEntry& entry) {
+        return entry.listed &&
+               entry.poller->is_polling(now, entry.has_sleeper ? longest_sleep : within);
+    });
 }
 
 // ---- Modes
@@ -59,17 +65,13 @@ bool Driver::watch() noexcept {
 }
 
 void Driver::enter_polling_mode() noexcept {
-    if (polling_ || !open_ || needs_thread()) return;
-    // Polls of the other EVD would not be seen by a waiter that is asleep on this one.
-    const auto sleeps_unaware = [](const PollEntry& entry) {
-        return entry.poller->is_asleep() && !entry.has_sleeper;
-    };
-    if (std::ranges::any_of(entries(), sleeps_unaware)) return;
+    if (polling_ || !open_) return;
+    join_pollers();
+    // A waiter that is already asleep would not learn of input.
+    if (needs_thread() || consumer_is_asleep()) return;
     polling_ = true;
-    holds_ack_ = false;
-    watch();
-    update_fast_path();
-    update_watchdog();
+    if (!watch()) task_.submit();
+    end_turn(Hold::acks, nullptr);
 }
 
 void Driver::leave_polling_mode(bool work_was_left) noexcept {
@@ -102,7 +104,7 @@ void Driver::tick(const Tick& tick) noexcept {
         if (evidence_.suffices() || tick.sustained) enter_polling_mode();
     } else if (is_polled() && link_->peer_gave_up()) {
         // The consumer is evidently back, and the peer gives up again if it leaves again.
-        watch();
+        if (!watch()) task_.submit();
     }
     if (tick.quiet && awaits_peer_ && open_) {
         Turn turn(*this, nullptr);
@@ -122,43 +124,54 @@ void Driver::leave(PollEntry& entry) noexcept {
 
 // ---- Sleepers
 
+// The endpoint's lock may be held through a page fault, and the EVD's other connections must not
+// wait for that. The task then brings the mode up to date.
+std::unique_lock<BiasedLock> Driver::lock_or_submit(uint32_t events) noexcept {
+    if (lock().try_lock_for(brief_wait)) return {lock(), std::adopt_lock};
+    task_.submit(events);
+    return {};
+}
+
 bool Driver::begin_sleep(PollEntry& entry, pollfd* descriptor) noexcept {
-    const std::lock_guard guard(lock());
-    if (!open_) return false;
+    const std::unique_lock guard = lock_or_submit(0);
+    if (!guard || !open_) return false;
     evidence_.note_sleep(polls());
+    // On a busy connection the waiter watches the link itself, which saves a thread's wake-up. That
+    // needs every waiter that is asleep to be watching.
+    const bool busy = std::exchange(activity_at_sleep_, activity()) != activity();
+    const bool is_only_sleeper = std::ranges::none_of(entries(), [&](const PollEntry& other) {
+        return &other != &entry && other.poller->is_asleep();
+    });
+    if (descriptor != nullptr && (polling_ || (busy && is_only_sleeper && !needs_thread()))) {
+        join_pollers();
+        polling_ = true;
+        entry.has_sleeper = true;
+    } else if (polling_) {
+        leave_polling_mode(false);
+    }
     {
         Turn turn(*this, &entry.poller->queue());
-        if (awaits_peer()) check_peer(turn, Clock::now(), Waited::long_enough);
+        if (open_ && awaits_peer()) check_peer(turn, Clock::now(), Waited::long_enough);
     }
-    if (!open_) return false;
-    // On a busy connection the waiter watches the link itself, which saves a thread's wake-up.
-    const bool busy = std::exchange(activity_at_sleep_, activity()) != activity();
-    if (descriptor != nullptr && (polling_ || busy)) {
-        entry.has_sleeper = true;
-        ++sleepers_;
-        const bool idle = polling_ ? watch() : (enter_polling_mode(), polling_ && watch());
-        if (open_ && idle) {
-            update_fast_path();
-            *descriptor = link_->sleep_descriptor(watched_);
-            return true;
-        }
-        entry.has_sleeper = false;
-        --sleepers_;
+    if (entry.has_sleeper && polling_ && watch() && open_) {
+        *descriptor = link_->sleep_descriptor(watched_);
+        return true;
     }
     // Work that is there already goes to a thread too, but the poll that follows gets it first.
-    if (open_ && polling_) leave_polling_mode(false);
+    entry.has_sleeper = false;
+    if (polling_) leave_polling_mode(false);
     return false;
 }
 
 void Driver::end_sleep(PollEntry& entry, uint32_t events) noexcept {
-    const std::lock_guard guard(lock());
     entry.has_sleeper = false;
-    --sleepers_;
+    const std::unique_lock guard = lock_or_submit(events);
     // When the connection is armed, a progress thread is watching the descriptor too.
-    if (!open_ || !polling_) return;
+    if (!guard || !open_ || !polling_) return;
     if (events != 0) link_->on_woken(events);
-    if (sleepers_ == 0) {
-        watch();
+    if (!has_sleeper()) {
+        watch();  // the poll that follows takes what is there
+        update_waiting();
         update_fast_path();
     } else if (events != 0) {
         leave_polling_mode(false);  // the wake-up that this sleeper took may have been the other's

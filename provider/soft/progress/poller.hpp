@@ -16,11 +16,10 @@ struct PollEntry : ListNode {
     Driver* driver = nullptr;
     Poller* poller = nullptr;
 
-    // These two are written under the endpoint's lock.
-    Relaxed<bool> listed{false};
-    Relaxed<bool> has_sleeper{false};
+    Relaxed<bool> listed{false};  // written under the endpoint's lock
 
-    // These are under the EVD's lock.
+    // These are written under the EVD's lock.
+    Relaxed<bool> has_sleeper{false};
     uint8_t descriptor_index = 0;
     uint32_t arrivals_at_tick = 0;
     uint32_t activity_at_sweep = 0;

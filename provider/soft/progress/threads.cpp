@@ -15,13 +15,15 @@ constexpr int generation_shift = 32;
 constexpr auto longest_turn = std::chrono::milliseconds(5);
 // All but one of these can be blocked at once without holding up other connections.
 constexpr size_t max_threads = 16;
+// One serves, and one is there to stand by.
+constexpr size_t free_threads = 2;
 
 }  // namespace
 
 // ---- Tasks
 
-Task::Task(ProgressThreads& threads, Handler handler)
-    : threads_(threads), handler_(std::move(handler)) {
+Task::Task(ProgressThreads& threads, Kind kind, Handler handler)
+    : threads_(threads), kind_(kind), handler_(std::move(handler)) {
     const std::lock_guard guard(threads.lock_);
     if (threads.first_free_ == 0) {
         threads.slots_.emplace_back();
@@ -91,8 +93,7 @@ ProgressThreads::ProgressThreads(const ThreadPolicy& policy)
     threads_.reserve(max_threads);
     try {
         const std::lock_guard guard(lock_);
-        add_thread();
-        add_thread();
+        while (threads_.size() < free_threads) add_thread();
     } catch (...) {
         stop();
         throw;
@@ -102,8 +103,17 @@ ProgressThreads::ProgressThreads(const ThreadPolicy& policy)
 void ProgressThreads::add_thread() {
     threads_.push_back(start_thread("dapple-progress", [this] {
         policy_.apply();
+        Backoff::never_yield();
         run();
     }));
+}
+
+void ProgressThreads::retire_this_thread(Guard& guard) noexcept {
+    const auto self = std::ranges::find(threads_, std::this_thread::get_id(), &std::thread::get_id);
+    std::thread previous = std::exchange(retired_, std::move(*self));
+    threads_.erase(self);
+    guard.unlock();
+    if (previous.joinable()) previous.join();
 }
 
 void ProgressThreads::stop() noexcept {
@@ -114,11 +124,15 @@ void ProgressThreads::stop() noexcept {
     stopping_changed_.notify_all();
     wake_one();
     for (std::thread& thread : threads_) thread.join();
+    if (retired_.joinable()) retired_.join();
 }
 
 void ProgressThreads::run() noexcept {
     Guard guard(lock_);
     while (!stopping_) {
+        if (threads_.size() - in_tasks_ > free_threads && !has_ready_tasks()) {
+            return retire_this_thread(guard);
+        }
         if (server_ != std::thread::id()) {
             stand_by(guard);
         } else if (has_ready_tasks()) {
@@ -135,6 +149,7 @@ void ProgressThreads::serve(Guard& guard) noexcept {
     while (server_ == self && has_ready_tasks()) {
         Task& task = next_task();
         const uint32_t events = std::exchange(task.events_, 0);
+        server_may_block_ = task.kind_ == Task::Kind::may_block;
         const bool wakes_standby = needs_another_thread();
         ++in_tasks_;
         guard.unlock();
@@ -146,7 +161,8 @@ void ProgressThreads::serve(Guard& guard) noexcept {
             again) {
             make_ready(task, 0, continuing);
         }
-        if (has_ready_tasks()) fetch_events(guard, 0);
+        // New events must get their turn beside a task that keeps running.
+        if (!queues_[continuing].empty()) fetch_events(guard, 0);
     }
     if (server_ == self) server_ = {};
 }
@@ -159,7 +175,7 @@ void ProgressThreads::stand_by(Guard& guard) noexcept {
     --standing_by_;
     if (stopped || turns_ != turn || server_ == std::thread::id()) return;
     server_ = {};
-    if (threads_.size() - in_tasks_ < 2 && threads_.size() < max_threads) {
+    if (threads_.size() - in_tasks_ < free_threads && threads_.size() < max_threads) {
         guarded("progress thread", [&] { add_thread(); });
     }
 }
@@ -198,7 +214,8 @@ Task& ProgressThreads::next_task() noexcept {
 
 // A ready task needs a server, or else a standby in case the server blocks.
 bool ProgressThreads::needs_another_thread() const noexcept {
-    return has_ready_tasks() && (server_ == std::thread::id() || standing_by_ == 0);
+    return has_ready_tasks() &&
+           (server_ == std::thread::id() || (server_may_block_ && standing_by_ == 0));
 }
 
 void ProgressThreads::wake_one() const noexcept { Sleeper::wake(wake_.get()); }

@@ -32,7 +32,10 @@ public:
     static constexpr uint32_t overdue = 1 << 17;             // says the watchdog
     static constexpr uint32_t stale_reservations = 1 << 18;  // says the watchdog
 
-    Task(ProgressThreads& threads, Handler handler);
+    // Only a task that touches a consumer's memory or takes an endpoint's lock can block.
+    enum class Kind : uint8_t { brief, may_block };
+
+    Task(ProgressThreads& threads, Kind kind, Handler handler);
     // Waits for a run that has begun.
     ~Task();
 
@@ -49,6 +52,7 @@ private:
     enum class State : uint8_t { idle, queued, running, running_and_due };
 
     ProgressThreads& threads_;
+    const Kind kind_;
     const Handler handler_;
     uint64_t token_ = 0;
     int descriptor_ = -1;
@@ -82,6 +86,7 @@ private:
     enum Queue : uint8_t { fresh, continuing };
 
     void add_thread();
+    void retire_this_thread(Guard& guard) noexcept;
     void stop() noexcept;
     void run() noexcept;
 
@@ -107,11 +112,13 @@ private:
     uint32_t first_free_ = 0;
     std::array<IntrusiveList<Task>, 2> queues_;
     std::thread::id server_;
+    bool server_may_block_ = false;
     uint64_t turns_ = 0;
     uint32_t in_tasks_ = 0;
     uint32_t standing_by_ = 0;
     bool stopping_ = false;
     std::vector<std::thread> threads_;
+    std::thread retired_;  // the last to have ended, which is still to be joined
 };
 
 }  // namespace dapple::soft

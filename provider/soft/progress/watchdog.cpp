@@ -10,7 +10,7 @@ namespace dapple::soft {
 Watchdog::Watchdog(ProgressThreads& threads)
     : timer_(checked(Descriptor::open([] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC); }),
                      "create a timer")),
-      task_(threads, [this](uint32_t /*events*/) {
+      task_(threads, Task::Kind::brief, [this](uint32_t /*events*/) {
           tick();
           return false;
       }) {

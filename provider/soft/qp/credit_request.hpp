@@ -19,7 +19,7 @@ public:
         pending_ = true;
         return true;
     }
-    // No request is waiting any more. The count is now free to fall any distance behind.
+    // No waiting request needs that count any more. It is now free to fall any distance behind.
     void finish() noexcept { pending_ = false; }
 
 private:

@@ -32,6 +32,7 @@ Fault QueuePair::on_control(ControlState control, EventQueue* held) noexcept {
     const auto before = summary();
     closer_.on_peer(control.closing, control.drained);
     peer_is_streaming_ = control.streaming;
+    peer_is_polling_ = control.polling;
     responder.on_credits_wanted(control.wanted);
     if (summary() == before) return Fault::none;
     state.has_new_work = true;
@@ -78,7 +79,7 @@ Fault QueuePair::transmit(EventQueue* held) noexcept {
 }
 
 ControlState QueuePair::control() const noexcept {
-    return {requester.credits_wanted(), closer_.closing(), closer_.drained(), streaming_};
+    return {requester.credits_wanted(), closer_.closing(), closer_.drained(), streaming_, polling_};
 }
 
 bool QueuePair::status_is_due() noexcept {

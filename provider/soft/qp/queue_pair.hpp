@@ -70,7 +70,12 @@ public:
     // Counts the responses and awaited credits sent. The peer has to take them to go on.
     uint32_t replies_sent() const noexcept { return replies_sent_; }
 
-    void set_streaming(bool streaming) noexcept { streaming_ = streaming; }
+    // These two are as in ControlState.
+    void announce(bool streaming, bool polling) noexcept {
+        streaming_ = streaming;
+        polling_ = polling;
+    }
+    bool peer_is_polling() const noexcept { return peer_is_polling_; }
     bool peer_is_streaming() const noexcept { return peer_is_streaming_; }
 
     // -- Disconnecting
@@ -97,7 +102,9 @@ private:
     bool holds_status_ = false;
     bool responder_is_next_ = false;
     bool streaming_ = false;
+    bool polling_ = false;
     bool peer_is_streaming_ = false;
+    bool peer_is_polling_ = false;
     CloseMachine closer_;
     ControlState sent_control_;
     uint32_t replies_sent_ = first_count;

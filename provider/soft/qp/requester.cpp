@@ -60,7 +60,9 @@ Step Requester::step(EventQueue* held) noexcept {
         stage_ = Stage::unstarted;
         offset_ = 0;
         receives_needed_ -= receives_used_by(waiting_.pop().opcode);
-        if (waiting_.empty()) credit_request_.finish();
+        if (waiting_.empty() || is_ahead(credits_used_, credit_request_.wanted())) {
+            credit_request_.finish();
+        }
         if (step == Step::sent) in_flight_.push(cookie);
         if (step == Step::placed) state_.endpoint.requests.complete(cookie, held);
     } else if (step == Step::no_credit) {
@@ -90,7 +92,7 @@ bool Requester::can_retract() noexcept {
 bool Requester::retract() noexcept {
     finish_retiring(nullptr);
     if (!can_retract()) return false;
-    const uint32_t count = sequence_ - oldest_sequence();
+    const uint32_t count = sequence_ - context_of(*in_flight_.front()).sequence + 1;
     if (!state_.link->retract(count)) return false;
     state_.endpoint.counters.add(TrafficCounter::retractions, count);
     sequence_ -= count;

@@ -45,10 +45,6 @@ public:
     }
     bool awaits_response() const noexcept { return responses_due_ != 0; }
     uint32_t credits_wanted() const noexcept { return credit_request_.wanted(); }
-    // Changes when another request becomes the oldest in flight.
-    uint32_t oldest_sequence() const noexcept {
-        return in_flight_.empty() ? sequence_ : context_of(*in_flight_.front()).sequence - 1;
-    }
     // Changes while requests are sent, placed or answered.
     uint64_t progress() const noexcept { return bytes_moved_ + peer_.executed; }
 

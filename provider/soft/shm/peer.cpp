@@ -13,6 +13,7 @@
 #include <string_view>
 
 #include "dat/common/log.hpp"
+#include "dat/common/status.hpp"
 #include "provider/soft/memory/memory_file.hpp"
 
 namespace dapple::soft::shm {
@@ -50,11 +51,15 @@ bool thread_is_suspended(int tasks, const char* thread) noexcept {
 
 LivenessLock::LivenessLock()
     : file_(create_memory_file("dapple-liveness", sizeof(pthread_mutex_t))) {
+    if (file_)
+        page_ = Mapping::shared(file_.get(), sizeof(pthread_mutex_t), Mapping::Access::read_write);
+    // A passing shortage must not leave the IA without shared memory for good.
+    if (!page_ && (errno == ENOMEM || errno == EMFILE || errno == ENFILE)) {
+        fail_errno("create shared memory");
+    }
     identity_.token = random_value<uint64_t>();
     identity_.token_address = reinterpret_cast<uintptr_t>(&identity_.token);
     identity_.process = getpid();
-    if (file_)
-        page_ = Mapping::shared(file_.get(), sizeof(pthread_mutex_t), Mapping::Access::read_write);
 }
 
 pthread_mutex_t* LivenessLock::mutex() const noexcept {

@@ -11,6 +11,10 @@ void RingWriter::expect_payload() noexcept {
 }
 
 bool RingWriter::retract(uint32_t count) noexcept {
+    // A split copy may be in the kernel, and one that was cancelled makes its request appear twice.
+    for (uint32_t index = consumed_; index != written_; ++index) {
+        if ((slots_[index % slot_count].flags & flag::split) != 0) return false;
+    }
     uint32_t first = written_;
     while (count != 0) {
         if (first == consumed_) return false;

@@ -97,7 +97,7 @@ private:
 
     bool fits(uint32_t size) const noexcept {
         if (written_ - consumed_ == slot_count) return false;
-        return size == 0 ||
+        return size == 0 || written_ == consumed_ ||
                bulk_used_ - bulk_freed_ + gap_before(size) + round_up(size, separation) <=
                    bulk_size;
     }
@@ -151,7 +151,7 @@ public:
     // Side::claim holds the index up to which such records have an owner, and a bit that says the
     // writer moved it. Each end moves it with a compare-and-swap, so no record gets two owners.
     bool claim() noexcept {
-        if (claimed_until_ - read_ - 1 < slot_count) return !skipping_;
+        if (is_claimed()) return !skipping_;
         uint64_t expected = claimed_until_;
         claimed_until_ = read_ + std::max(batch_left_, 1U);
         skipping_ = false;
@@ -179,6 +179,8 @@ public:
         own_.consumed.store(read_, std::memory_order_release);
         if (freed_since_wake_ < batch) return false;
         freed_since_wake_ = 0;
+        // A retraction that has passed must not seem to cover the same indexes after their wrap.
+        skipping_ = skipping_ && is_claimed();
         // The writer has a fence too, between asking for a wake-up and looking for room.
         full_fence();
         return true;
@@ -191,6 +193,7 @@ private:
         return slots_[index % slot_count].sequence.load(std::memory_order_acquire) ==
                sequence_of(index);
     }
+    bool is_claimed() const noexcept { return claimed_until_ - read_ - 1 < slot_count; }
     void await_batch() noexcept;
     [[gnu::cold]] bool accept_retraction(uint64_t claim) noexcept;
 

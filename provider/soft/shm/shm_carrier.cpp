@@ -156,6 +156,10 @@ private:
         DialFailure::Kind::absent,
         "the listener offers no shared memory to this user in this network namespace"};
     static constexpr DialFailure listener_is_busy{DialFailure::Kind::busy, ""};
+    static constexpr DialFailure no_answer{
+        DialFailure::Kind::unusable,
+        "the listener hung up: it has exited, or is an older version of Dapple, which lays out "
+        "shared memory differently"};
     static constexpr DialFailure other_version{
         DialFailure::Kind::unusable,
         "the listener's version of Dapple lays out shared memory differently"};
@@ -185,6 +189,8 @@ private:
         const auto answer = received.as<HandshakeMessage>();
         if (received.outcome == Received::Outcome::reset) {
             fail(no_listener);
+        } else if (received.outcome == Received::Outcome::end) {
+            fail(no_answer);
         } else if (!answer || !answer->is_compatible()) {
             fail(other_version);
         } else if (answer->type != Message::accept) {

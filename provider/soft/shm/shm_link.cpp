@@ -154,8 +154,9 @@ Link::Input ShmLink::receive(FrameSink& sink) noexcept {
     // In a ping-pong, looking for a second record would cost a cache miss before the first is
     // delivered. A peer that has hung up adds no more, and its end follows its last record.
     const bool is_reply = std::exchange(pushed_since_receive_, false) && last_batch_ == 1;
-    const uint32_t max_records = hung_up_ ? slot_count + 1 : is_reply ? 1 : 32;
-    const uint32_t max_bytes = hung_up_ ? UINT32_MAX : bulk_size / 4;
+    const bool takes_all = hung_up_ || peer_is_waiting();
+    const uint32_t max_records = takes_all ? slot_count + 1 : is_reply ? 1 : 32;
+    const uint32_t max_bytes = takes_all ? UINT32_MAX : bulk_size / 4;
     uint32_t records = 0;
     for (uint32_t bytes = 0; records < max_records && bytes < max_bytes && sink.wants_input();
          ++records) {
@@ -277,10 +278,11 @@ bool ShmLink::watch(const Interest& interest) noexcept {
     }
     if (interest.watcher == Interest::Watcher::poller) {
         own_.polling_thread.store(interest.polling_thread, std::memory_order_relaxed);
-        own_.wake_state.store(wake::polling, std::memory_order_relaxed);
+        // A peer that went to sleep before this store has not nudged this end.
+        own_.wake_state = wake::polling;
         was_polling_ = true;
         if (hung_up_) owner_.task().submit();
-        return true;
+        return !peer_is_waiting() || reader_.peek() == nullptr;
     }
     own_.wake_state = (interest.input ? wake::for_input : 0) |
                       (interest.room ? wake::for_room : 0) |

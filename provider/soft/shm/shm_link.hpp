@@ -76,6 +76,9 @@ public:
     // end's.
     bool await_reply() noexcept;
     void publish(Ack ack) noexcept override { own_.ack.store(ack, std::memory_order_release); }
+    // The store is a fence, and pairs with the one in watch().
+    void set_waiting(bool waiting) noexcept override { own_.waiting = waiting ? 1 : 0; }
+    bool peer_is_waiting() const noexcept override { return peers_.waiting != 0; }
 
     Reach reach(const Frame& request, uint32_t credit) noexcept override;
     Placed place(const Frame& request, const Sgl& local, uint32_t& offset,

@@ -15,6 +15,7 @@ constexpr uint32_t shortest_backoff = 256 * 1024;
 constexpr uint32_t longest_backoff = 64 * 1024 * 1024;
 
 enum class Stage : uint8_t {
+    never_offered,
     off,  // from any stage but `done`, by either end
     offered,
     taken,   // by the receiver
@@ -113,7 +114,9 @@ bool SplitCopy::send(uint32_t record, Bytes source, Peer& peer) noexcept {
 
 // If so, the sender's latest offer is that record or a later one in the ring.
 bool SplitCopy::was_offered(uint32_t record) const noexcept {
-    return static_cast<uint32_t>(peers_.split.stage >> 32) - record < slot_count;
+    const uint64_t word = peers_.split.stage;
+    return static_cast<Stage>(word) != Stage::never_offered &&
+           static_cast<uint32_t>(word >> 32) - record < slot_count;
 }
 
 bool SplitCopy::is_on_offer(uint32_t record) const noexcept {

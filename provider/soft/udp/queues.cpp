@@ -1,5 +1,7 @@
 #include "provider/soft/udp/queues.hpp"
 
+#include "provider/core/sys/control_wait.hpp"
+
 #include <cerrno>
 
 namespace dapple::soft::udp {
@@ -81,7 +83,7 @@ void Queues::abort(CloseReason reason) noexcept {
 }
 
 bool Queues::release_key(uint32_t /*key*/) noexcept {
-    if (!owner_.lock.try_lock_for(max_lock_wait)) return false;
+    if (!owner_.lock.try_lock_for(brief_wait)) return false;
     owner_.lock.unlock();
     return true;
 }
