@@ -22,6 +22,18 @@ AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <span>]], [[return std::span<int>(
      AC_MSG_ERROR([a C++20 compiler is needed: g++ 12, clang 14 or later])])
 CXXFLAGS=$saved_CXXFLAGS
 
+# A program may put an older libstdc++ on its library path, so each library carries the parts that
+# it needs, and its version script hides them. libtool names the C++ runtime itself, which defeats
+# -static-libstdc++. A sanitizer has to intercept the shared runtime.
+AC_ARG_ENABLE([static-libstdcxx],
+    [AS_HELP_STRING([--disable-static-libstdcxx], [link the libraries with the shared libstdc++])],
+    [], [AS_CASE([$CXXFLAGS], [*-fsanitize=*], [enable_static_libstdcxx=no],
+        [enable_static_libstdcxx=yes])])
+AS_IF([test "$enable_static_libstdcxx" = yes],
+    [AS_IF([test ! -f "$($CXX $CXXFLAGS $LDFLAGS -print-file-name=libstdc++.a)"],
+        [AC_MSG_ERROR([libstdc++.a was not found: install libstdc++-static, or give --disable-static-libstdcxx])])
+     postdeps_CXX=$(echo "$postdeps_CXX" | sed 's/-lstdc++/-l:libstdc++.a/g')])
+
 WARNING_FLAGS="-Wall -Wextra -Wshadow -Wformat=2"
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [WARNING_FLAGS="$WARNING_FLAGS -Werror"])

@@ -100,6 +100,7 @@ DAT_RETURN operate(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_list argumen
         case DAPPLE_OP_RELEASE: return release(handle, arguments);
         case DAPPLE_OP_ABANDON: return abandon(handle);
         case DAPPLE_OP_ABANDON_MEMORY: return abandon_memory(handle, arguments);
+        case DAPPLE_OP_CONNECT_ANY: return connect_any(handle, arguments);
         default: return bare(DAT_NOT_IMPLEMENTED);
     }
 }

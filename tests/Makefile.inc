@@ -8,6 +8,7 @@ include tests/api/Makefile.inc
 include tests/iwarp/Makefile.inc
 include tests/verbs/Makefile.inc
 include tests/datagram/Makefile.inc
+include tests/sites/Makefile.inc
 include tests/faults/Makefile.inc
 include tests/isolation/Makefile.inc
 include tests/perf/Makefile.inc

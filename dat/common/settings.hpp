@@ -83,6 +83,8 @@ inline constexpr Setting connect_grace_ms =
 inline constexpr Setting handshake_timeout_ms =
     number("DAPL_HANDSHAKE_TIMEOUT_MS", "10000", 1, day_ms,
            "software provider: time a listener waits for a new peer's connection request");
+inline constexpr Setting port_range =
+    text("DAPL_PORT_RANGE", "the ports that the library may choose, as in 50000-50999");
 inline constexpr Setting tcp_crc = choice("DAPL_TCP_CRC", "auto", "auto|on|off",
                                           "CRC32c over TCP; auto leaves it out within one host");
 inline constexpr Setting shm_direct =
@@ -117,6 +119,7 @@ inline constexpr std::array all = {
     &stall_timeout_ms,
     &connect_grace_ms,
     &handshake_timeout_ms,
+    &port_range,
     &tcp_crc,
     &shm_direct,
     &shm_split_us,

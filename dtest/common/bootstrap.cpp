@@ -8,6 +8,7 @@
 #include <array>
 #include <charconv>
 #include <cstdio>
+#include <cstring>
 
 #include "dtest/common/command.hpp"
 
@@ -20,10 +21,11 @@ constexpr std::uint16_t side_port = 15828;
 
 // The greeting is 128 bytes holding "LID:QPN:SCOPE:IPV4:NAME" and a NUL. The numbers are
 // hexadecimal, and the address is s_addr as it lies in memory. Only providers that we lack use the
-// first three.
+// first three. For IPv6 that address is zero, and the last 16 bytes hold the real one.
 using GreetingText = std::array<char, 128>;
 constexpr std::size_t address_offset = 23;
 constexpr std::size_t name_offset = 32;
+constexpr std::size_t ipv6_offset = sizeof(GreetingText) - sizeof(in6_addr);
 constexpr int longest_name = 63;  // the stock programs copy it into 64 bytes
 
 struct Greeting {
@@ -33,8 +35,14 @@ struct Greeting {
 
 void send_greeting(const Channel& channel, const dat::Address& address, const std::string& ia) {
     GreetingText text{};
-    std::snprintf(text.data(), text.size(), "0000:00000000:00000000:%08x:%.*s",
-                  reinterpret_cast<const sockaddr_in&>(address.get()).sin_addr.s_addr, longest_name,
+    in_addr_t ipv4 = 0;
+    if (address.get().sa_family == AF_INET6) {
+        const auto& ipv6 = reinterpret_cast<const sockaddr_in6&>(address.get());
+        std::memcpy(&text[ipv6_offset], &ipv6.sin6_addr, sizeof ipv6.sin6_addr);
+    } else {
+        ipv4 = reinterpret_cast<const sockaddr_in&>(address.get()).sin_addr.s_addr;
+    }
+    std::snprintf(text.data(), ipv6_offset, "0000:00000000:00000000:%08x:%.*s", ipv4, longest_name,
                   ia.c_str());
     channel.send(dat::bytes_of(text));
 }
@@ -43,7 +51,10 @@ Greeting receive_greeting(const Channel& channel) {
     GreetingText text{};
     channel.set_timeout(server_patience);
     channel.receive(std::as_writable_bytes(std::span(text)));
-    text.back() = '\0';
+    sockaddr_in6 ipv6{};
+    ipv6.sin6_family = AF_INET6;
+    std::memcpy(&ipv6.sin6_addr, &text[ipv6_offset], sizeof ipv6.sin6_addr);
+    text[ipv6_offset] = '\0';
     sockaddr_in address{};
     address.sin_family = AF_INET;
     const char* const colon = &text[name_offset - 1];
@@ -51,10 +62,13 @@ Greeting receive_greeting(const Channel& channel) {
         *colon != ':') {
         fail("the peer's greeting is not dtest's or dtestx's: \"%.40s\"", text.data());
     }
-    if (address.sin_addr.s_addr == 0) {
+    if (address.sin_addr.s_addr != 0) {
+        return {dat::Address(reinterpret_cast<const sockaddr&>(address)), &text[name_offset]};
+    }
+    if (IN6_IS_ADDR_UNSPECIFIED(&ipv6.sin6_addr)) {
         fail("the peer's IA has no IPv4 address: give it an openib_cma or software entry");
     }
-    return {dat::Address(reinterpret_cast<const sockaddr&>(address)), &text[name_offset]};
+    return {dat::Address(reinterpret_cast<const sockaddr&>(ipv6)), &text[name_offset]};
 }
 
 // Dapple's programs append a tag to their private data: four bytes that identify them, then the
@@ -106,13 +120,13 @@ Bootstrap::Bootstrap(const BootstrapOptions& options, const Config& config)
             name = server.ia.substr(0, server.ia.find(':'));  // without the server's own interface
             open(name, options.verbose);
         }
-        if (config.mutual) send_greeting(channel_, ia.address(), name);
+        if (config.mutual) send_greeting(channel_, channel_.address_for_peer(ia), name);
     } else {
         listener_ =
             // Before the greeting: a stock client tries only once.
             dat::Psp(ia, requests, config.qualifier);
         channel_ = Channel::accept(side_port);
-        send_greeting(channel_, ia.address(), name);
+        send_greeting(channel_, channel_.address_for_peer(ia), name);
         if (config.mutual) peer_ = receive_greeting(channel_).address;
     }
 }
@@ -120,10 +134,6 @@ Bootstrap::Bootstrap(const BootstrapOptions& options, const Config& config)
 void Bootstrap::open(const std::string& name, bool verbose) {
     ia = dat::Ia(name);
     const dat::Address address = ia.address();
-    if (address.get().sa_family != AF_INET) {
-        fail("IA %s is at %s, and this program's greeting holds only an IPv4 address", name.c_str(),
-             address.to_string().c_str());
-    }
     if (config_.needs != nullptr && !ia.supports(config_.needs)) {
         fail("this test needs %s, which IA %s does not offer", config_.needs, name.c_str());
     }

@@ -1,7 +1,6 @@
-// The side channel, on TCP over IPv4 or a socket pair.
+// The side channel, on TCP or a socket pair.
 #include "dtest/common/channel.hpp"
 
-#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -17,6 +16,9 @@
 namespace dapple::tools {
 namespace {
 
+// How long a client waits for one of several addresses to answer.
+constexpr std::chrono::seconds address_patience{3};
+
 template <typename T>
 void set_option(int fd, int level, int name, const T& value) {
     if (setsockopt(fd, level, name, &value, sizeof value) != 0) {
@@ -24,21 +26,27 @@ void set_option(int fd, int level, int name, const T& value) {
     }
 }
 
-sockaddr_in resolve(const std::string& host, std::uint16_t port) {
-    addrinfo hints{};
-    hints.ai_family = AF_INET;
-    addrinfo* found = nullptr;
-    if (const int error = getaddrinfo(host.c_str(), nullptr, &hints, &found); error != 0) {
-        fail("cannot resolve %s: %s", host.c_str(), gai_strerror(error));
-    }
-    sockaddr_in address{};
-    std::memcpy(&address, found->ai_addr, sizeof address);
-    freeaddrinfo(found);
-    address.sin_port = htons(port);
-    return address;
+int tcp_socket(int family) { return socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0); }
+
+// Sets the port, which has the same place in both families, and returns the address's size.
+socklen_t set_port(sockaddr_storage& address, std::uint16_t port) {
+    reinterpret_cast<sockaddr_in&>(address).sin_port = htons(port);
+    return address.ss_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in);
 }
 
-int tcp_socket() { return socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0); }
+// Returns the numeric address at one end of a socket, or "" if that is not IP.
+std::string host_at(int (*get_name)(int, sockaddr*, socklen_t*), int fd) {
+    sockaddr_storage address{};
+    socklen_t size = sizeof address;
+    auto& generic = reinterpret_cast<sockaddr&>(address);
+    if (get_name(fd, &generic, &size) != 0 || address.ss_family == AF_UNIX) return "";
+    // A listener for both families sees an IPv4 address as a mapped one.
+    constexpr std::string_view mapped = "::ffff:";
+    const std::string host = dat::Address(generic).to_string();
+    return host.starts_with(mapped) ? host.substr(mapped.size()) : host;
+}
+
+bool is_loopback(const std::string& host) { return host.starts_with("127.") || host == "::1"; }
 
 }  // namespace
 
@@ -51,12 +59,14 @@ Channel::~Channel() {
 }
 
 Channel Channel::accept(std::uint16_t port) {
-    const Channel listener(tcp_socket());
+    sockaddr_storage address{};
+    const int both_families = tcp_socket(AF_INET6);
+    address.ss_family = both_families >= 0 ? AF_INET6 : AF_INET;
+    const Channel listener(both_families >= 0 ? both_families : tcp_socket(AF_INET));
+    if (both_families >= 0) set_option(listener.fd_, IPPROTO_IPV6, IPV6_V6ONLY, 0);
     set_option(listener.fd_, SOL_SOCKET, SO_REUSEADDR, 1);
-    sockaddr_in address{};
-    address.sin_family = AF_INET;
-    address.sin_port = htons(port);
-    if (bind(listener.fd_, reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 ||
+    const socklen_t size = set_port(address, port);
+    if (bind(listener.fd_, reinterpret_cast<sockaddr*>(&address), size) != 0 ||
         listen(listener.fd_, 1) != 0) {
         fail("cannot listen on TCP port %u: %s", port, std::strerror(errno));
     }
@@ -66,20 +76,35 @@ Channel Channel::accept(std::uint16_t port) {
     return channel;
 }
 
+int Channel::try_connect(sockaddr_storage address, std::uint16_t port, std::chrono::seconds limit) {
+    const int fd = tcp_socket(address.ss_family);
+    if (fd < 0) return errno;
+    *this = Channel(fd);
+    set_option(fd_, IPPROTO_TCP, TCP_NODELAY, 1);
+    // dtest's qualifier is an ephemeral port, and must stay free if this socket is given it.
+    set_option(fd_, SOL_SOCKET, SO_REUSEADDR, 1);
+    set_option(fd_, SOL_SOCKET, SO_SNDTIMEO, timeval{limit.count(), 0});
+    const socklen_t size = set_port(address, port);
+    if (::connect(fd_, reinterpret_cast<const sockaddr*>(&address), size) != 0) {
+        return errno == EINPROGRESS ? ETIMEDOUT : errno;
+    }
+    set_option(fd_, SOL_SOCKET, SO_SNDTIMEO, timeval{server_patience.count(), 0});
+    return 0;
+}
+
 Channel Channel::connect(const std::string& host, std::uint16_t port) {
-    const sockaddr_in address = resolve(host, port);
+    const dat::Address server(host);
+    const auto limit = server.all().size() > 1 ? address_patience : server_patience;
     const auto deadline = Clock::now() + server_patience;
     for (bool first = true;; first = false) {
-        Channel channel(tcp_socket());
-        set_option(channel.fd_, IPPROTO_TCP, TCP_NODELAY, 1);
-        // dtest's qualifier is an ephemeral port, and must stay free if this socket is given it.
-        set_option(channel.fd_, SOL_SOCKET, SO_REUSEADDR, 1);
-        set_option(channel.fd_, SOL_SOCKET, SO_SNDTIMEO, timeval{server_patience.count(), 0});
-        if (::connect(channel.fd_, reinterpret_cast<const sockaddr*>(&address), sizeof address) ==
-            0) {
-            return channel;
+        // A refusal is the error to keep, as a server may yet start there.
+        int error = 0;
+        for (const sockaddr_storage& address : server.all()) {
+            Channel channel;
+            const int outcome = channel.try_connect(address, port, limit);
+            if (outcome == 0) return channel;
+            if (error != ECONNREFUSED) error = outcome;
         }
-        const int error = errno == EINPROGRESS ? ETIMEDOUT : errno;
         if (error != ECONNREFUSED || Clock::now() > deadline) {
             fail("no server at %s, TCP port %u: %s", host.c_str(), port, std::strerror(error));
         }
@@ -122,18 +147,22 @@ bool Channel::peer_is_gone() const {
     return poll(&state, 1, 0) > 0;
 }
 
+dat::Address Channel::address_for_peer(const dat::Ia& ia) const {
+    const std::string near = host_at(getsockname, fd_);
+    const std::string list =
+        "," + std::string(ia.attribute(DAPPLE_ATTR_ADDRESSES).value_or("")) + ",";
+    const auto has = [&](const std::string& host) {
+        return list.find("," + host + ",") != std::string::npos;
+    };
+    // A link-local address, which comes with "%" and an interface, would mean nothing to the peer.
+    if (near.empty() || near.find('%') != std::string::npos) return ia.address();
+    const char* const wildcard = near.find(':') != std::string::npos ? "::" : "0.0.0.0";
+    return has(near) || has(wildcard) ? dat::Address(near) : ia.address();
+}
+
 void Channel::require_reachable(const std::string& address) const {
-    sockaddr_in near{};
-    sockaddr_in far{};
-    socklen_t size = sizeof near;
-    if (!address.starts_with("127.") ||
-        getsockname(fd_, reinterpret_cast<sockaddr*>(&near), &size) != 0 ||
-        near.sin_family != AF_INET ||
-        getpeername(fd_, reinterpret_cast<sockaddr*>(&far), &size) != 0) {
-        return;
-    }
-    if (near.sin_addr.s_addr != far.sin_addr.s_addr &&
-        ntohl(far.sin_addr.s_addr) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET) {
+    const std::string far = host_at(getpeername, fd_);
+    if (is_loopback(address) && far != host_at(getsockname, fd_) && !is_loopback(far)) {
         fail(
             "the peer's IA is at %s, which only its own host reaches: start it with an interface, "
             "as in -P dapl-soft:eth0",

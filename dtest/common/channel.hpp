@@ -1,6 +1,8 @@
 // The ordinary socket over which a tool's two sides find each other and keep in step.
 #pragma once
 
+#include <dat2/dat.hpp>
+
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -27,6 +29,7 @@ public:
 
     // Says on stderr that it listens, then waits for one client.
     static Channel accept(std::uint16_t port);
+    // Tries each address of `host`.
     static Channel connect(const std::string& host, std::uint16_t port);
     static std::pair<Channel, Channel> pair();
 
@@ -36,11 +39,16 @@ public:
     void set_timeout(std::chrono::seconds timeout) const;
 
     bool peer_is_gone() const;
+    // The address at which the peer has reached this host, if the IA listens there, or else the
+    // IA's own.
+    dat::Address address_for_peer(const dat::Ia& ia) const;
     // Fails with the remedy if the peer is another host and `address` is a loopback one.
     void require_reachable(const std::string& address) const;
 
 private:
     explicit Channel(int fd);
+    // Returns zero, or the error number.
+    int try_connect(sockaddr_storage address, std::uint16_t port, std::chrono::seconds limit);
 
     int fd_ = -1;
 };

@@ -88,7 +88,7 @@ Session::Session(const dat::Ia& adapter, const Channel& side_channel, Role side,
       ep(pz, transfers, connections_, with_most_reads(endpoint_options(setup), ia)) {
     if (role == Role::server) {
         listener_ = dat::Psp(ia, requests_);
-        send_address(channel, ia.address());
+        send_address(channel, channel.address_for_peer(ia));
         send_numbers(channel, listener_.qualifier());
     } else {
         server_ = receive_address(channel);

@@ -42,6 +42,7 @@ provider_libcore_la_SOURCES = \
 	provider/core/spi/transport.cpp provider/core/spi/transport.hpp \
 	provider/core/spi/work_queue.cpp provider/core/spi/work_queue.hpp \
 	provider/core/sys/address.cpp provider/core/sys/address.hpp \
+	provider/core/sys/address_names.cpp \
 	provider/core/sys/basics.cpp provider/core/sys/basics.hpp \
 	provider/core/sys/biased_lock.cpp provider/core/sys/biased_lock.hpp \
 	provider/core/sys/control_wait.hpp \
@@ -52,6 +53,7 @@ provider_libcore_la_SOURCES = \
 	provider/core/sys/mapping.cpp provider/core/sys/mapping.hpp \
 	provider/core/sys/mutex.hpp \
 	provider/core/sys/never_destroyed.hpp \
+	provider/core/sys/port_range.cpp provider/core/sys/port_range.hpp \
 	provider/core/sys/reactor.cpp provider/core/sys/reactor.hpp \
 	provider/core/sys/relaxed.hpp \
 	provider/core/sys/sanitizers.hpp \

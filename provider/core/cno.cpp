@@ -203,13 +203,13 @@ bool Cno::idle() noexcept {
 
 void Cno::refuse_own_agent() {
     const std::lock_guard guard(lock_);
-    if (agent_thread_.get_id() == std::this_thread::get_id()) {
+    if (agent_thread_.is_current()) {
         fail(error(DAT_INVALID_STATE, DAT_INVALID_STATE_CNO_IN_USE),
              "called from the CNO's own proxy agent; call it from another thread");
     }
 }
 
-std::thread Cno::shut_down(PendingAgent pending) noexcept {
+Thread Cno::shut_down(PendingAgent pending) noexcept {
     std::unique_lock guard(lock_);
     if (pending == PendingAgent::drop) agent_ = {};
     shut_down_ = true;
@@ -226,7 +226,7 @@ std::thread Cno::shut_down(PendingAgent pending) noexcept {
 void Cno::stop() {
     refuse_own_agent();
     const ControlReleased released(ia().reactor);
-    if (std::thread agent = shut_down(PendingAgent::drop); agent.joinable()) agent.join();
+    shut_down(PendingAgent::drop).join();
 }
 
 DAT_CNO_PARAM Cno::parameters() noexcept {

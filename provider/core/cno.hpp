@@ -6,7 +6,6 @@
 
 #include <condition_variable>
 #include <list>
-#include <thread>
 #include <unordered_map>
 #include <vector>
 
@@ -51,7 +50,7 @@ public:
     enum class PendingAgent : uint8_t { call, drop };
     // Returns when the waiters have left. The caller joins the agent's thread, without the control
     // lock.
-    [[nodiscard]] std::thread shut_down(PendingAgent pending) noexcept;
+    [[nodiscard]] Thread shut_down(PendingAgent pending) noexcept;
     // Ends the waits and the agent's thread, with the control lock released.
     void stop();
     DAT_CNO_PARAM parameters() noexcept;
@@ -91,7 +90,7 @@ private:
     Descriptor signal_;
     DAT_OS_WAIT_PROXY_AGENT agent_{};
     std::condition_variable agent_due_;
-    std::thread agent_thread_;
+    Thread agent_thread_;
 };
 
 }  // namespace dapple

@@ -194,7 +194,7 @@ DAT_EP_PARAM Endpoint::parameters() noexcept {
     out.pz_handle = config_.pz.handle();
     out.recv_evd_handle = config_.receive_evd.handle();
     out.request_evd_handle = config_.request_evd.handle();
-    out.connect_evd_handle = config_.connect_evd.handle();
+    out.connect_evd_handle = config_.connect_evd ? config_.connect_evd->handle() : nullptr;
     out.srq_handle = config_.srq.handle();
     out.ep_attr = config_.attributes;
     if (*path_.link != '\0') {

@@ -19,7 +19,7 @@ struct EndpointConfig {
     Use<Pz> pz;
     Use<Evd> receive_evd;
     Use<Evd> request_evd;
-    Use<Evd> connect_evd;
+    std::shared_ptr<SharedEvd> connect_evd;
     Use<Srq> srq;
     DAT_EP_ATTR attributes{};
 

@@ -23,16 +23,31 @@ uint32_t checked_length(const Ia& ia, DAT_COUNT length) {
 
 }  // namespace
 
+void SharedEvd::post(std::unique_ptr<ControlEvent> control_event) noexcept {
+    const std::lock_guard guard(lock_);
+    if (evd_ != nullptr) evd_->post(std::move(control_event));
+}
+
+DAT_EVD_HANDLE SharedEvd::handle() noexcept {
+    const std::lock_guard guard(lock_);
+    return evd_ != nullptr ? evd_->handle() : nullptr;
+}
+
 Evd::Evd(Ia& owner, DAT_COUNT length, DAT_EVD_FLAGS flags)
     : Object(owner, handle_type),
       flags_(flags),
       length_(checked_length(owner, length)),
       spin_(owner.settings().wait_spin) {
+    if (takes(DAT_EVD_CONNECTION_FLAG)) shared_ = std::make_shared<SharedEvd>(*this);
     if (takes(completion_streams)) set_source(owner.transport().create_source(*this));
     update_fast_path();
 }
 
 Evd::~Evd() {
+    if (shared_) {
+        const std::lock_guard guard(shared_->lock_);
+        shared_->evd_ = nullptr;
+    }
     const std::lock_guard guard(lock());
     if (cno_ != nullptr) cno_->detach(*this);
     merge_pushed();

@@ -7,6 +7,7 @@
 namespace dapple {
 
 class Cno;
+class Evd;
 
 // Any event that is not a completion.
 struct ControlEvent : EventNode {
@@ -15,6 +16,24 @@ struct ControlEvent : EventNode {
     DAT_EVENT event{};
     // If set, a count of queued events that includes this one.
     std::atomic<uint32_t>* quota = nullptr;
+};
+
+// A connection EVD, as its endpoints hold it. uDAPL 2.1.10 lets them belong to another open IA, and
+// dapltest's limit test counts on that. They may then outlive an abrupt close of the EVD's IA.
+class SharedEvd : NonCopyable {
+public:
+    explicit SharedEvd(Evd& evd) noexcept : evd_(&evd) {}
+
+    // Under any lock but the EVD's own. Once the EVD has gone, events are dropped and the handle is
+    // null.
+    void post(std::unique_ptr<ControlEvent> control_event) noexcept;
+    DAT_EVD_HANDLE handle() noexcept;
+
+private:
+    friend class Evd;
+
+    SpinLock lock_{LockRank::async_evd};
+    Evd* evd_;
 };
 
 class Evd final : public Object, public EventQueue {
@@ -29,6 +48,9 @@ public:
 
     bool takes(int streams) const noexcept { return (flags_ & streams) != 0; }
     uint32_t length() const noexcept { return length_; }
+    // Returns null unless the EVD takes connection events.
+    const std::shared_ptr<SharedEvd>& shared() const noexcept { return shared_; }
+    bool in_use() const noexcept override { return Object::in_use() || shared_.use_count() > 1; }
 
     // -- With no lock
 
@@ -115,6 +137,7 @@ private:
 
     std::atomic<uint32_t> software_events_{0};
     std::atomic<uint32_t> async_events_{0};
+    std::shared_ptr<SharedEvd> shared_;
 };
 
 }  // namespace dapple

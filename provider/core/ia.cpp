@@ -115,7 +115,7 @@ void Ia::abort_connections() noexcept {
 
 void Ia::close(DAT_CLOSE_FLAGS flags) {
     require(flags == DAT_CLOSE_ABRUPT_FLAG || flags == DAT_CLOSE_GRACEFUL_FLAG, bad_argument(2));
-    std::vector<std::thread> agents;
+    std::vector<Thread> agents;
     {
         const ControlLock control(reactor);
         Claim::wait_for_all(*this);
@@ -137,9 +137,7 @@ void Ia::close(DAT_CLOSE_FLAGS flags) {
         }
     }
     // An agent may be inside a DAT call, waiting for the control lock.
-    for (std::thread& agent : agents) {
-        if (agent.joinable()) agent.join();
-    }
+    for (Thread& agent : agents) agent.join();
     delete this;
 }
 

@@ -38,7 +38,7 @@ public:
     }
 
     Ia& ia() const noexcept { return ia_; }
-    bool in_use() const noexcept { return users_ != 0; }
+    virtual bool in_use() const noexcept { return users_ != 0; }
 
 protected:
     Object(Ia& ia, DAT_HANDLE_TYPE kind) noexcept;

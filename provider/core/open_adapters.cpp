@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "dat/common/uncancellable.hpp"
 #include "provider/core/evd.hpp"

@@ -70,7 +70,7 @@ Endpoint& ServicePoint::make_tentative_endpoint(DAT_SERVICE_TYPE service_type) c
     EndpointConfig config;
     config.attributes = default_endpoint_attributes(ia().capabilities());
     config.attributes.service_type = service_type;
-    if (evd().takes(DAT_EVD_CONNECTION_FLAG)) config.connect_evd = Use<Evd>(&evd());
+    if (evd().takes(DAT_EVD_CONNECTION_FLAG)) config.connect_evd = evd().shared();
     auto& endpoint = ia().create<Endpoint>(config);
     endpoint.set_idle_state(DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING);
     return endpoint;
@@ -114,20 +114,18 @@ Evd& request_evd_argument(const Ia& ia, DAT_EVD_HANDLE handle) {
 
 // Listens on `qualifier` or, if that is null, on any free one. Destroys `point` on failure.
 DAT_CONN_QUAL start(ServicePoint& point, const DAT_CONN_QUAL* qualifier, DAT_RETURN taken) {
-    // The choice stays within 16 bits, as programs pass the result through htons().
-    constexpr uint32_t first = 1024;
-    constexpr uint32_t choices = 65536 - first;
-    static std::atomic<uint64_t> cursor{0};
     try {
         if (qualifier != nullptr) {
             require(point.listen(*qualifier), taken);
             return *qualifier;
         }
-        for (uint32_t tries = 0; tries < choices; ++tries) {
-            const DAT_CONN_QUAL candidate = first + cursor++ % choices;
-            if (point.listen(candidate)) return candidate;
+        // The choice stays within 16 bits, as programs pass the result through htons().
+        const PortRange& ports = point.ia().ports;
+        if (const auto chosen = ports.find([&](uint16_t port) { return point.listen(port); })) {
+            return *chosen;
         }
-        fail(bare(DAT_CONN_QUAL_UNAVAILABLE), "every qualifier from 1024 to 65535 is in use");
+        fail(bare(DAT_CONN_QUAL_UNAVAILABLE), "every qualifier from %u to %u is in use; widen %s",
+             ports.first(), ports.last(), settings::port_range.name);
     } catch (...) {
         point.ia().destroy(point);
         throw;
@@ -190,7 +188,8 @@ DAT_RETURN csp_create(DAT_IA_HANDLE handle, DAT_COMM* comm, DAT_IA_ADDRESS_PTR a
         const std::optional<Address> at = Address::from(address);
         if (!at || !(at->is_wildcard() || at->same_host(own))) {
             fail(error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED),
-                 "%s listens only on %s", ia.name().c_str(), own.host().c_str());
+                 "%s takes its own address, %s, or the wildcard", ia.name().c_str(),
+                 own.host().c_str());
         }
         Csp& csp = ia.create<Csp>(evd, *comm);
         const DAT_CONN_QUAL port = at->port();

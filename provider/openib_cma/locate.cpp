@@ -1,7 +1,6 @@
 #include "provider/openib_cma/locate.hpp"
 
 #include <arpa/inet.h>
-#include <ifaddrs.h>
 #include <net/if.h>
 
 #include <algorithm>
@@ -35,24 +34,6 @@ CmId bind_to_device(CmChannel& cm, const Address& address) {
     return nullptr;
 }
 
-// Lists this host's addresses. IPv4 comes first, because programs pass an IA's address around in 16
-// bytes, and link-local IPv6 comes last.
-std::vector<Address> host_addresses() {
-    ifaddrs* first = nullptr;
-    if (getifaddrs(&first) != 0) fail_errno("list the network interfaces");
-    const std::unique_ptr<ifaddrs, Deleter<freeifaddrs>> list(first);
-    std::vector<Address> addresses;
-    for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-        if (const auto address = Address::from(entry->ifa_addr)) addresses.push_back(*address);
-    }
-    std::ranges::stable_sort(addresses, {}, [](const Address& address) {
-        if (address.family() == AF_INET) return 0;
-        const auto* v6 = reinterpret_cast<const sockaddr_in6*>(address.get());
-        return IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr) ? 2 : 1;
-    });
-    return addresses;
-}
-
 // Finds an address on a port of the named device. Port 0 matches any port.
 Location locate_port(CmChannel& cm, const std::string& device, const std::string& port_text) {
     uint8_t port = 0;
@@ -62,11 +43,11 @@ Location locate_port(CmChannel& cm, const std::string& device, const std::string
         fail(unusable, "\"%s\" is no port number; write \"%s 1\"", port_text.c_str(),
              device.c_str());
     }
-    for (const Address& address : host_addresses()) {
-        CmId id = bind_to_device(cm, address);
+    for (const InterfaceAddress& each : interface_addresses()) {
+        CmId id = bind_to_device(cm, each.address);
         if (id && device == ibv_get_device_name(id->verbs->device) &&
             (port == 0 || port == id->port_num)) {
-            return {address, std::move(id)};
+            return {each.address, std::move(id)};
         }
     }
     fail(unusable,

@@ -45,12 +45,14 @@ struct DialSpec {
     bool same_host;
     Bytes private_data;
     uint8_t type_of_service;
+    // The peer has other addresses, so one that is unreachable or silent fails only this dial.
+    bool has_alternatives = false;
 };
 
 // Unless a method says otherwise, it runs under the control lock and may throw Failure.
 class Carrier : public Interface {
 public:
-    // Returns null if the address is in use.
+    // Called for each of LocalAddresses::bound(). Returns null if the address is in use.
     virtual std::unique_ptr<Listener> listen(const ServiceAddress& at,
                                              LinkRequestHandler handler) = 0;
     virtual bool reaches(const DialSpec& spec) const noexcept = 0;

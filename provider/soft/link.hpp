@@ -66,9 +66,10 @@ protected:
 // Why a link could not be set up.
 struct DialFailure {
     enum class Kind : uint8_t {
-        absent,    // no listener of this kind is there, so another kind of link may be tried
-        unusable,  // one is there but cannot be used, so another kind may be tried
-        busy,      // a passing shortage, so the same kind must be tried again
+        absent,       // no listener of this kind is there, so another kind of link may be tried
+        unusable,     // one is there but cannot be used, so another kind may be tried
+        busy,         // a passing shortage, so the same kind must be tried again
+        unreachable,  // this address of the peer leads nowhere, so another may be tried
     };
 
     Kind kind;

@@ -1,5 +1,7 @@
 #include "provider/soft/soft_transport.hpp"
 
+#include <dat2/dapple.h>
+
 #include "dat/common/settings.hpp"
 #include "dat/common/status.hpp"
 #include "provider/soft/connection.hpp"
@@ -78,7 +80,12 @@ private:
     std::unique_ptr<LinkRequest> request_;
 };
 
-// Listens for one qualifier on every carrier.
+std::vector<Address> addresses_in(const std::string& parameters) {
+    const std::vector<std::string> words = split_words(parameters);
+    return words.empty() ? std::vector{Address::loopback(AF_INET)} : resolve_ia_addresses(words[0]);
+}
+
+// Listens for one qualifier on every carrier, at every address.
 struct SoftListener final : Listener {
     std::vector<std::unique_ptr<Listener>> each;
 };
@@ -87,10 +94,12 @@ struct SoftListener final : Listener {
 
 SoftTransport::SoftTransport(TransportOwner& owner, const std::string& parameters,
                              std::span<const LinkKind> kinds, const FastBinding& fast)
-    : connect_grace_(settings::read_milliseconds(settings::connect_grace_ms)),
+    : addresses_(addresses_in(parameters)),
+      ports_(owner.ports),
+      connect_grace_(settings::read_milliseconds(settings::connect_grace_ms)),
       device_(owner, fast),
       handshakes_(owner, settings::read_milliseconds(settings::handshake_timeout_ms)),
-      datagrams_(owner, *this, device_.keys) {
+      datagrams_(owner, *this, addresses_, device_.keys) {
     const std::vector<std::string> words = split_words(parameters);
     const std::string link = words.size() > 2 ? words[2] : "soft";
     const auto is_named = [&](const LinkKind& kind) { return link == kind.name; };
@@ -104,12 +113,8 @@ SoftTransport::SoftTransport(TransportOwner& owner, const std::string& parameter
              R"(the IA parameters are "%s"; write "ADDRESS 0", with shm or tcp as a third word)",
              parameters.c_str());
     }
-    address_ = words.empty() ? Address::loopback(AF_INET) : resolve_ia_address(words[0]);
-    if (address_.is_wildcard() || !address_.is_local()) {
-        fail(bare(DAT_INVALID_ADDRESS),
-             "%s is not an address of this host; `ip address` lists them", address_.host().c_str());
-    }
     capabilities_ = soft_capabilities("dapl-" + link);
+    capabilities_.attributes.emplace_back(DAPPLE_ATTR_ADDRESSES, addresses_.text());
     for (const LinkKind& kind : kinds) {
         if (words.size() == 3 && !is_named(kind)) continue;
         carriers_.push_back(kind.make_carrier({owner, device_.threads, handshakes_}));
@@ -159,23 +164,26 @@ std::unique_ptr<SharedQueue> SoftTransport::create_shared_queue(const SharedQueu
 
 std::unique_ptr<Channel> SoftTransport::connect(const ChannelSpec& spec, const ConnectSpec& to) {
     auto connection = std::make_unique<Connection>(device_, spec);
-    connection->dial(std::make_unique<Dialer>(carriers_, address_, to, connect_grace_));
+    connection->dial(std::make_unique<Dialer>(carriers_, addresses_, ports_, to, connect_grace_));
     return connection;
 }
 
 std::unique_ptr<Listener> SoftTransport::listen(DAT_CONN_QUAL qualifier,
                                                 ConnectRequestHandler handler) {
-    const ConnectRequestHandler handle =
-        datagrams_.answering_lookups(qualifier, std::move(handler));
     auto listener = std::make_unique<SoftListener>();
     // Dialer counts on this order.
     for (const auto& carrier : carriers_) {
-        listener->each.push_back(carrier->listen(
-            service_address(address_, qualifier),
-            [this, &carrier = *carrier, handle](std::unique_ptr<LinkRequest> request) {
+        for (const Address& address : addresses_.bound()) {
+            const auto on_request = [this, &carrier = *carrier,
+                                     handle =
+                                         datagrams_.answering_lookups(address, qualifier, handler)](
+                                        std::unique_ptr<LinkRequest> request) {
                 handle(std::make_unique<SoftConnectRequest>(device_, carrier, std::move(request)));
-            }));
-        if (!listener->each.back()) return nullptr;
+            };
+            listener->each.push_back(
+                carrier->listen(service_address(address, qualifier, ports_), on_request));
+            if (!listener->each.back()) return nullptr;
+        }
     }
     return listener;
 }

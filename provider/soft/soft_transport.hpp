@@ -10,13 +10,13 @@ namespace dapple::soft {
 
 class SoftTransport final : public Transport {
 public:
-    // `parameters` are "ADDRESS [PORT [KIND]]". The port is ignored, no address means 127.0.0.1,
-    // and no kind means all of `kinds`, in that order of preference.
+    // `parameters` are "ADDRESS[,ADDRESS...] [PORT [KIND]]". The port is ignored, no address means
+    // 127.0.0.1, and no kind means all of `kinds`, in that order of preference.
     SoftTransport(TransportOwner& owner, const std::string& parameters,
                   std::span<const LinkKind> kinds, const FastBinding& fast);
 
     const Capabilities& capabilities() const noexcept override { return capabilities_; }
-    const Address& address() const noexcept override { return address_; }
+    const Address& address() const noexcept override { return addresses_.advertised(); }
 
     void thread_started() noexcept override;
     void thread_stopping() noexcept override;
@@ -34,7 +34,8 @@ public:
     DatagramPort* datagrams() noexcept override { return &datagrams_; }
 
 private:
-    Address address_;
+    const LocalAddresses addresses_;
+    const PortRange& ports_;
     Capabilities capabilities_;
     Clock::duration connect_grace_;
     bool peers_map_memory_ = false;

@@ -43,6 +43,8 @@ DAPPLE_IA_TEST(ep_create_checks_its_handles) {
                    create(adapter.pz, evd, transfers, connection));
         CHECK_CODE(wrong(DAT_INVALID_HANDLE_EVD_REQUEST),
                    create(adapter.pz, transfers, evd, connection));
+    }
+    for (DAT_HANDLE evd : {adapter.pz, adapter.async.handle, other.evd(DAT_EVD_DTO_FLAG).handle}) {
         CHECK_CODE(wrong(DAT_INVALID_HANDLE_EVD_CONN),
                    create(adapter.pz, transfers, transfers, evd));
     }
@@ -51,6 +53,32 @@ DAPPLE_IA_TEST(ep_create_checks_its_handles) {
     CHECK_OK(dat_ep_free(model.handle));
     CHECK_OK(dat_evd_free(transfers));
     CHECK_OK(dat_pz_free(adapter.pz));
+}
+
+// dapltest -T L -w 2
+DAPPLE_IA_TEST(the_connection_evd_may_be_of_another_open) {
+    Adapter near;
+    Adapter far;
+    Adapter lender;
+    const Evd events = lender.evd(DAT_EVD_CONNECTION_FLAG);
+    const auto in_use = error(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_IN_USE);
+    const Evd briefly = lender.evd(DAT_EVD_CONNECTION_FLAG);
+    const Endpoint idle = near.endpoint({.connection = briefly});
+    CHECK_CODE(in_use, dat_evd_free(briefly.handle));
+    CHECK_OK(dat_ep_free(idle.handle));
+    CHECK_OK(dat_evd_free(briefly.handle));
+
+    const Endpoint client = near.endpoint({.connection = events});
+    const Endpoint server = far.endpoint();
+    connect(client, far, server);
+    CHECK_EQUAL(events.handle, query(client).connect_evd_handle);
+
+    lender.close();
+    CHECK(query(client).connect_evd_handle == DAT_HANDLE_NULL);
+    expect_message_passes(near, client, far, server);
+    client.disconnect(DAT_CLOSE_ABRUPT_FLAG);
+    server.connection.expect_end();
+    CHECK_OK(dat_ep_free(client.handle));
 }
 
 DAPPLE_IA_TEST(ep_create_refuses_attributes_beyond_the_advertised_limits) {

@@ -111,7 +111,8 @@ DAPPLE_TEST(the_real_providers_fail_quietly_and_leak_nothing) {
     CHECK_OK(try_open("dapl-soft"));
 }
 
-// Where there is a device, openib_cma gets as far as resolving these, by the same function.
+// Where there is a device, openib_cma gets as far as resolving these, by the same function. The
+// caller's thread never enters the resolver for them; tests/sites/names.cpp has a silent server.
 DAPPLE_TEST(an_absent_interface_is_not_taken_for_a_host_name) {
     enter_namespaces(CLONE_NEWNET);
     const Site site;

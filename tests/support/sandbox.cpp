@@ -11,11 +11,13 @@
 #include <unistd.h>
 
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <cstddef>
 #include <cstdlib>
 #include <cstring>
 
+#include "tests/support/filter.hpp"
 #include "tests/support/test.hpp"
 
 namespace dapple::test {
@@ -39,10 +41,22 @@ void require_system_call_filters() {
 }
 
 void deny_system_call(long number, int error) {
-    std::array<sock_filter, 4> code{{
+    filter_system_call(number, SECCOMP_RET_ERRNO | static_cast<uint32_t>(error));
+}
+
+void filter_system_call(long number, uint32_t verdict, std::optional<ArgumentIs> only_if) {
+    constexpr size_t low_half = std::endian::native == std::endian::big ? 4 : 0;
+    // With no condition on an argument, the call's number is compared twice.
+    const auto field = static_cast<uint32_t>(
+        only_if ? offsetof(seccomp_data, args) + only_if->index * sizeof(uint64_t) + low_half
+                : offsetof(seccomp_data, nr));
+    const auto call = static_cast<uint32_t>(number);
+    std::array<sock_filter, 6> code{{
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<uint32_t>(number), 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | static_cast<uint32_t>(error)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, field),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, only_if ? only_if->value : call, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, verdict),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     }};
     const sock_fprog program{.len = code.size(), .filter = code.data()};

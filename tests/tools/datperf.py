@@ -182,6 +182,15 @@ def a_server_follows_its_client(ia):
     server.ends(0)
 
 
+@test()
+def a_server_is_reached_over_ipv6():
+    server = Program("datperf", "-s", "-P", "dapl-tcp:[::1]", "-p", 15901)
+    server.says(LISTENING)
+    results = document("-P dapl-tcp -p 15901 -t read -b 100 -n 10 -w block [::1]")["results"]
+    assert [r["measure"] for r in results] == ["latency", "bandwidth"]
+    server.ends(0)
+
+
 @test(("send", "latency"), ("send", "bandwidth"), ("write", "latency"), ("write", "bandwidth"))
 def a_spoilt_payload_fails_and_earlier_results_are_kept(name, measure):
     flags = f"--json -P {IAS[0]} -t {name} -m {measure} -b 8,4K -n 5"

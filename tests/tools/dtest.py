@@ -3,8 +3,9 @@
 
 import socket
 import subprocess
+import tempfile
 
-from harness import IAS, LISTENING, Program, main, on_each_ia, test
+from harness import IAS, LISTENING, PATIENCE, Program, main, on_each_ia, test
 
 PASSED = {
     "dtest": r"DAPL Test Complete\. PASSED\n",
@@ -117,6 +118,32 @@ def a_killed_peer_is_a_failure(ia, flags):
 @test(("dtest",), ("dtestx",))
 def a_missing_ia_is_named(name):
     Program(name, "-P", "no-such-ia").ends(1, "no-such-ia.*DAT_PROVIDER_NOT_FOUND")
+
+
+# A server on every address gives the one at which its client reached it.
+@test(
+    ("dtest", "dapl-tcp:[::1]", "::1", "-b 100 -B 1"),
+    ("dtestx", "dapl-soft:[::1]", "[::1]", ""),
+    ("dtestx", "dapl-tcp:[::]", "::1", "-u"),
+    ("dtestx", "dapl-tcp:[::]", "127.0.0.1", ""),
+)
+def either_family_works(name, ia, host, flags):
+    server = Program(name, "-P", ia, *flags.split())
+    server.says(LISTENING)
+    Program(name, "-h", host, *flags.split()).ends(0, PASSED[name])
+    server.ends(0, PASSED[name])
+
+
+@test()
+def a_client_tries_each_address_of_a_name():
+    with tempfile.NamedTemporaryFile("w") as hosts:
+        print("203.0.113.9 server\n127.0.0.1 server\n::1 server", file=hosts, flush=True)
+        cover = f'mount --bind {hosts.name} /etc/hosts && exec "$@"'
+        with socket.create_server(("::1", 15828), family=socket.AF_INET6) as listener:
+            listener.settimeout(PATIENCE)
+            client = Program("dtestx", "server", prefix=["unshare", "-m", "sh", "-c", cover, "-"])
+            listener.accept()[0].close()
+    client.ends(1, "peer has gone")
 
 
 @test()

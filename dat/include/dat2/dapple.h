@@ -22,6 +22,10 @@ void dapple_report_open_failure(const char* reason);
 /* Provider-specific attribute: "soft" or "verbs". */
 #define DAPPLE_ATTR_TRANSPORT "DAPPLE_TRANSPORT"
 
+/* Provider-specific attribute of the software provider: the addresses that the IA listens on,
+ * separated by commas. "0.0.0.0" and "::" each stand for all those of one family. */
+#define DAPPLE_ATTR_ADDRESSES "DAPPLE_ADDRESSES"
+
 /* In ep_attr.ep_transport_specific of a connected endpoint: "shm", "tcp" or "verbs". */
 #define DAPPLE_ATTR_LINK "DAPPLE_LINK"
 
@@ -37,7 +41,8 @@ typedef enum dapple_op DAT_ENUM_BASE {
     DAPPLE_OP_COUNTER_BY_NAME = 0x102,
     DAPPLE_OP_COUNTER_AT = 0x103,
     DAPPLE_OP_ABANDON = 0x104,
-    DAPPLE_OP_ABANDON_MEMORY = 0x105
+    DAPPLE_OP_ABANDON_MEMORY = 0x105,
+    DAPPLE_OP_CONNECT_ANY = 0x108
 } DAPPLE_OP;
 
 /* Allocates memory that, once registered, a peer on this host reaches with plain loads and stores.
@@ -60,6 +65,17 @@ static __inline__ DAT_RETURN dapple_abandon(DAT_HANDLE handle) {
 /* Releases memory from dapple_allocate as soon as it is no longer registered. */
 static __inline__ DAT_RETURN dapple_abandon_memory(DAT_IA_HANDLE ia, void* memory) {
     return dat_extension_op(ia, DAPPLE_OP_ABANDON_MEMORY, memory);
+}
+
+/* As dat_ep_connect, to the first of a peer's addresses at which it listens. */
+#define DAPPLE_MAX_CONNECT_ADDRESSES 16
+static __inline__ DAT_RETURN dapple_connect_any(DAT_EP_HANDLE ep,
+                                                const struct sockaddr_storage* addresses,
+                                                DAT_COUNT count, DAT_CONN_QUAL qualifier,
+                                                DAT_TIMEOUT timeout, DAT_COUNT private_data_size,
+                                                const void* private_data) {
+    return dat_extension_op(ep, DAPPLE_OP_CONNECT_ANY, addresses, count, qualifier, timeout,
+                            private_data_size, private_data);
 }
 
 /* Reads a counter of an IA, EP or EVD. */

@@ -1,4 +1,6 @@
 // The calls that connect, disconnect and reset an endpoint.
+#include <dat2/dapple.h>
+
 #include "provider/core/calls/entry.hpp"
 #include "provider/core/endpoint.hpp"
 
@@ -37,12 +39,15 @@ struct Attempt {
     DAT_QOS qos;
     int position;
 
-    void make(Endpoint& endpoint, const Address& remote, DAT_CONN_QUAL qualifier) const {
+    void make(Endpoint& endpoint, const Address& remote, DAT_CONN_QUAL qualifier,
+              std::vector<Address> alternatives = {}) const {
         const Ia& ia = endpoint.ia();
         require(timeout != 0, bad_argument(position));
         const Bytes private_data =
             private_data_argument(data_size, data, ia.capabilities().connect_data, position + 1);
-        endpoint.connect({remote, qualifier, private_data, type_of_service(ia, qos)}, timeout);
+        endpoint.connect(
+            {remote, qualifier, private_data, type_of_service(ia, qos), std::move(alternatives)},
+            timeout);
     }
 };
 
@@ -85,6 +90,28 @@ DAT_RETURN ep_reset(DAT_EP_HANDLE handle) {
 }
 
 }  // namespace
+
+DAT_RETURN connect_any(DAT_EP_HANDLE handle, va_list arguments) {
+    const auto* const addresses = va_arg(arguments, const sockaddr_storage*);
+    const auto count = va_arg(arguments, DAT_COUNT);
+    const auto qualifier = va_arg(arguments, DAT_CONN_QUAL);
+    const auto timeout = va_arg(arguments, DAT_TIMEOUT);
+    const auto data_size = va_arg(arguments, DAT_COUNT);
+    const auto* const data = va_arg(arguments, const void*);
+    return control_call<Endpoint>("dapple_connect_any", handle, [&](Endpoint& endpoint) {
+        require(addresses != nullptr, bad_argument(2));
+        if (count < 1 || count > DAPPLE_MAX_CONNECT_ADDRESSES) {
+            fail(bad_argument(3), "%d addresses given; give from 1 to %d", count,
+                 DAPPLE_MAX_CONNECT_ADDRESSES);
+        }
+        std::vector<Address> all;
+        for (const sockaddr_storage& each : std::span(addresses, count)) {
+            all.push_back(address_argument(reinterpret_cast<const sockaddr*>(&each)));
+        }
+        Attempt{timeout, data_size, data, DAT_QOS_BEST_EFFORT, 5}.make(
+            endpoint, all.front(), qualifier, {all.begin() + 1, all.end()});
+    });
+}
 
 void install_connection_calls(DAT_PROVIDER& table) noexcept {
     table.ep_connect_func = ep_connect;

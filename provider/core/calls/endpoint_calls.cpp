@@ -11,14 +11,25 @@ Use<Evd> evd_argument(const Ia& ia, DAT_EVD_HANDLE handle, int streams, DAT_RETU
     return Use<Evd>(evd);
 }
 
+std::shared_ptr<SharedEvd> connect_evd_argument(const Ia& ia, DAT_EVD_HANDLE handle) {
+    if (handle == nullptr) return nullptr;
+    constexpr DAT_RETURN unusable = invalid_handle<Evd>(DAT_INVALID_HANDLE_EVD_CONN);
+    require(is_pointer(handle), unusable);
+    // The EVD may be of any IA that this library serves, and those have the same calls.
+    const DAT_PROVIDER* const table = static_cast<Handle*>(handle)->table;
+    const Evd* const evd = called_as<Evd>(handle);
+    require(evd != nullptr && table->ep_create_func == ia.table->ep_create_func && evd->shared(),
+            unusable);
+    return evd->shared();
+}
+
 void set_handles(const Ia& ia, EndpointConfig& config, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE receive,
                  DAT_EVD_HANDLE request, DAT_EVD_HANDLE connect) {
     config.pz = Use<Pz>(ia.optional_object<Pz>(pz));
     config.receive_evd = evd_argument(ia, receive, DAT_EVD_DTO_FLAG, DAT_INVALID_HANDLE_EVD_RECV);
     config.request_evd = evd_argument(ia, request, DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG,
                                       DAT_INVALID_HANDLE_EVD_REQUEST);
-    config.connect_evd =
-        evd_argument(ia, connect, DAT_EVD_CONNECTION_FLAG, DAT_INVALID_HANDLE_EVD_CONN);
+    config.connect_evd = connect_evd_argument(ia, connect);
     require(!config.srq || config.receive_evd, invalid_handle<Evd>(DAT_INVALID_HANDLE_EVD_RECV));
 }
 

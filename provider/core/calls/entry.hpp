@@ -43,6 +43,9 @@ DAT_RETURN query_call(const char* call, DAT_HANDLE handle, Parameters* out) {
 // Checks the size and pointer that are arguments `position` and `position + 1`.
 Bytes private_data_argument(DAT_COUNT size, const void* data, uint32_t limit, int position);
 
+// dapple_connect_any, with its arguments after the handle.
+DAT_RETURN connect_any(DAT_EP_HANDLE handle, va_list arguments);
+
 void install_ia_calls(DAT_PROVIDER& table) noexcept;
 void install_pz_calls(DAT_PROVIDER& table) noexcept;
 void install_lmr_calls(DAT_PROVIDER& table) noexcept;

@@ -18,6 +18,7 @@
 #include "provider/core/spi/work_queue.hpp"
 #include "provider/core/sys/address.hpp"
 #include "provider/core/sys/mapping.hpp"
+#include "provider/core/sys/port_range.hpp"
 #include "provider/core/sys/reactor.hpp"
 #include "provider/core/sys/thread.hpp"
 
@@ -236,6 +237,8 @@ struct ConnectSpec {
     DAT_CONN_QUAL qualifier;
     Bytes private_data;
     uint8_t type_of_service;
+    // Further addresses of the same peer, which a transport may try if `remote` fails.
+    std::vector<Address> alternatives = {};
 };
 
 // What a request needs besides its cookie and segments.
@@ -312,6 +315,7 @@ public:
     virtual void report(DAT_EVENT_NUMBER event, DAT_HANDLE subject, DAT_COUNT reason) noexcept = 0;
 
     const ThreadPolicy thread_policy;
+    const PortRange ports;
     Reactor reactor;
     Counters<TrafficCounter> traffic;  // under the control lock
 

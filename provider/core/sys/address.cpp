@@ -2,7 +2,8 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
-#include <netdb.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <array>
@@ -15,41 +16,48 @@
 namespace dapple {
 namespace {
 
-constexpr DAT_RETURN no_address = bare(DAT_INVALID_ADDRESS);
-
-// Shipped dat.conf files list dozens of absent interfaces, and asking DNS about each takes minutes.
-bool is_named_like_an_interface(std::string_view name) {
-    constexpr std::array<std::string_view, 12> prefixes = {
-        "ib", "ibp", "ibs", "eth", "eno", "enp", "ens", "bond", "br", "vlan", "mic", "scif"};
-    const size_t digit = name.find_first_of("0123456789");
-    return digit != std::string_view::npos &&
-           std::ranges::count(prefixes, name.substr(0, digit)) != 0 &&
-           name.find_first_not_of("0123456789.dfnps", digit) == std::string_view::npos;
+Descriptor open_datagram_socket(sa_family_t family) noexcept {
+    return Descriptor::open([&] { return socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0); });
 }
 
-std::optional<Address> interface_address(const std::string& name) {
-    ifaddrs* first = nullptr;
-    if (getifaddrs(&first) != 0) fail_errno("list the network interfaces");
-    const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> list(first, freeifaddrs);
+// getifaddrs needs a netlink socket, which a sandbox may refuse. These requests need none.
+std::vector<InterfaceAddress> ipv4_addresses_by_ioctl() {
+    const Descriptor socket = checked(open_datagram_socket(AF_INET), "list the network interfaces");
+    ifconf list{};
+    const auto ask = [&] {
+        if (ioctl(socket.get(), SIOCGIFCONF, &list) != 0) fail_errno("list the network interfaces");
+        return list.ifc_len / sizeof(ifreq);
+    };
+    std::vector<ifreq> entries(ask());
+    list.ifc_req = entries.data();
+    entries.resize(std::min(ask(), entries.size()));
 
-    bool exists = false;
-    std::optional<Address> best;
-    for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-        if (name != entry->ifa_name) continue;
-        exists = true;
-        const auto address = Address::from(entry->ifa_addr);
-        if (!address) continue;
-        if (address->family() == AF_INET) return address;
-        const auto* v6 = reinterpret_cast<const sockaddr_in6*>(address->get());
-        if (!best || !IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr)) best = address;
+    std::vector<InterfaceAddress> found;
+    for (ifreq& entry : entries) {
+        const Address address = Address::from(&entry.ifr_addr).value_or(Address());
+        const bool running =
+            ioctl(socket.get(), SIOCGIFFLAGS, &entry) == 0 && (entry.ifr_flags & IFF_RUNNING) != 0;
+        found.push_back({entry.ifr_name, address, running});
     }
-    if (exists && !best) {
-        fail(no_address, "interface %s has no IP address; give it one", name.c_str());
-    }
-    return best;
+    return found;
 }
 
 }  // namespace
+
+std::vector<InterfaceAddress> interface_addresses() {
+    ifaddrs* first = nullptr;
+    if (getifaddrs(&first) != 0) return ipv4_addresses_by_ioctl();
+    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list(first, freeifaddrs);
+    std::vector<InterfaceAddress> found;
+    for (const int family : {AF_INET, AF_INET6}) {
+        for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+            const std::optional<Address> address = Address::from(entry->ifa_addr);
+            if (!address || address->family() != family || address->is_link_local()) continue;
+            found.push_back({entry->ifa_name, *address, (entry->ifa_flags & IFF_RUNNING) != 0});
+        }
+    }
+    return found;
+}
 
 std::optional<Address> Address::from(const sockaddr* address) noexcept {
     if (address == nullptr) return std::nullopt;
@@ -64,9 +72,14 @@ std::optional<Address> Address::from(const sockaddr* address) noexcept {
     return result;
 }
 
-Address Address::loopback(sa_family_t family) noexcept {
+Address Address::wildcard(sa_family_t family) noexcept {
     Address result;
     result.any_.sa_family = family;
+    return result;
+}
+
+Address Address::loopback(sa_family_t family) noexcept {
+    Address result = wildcard(family);
     if (family == AF_INET6) {
         result.v6_.sin6_addr = in6addr_loopback;
     } else {
@@ -107,26 +120,37 @@ bool Address::is_wildcard() const noexcept {
     return v4_.sin_addr.s_addr == htonl(INADDR_ANY);
 }
 
+bool Address::is_link_local() const noexcept {
+    return family() == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&v6_.sin6_addr);
+}
+
+bool Address::covers(const Address& other) const noexcept {
+    return same_host(other) || (family() == other.family() && is_wildcard());
+}
+
+std::optional<Address> Address::route_source() const noexcept {
+    const Descriptor probe = open_datagram_socket(family());
+    const Address target = with_port(IPPORT_RESERVED);
+    if (!probe || connect(probe.get(), target.get(), target.size()) != 0) return std::nullopt;
+    return local_of(probe.get()).with_port(0);
+}
+
 bool Address::is_local() const noexcept {
     if (is_loopback() || is_wildcard()) return true;
     // The source chosen for one of our own addresses is that address. Binding would not tell,
     // as ip_nonlocal_bind allows any.
-    const Descriptor probe =
-        Descriptor::open([&] { return socket(family(), SOCK_DGRAM | SOCK_CLOEXEC, 0); });
-    const Address target = with_port(IPPORT_RESERVED);
-    if (!probe || connect(probe.get(), target.get(), target.size()) != 0) return false;
-    if (local_of(probe.get()).same_host(*this)) return true;
+    const std::optional<Address> source = route_source();
+    if (!source) return false;
+    if (source->same_host(*this)) return true;
 
     // A secondary address is reached from its subnet's primary one.
-    ifaddrs* first = nullptr;
-    if (getifaddrs(&first) != 0) return false;
-    bool found = false;
-    for (const ifaddrs* entry = first; entry != nullptr && !found; entry = entry->ifa_next) {
-        const auto own = from(entry->ifa_addr);
-        found = own && own->same_host(*this);
+    try {
+        return std::ranges::any_of(interface_addresses(), [this](const InterfaceAddress& own) {
+            return same_host(own.address);
+        });
+    } catch (const std::exception&) {
+        return false;
     }
-    freeifaddrs(first);
-    return found;
 }
 
 bool Address::same_host(const Address& other) const noexcept {
@@ -145,26 +169,6 @@ std::array<char, INET6_ADDRSTRLEN> Address::numeric() const noexcept {
 
 std::string Address::text() const {
     return (family() == AF_INET6 ? "[" + host() + "]" : host()) + ":" + std::to_string(port());
-}
-
-Address resolve_ia_address(const std::string& name) {
-    if (const auto address = interface_address(name)) return *address;
-    if (is_named_like_an_interface(name)) {
-        fail(no_address, "this host has no interface %s; `ip address` lists those it has",
-             name.c_str());
-    }
-    addrinfo hints{};
-    hints.ai_socktype = SOCK_STREAM;
-    addrinfo* first = nullptr;
-    if (const int problem = getaddrinfo(name.c_str(), nullptr, &hints, &first); problem != 0) {
-        fail(no_address, "\"%s\" is no interface, address or known host name (%s)", name.c_str(),
-             gai_strerror(problem));
-    }
-    const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> list(first, freeaddrinfo);
-    // Programs pass an IA's address around as 16 bytes, which hold only IPv4.
-    const addrinfo* chosen = first;
-    while (chosen != nullptr && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
-    return Address::from((chosen != nullptr ? chosen : first)->ai_addr).value_or(Address());
 }
 
 std::vector<std::string> split_words(std::string_view text) {

@@ -21,6 +21,7 @@ public:
     // for a family other than IP.
     static std::optional<Address> from(const sockaddr* address) noexcept;
     static Address loopback(sa_family_t family) noexcept;
+    static Address wildcard(sa_family_t family) noexcept;
     // The two ends of a socket; unspecified if it has none.
     static Address local_of(int socket) noexcept;
     static Address peer_of(int socket) noexcept;
@@ -35,9 +36,16 @@ public:
 
     bool is_loopback() const noexcept;
     bool is_wildcard() const noexcept;
-    // Whether this is one of the host's own addresses. Asks the routing table and sends nothing.
-    bool is_local() const noexcept;
+    // Whether this is in fe80::/10, which means nothing without the name of an interface.
+    bool is_link_local() const noexcept;
     bool same_host(const Address& other) const noexcept;
+    // Whether a socket bound to this address takes what is sent to `other`.
+    bool covers(const Address& other) const noexcept;
+
+    // These two ask the routing table, and send nothing.
+    bool is_local() const noexcept;
+    // The address from which this host would send to this one, if it has a route.
+    std::optional<Address> route_source() const noexcept;
 
     // The host part as text. numeric() does not allocate.
     std::array<char, INET6_ADDRSTRLEN> numeric() const noexcept;
@@ -52,9 +60,24 @@ private:
     };
 };
 
-// The address that an interface name, a literal or a host name stands for; an interface's IPv4
-// address is preferred. Throws Failure with INVALID_ADDRESS.
+struct InterfaceAddress {
+    std::string interface;
+    Address address;
+    bool running;  // the interface is up and has a carrier
+};
+
+// Lists the addresses that a peer could be given, and so no link-local one. IPv4 comes first,
+// because programs pass an IA's address around in 16 bytes. Throws Failure.
+std::vector<InterfaceAddress> interface_addresses();
+
+// The address that a literal, an interface or a host name stands for. An IPv6 literal may be in
+// brackets. Warns of one that peers cannot use. Throws Failure with INVALID_ADDRESS.
 Address resolve_ia_address(const std::string& name);
+
+// The same for each name of a list such as "eth0,192.0.2.1,[::]", in order and without repeats.
+// Each is an address of this host or a wildcard, with no port.
+inline constexpr size_t max_ia_addresses = 16;
+std::vector<Address> resolve_ia_addresses(std::string_view list);
 
 // Splits an IA's parameters at blanks.
 std::vector<std::string> split_words(std::string_view text);

@@ -25,7 +25,7 @@ enum class LockRank : uint8_t {
     srq_routes,     // the queue pairs of a verbs SRQ
     memory,         // tables of keys, windows and allocations
     cookie_return,  // the returned cookies of an SRQ
-    async_evd,      // an IA's pointer to its async EVD
+    async_evd,      // a pointer to an async or connection EVD, which may be another IA's
     evd_signal,     // an EVD's pointer to its CNO
     cno,
     wake_pool,

@@ -10,13 +10,13 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <thread>
 #include <vector>
 
 #include "provider/core/sys/basics.hpp"
 #include "provider/core/sys/descriptor.hpp"
 #include "provider/core/sys/mutex.hpp"
 #include "provider/core/sys/spin_lock.hpp"
+#include "provider/core/sys/thread.hpp"
 
 namespace dapple {
 
@@ -68,7 +68,7 @@ private:
     Clock::time_point alarm_time_ = Clock::time_point::max();
     bool stopping_ = false;
 
-    std::thread thread_;
+    Thread thread_;
 };
 
 // Level-triggered interest in one descriptor. Its owner serialises set() and clear().

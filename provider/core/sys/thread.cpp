@@ -1,13 +1,17 @@
 #include "provider/core/sys/thread.hpp"
 
+#include <link.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 #include <csignal>
-#include <system_error>
+#include <memory>
+#include <tuple>
 
 #include "dat/common/log.hpp"
 #include "dat/common/settings.hpp"
@@ -33,6 +37,52 @@ public:
 private:
     sigset_t previous_{};
 };
+
+// The C library takes a thread's thread-local variables out of its stack.
+size_t thread_local_bytes() noexcept {
+    size_t total = 0;
+    const auto add = [](dl_phdr_info* object, size_t /*size*/, void* sum) {
+        for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+            if (segment.p_type == PT_TLS) *static_cast<size_t*>(sum) += segment.p_memsz;
+        }
+        return 0;
+    };
+    dl_iterate_phdr(add, &total);
+    return total;
+}
+
+// Batch systems set the stack limit, which is the default size, to a job's whole memory. The limit
+// here is the usual default, as a proxy agent runs the program's own code.
+class StackAttributes : NonCopyable {
+public:
+    StackAttributes() noexcept {
+        constexpr size_t largest_stack = 8 << 20;
+        pthread_attr_init(&attributes_);
+        pthread_attr_getstacksize(&attributes_, &size_);
+        size_ = std::min(size_, largest_stack + thread_local_bytes());
+        pthread_attr_setstacksize(&attributes_, size_);
+    }
+    ~StackAttributes() { pthread_attr_destroy(&attributes_); }
+
+    const pthread_attr_t* get() const noexcept { return &attributes_; }
+    size_t size() const noexcept { return size_; }
+
+private:
+    pthread_attr_t attributes_{};
+    size_t size_ = 0;
+};
+
+struct ThreadStart {
+    const char* name;
+    std::function<void()> body;
+};
+
+void* run_thread(void* argument) {
+    const std::unique_ptr<ThreadStart> start(static_cast<ThreadStart*>(argument));
+    pthread_setname_np(pthread_self(), start->name);
+    start->body();
+    return nullptr;
+}
 
 // This is struct sched_attr, which the C library does not declare.
 struct Scheduling {
@@ -63,14 +113,19 @@ bool is_real_time(const Scheduling& thread) noexcept {
     return thread.policy == SCHED_FIFO || thread.policy == SCHED_RR;
 }
 
+// A filter may kill the process for a call, as systemd's SystemCallFilter=~@resources does for
+// sched_setattr, and there is no way to ask it first.
+bool has_system_call_filter() noexcept { return prctl(PR_GET_SECCOMP, 0, 0, 0, 0) > 0; }
+
 // Lets a new thread preempt a spinning one whose scheduling it has inherited. A real-time thread
 // needs a higher priority for that. Since Linux 6.12 an ordinary one needs a shorter time slice,
-// which gets it no more of the processor. Older kernels ignore the slice.
+// which gets it no more of the processor. Older kernels ignore the slice. Only the priority
+// is essential, so only that is asked for under a filter.
 bool preempt_creator() noexcept {
     Scheduling own = scheduling();
     if (is_real_time(own)) {
         ++own.priority;
-    } else if (own.policy == SCHED_OTHER) {
+    } else if (own.policy == SCHED_OTHER && !has_system_call_filter()) {
         own.runtime_ns = 100'000;
     } else {
         return false;
@@ -109,18 +164,38 @@ std::optional<cpu_set_t> parse_cpu_list(std::string_view list) {
 
 }  // namespace
 
-std::thread start_thread(const char* name, std::function<void()> body) {
-    const SignalsBlocked inherited;
-    try {
-        return std::thread([name, body = std::move(body)] {
-            pthread_setname_np(pthread_self(), name);
-            body();
-        });
-    } catch (const std::system_error& problem) {
-        fail(error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY),
-             "cannot start a thread: %s; check ulimit -u", problem.what());
-    }
+bool Thread::is_current() const noexcept {
+    return handle_ && pthread_equal(*handle_, pthread_self()) != 0;
 }
+
+void Thread::join() noexcept {
+    const Uncancellable uncancellable;
+    if (handle_) pthread_join(*handle_, nullptr);
+    handle_.reset();
+}
+
+void Thread::detach() noexcept {
+    if (handle_) pthread_detach(*handle_);
+    handle_.reset();
+}
+
+Thread start_thread(const char* name, std::function<void()> body) {
+    auto start = std::make_unique<ThreadStart>(ThreadStart{name, std::move(body)});
+    const SignalsBlocked inherited;
+    const StackAttributes stack;
+    pthread_t handle{};
+    if (const int problem = pthread_create(&handle, stack.get(), run_thread, start.get())) {
+        fail(error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY),
+             "cannot start a thread with %zu KiB of stack: %s; check ulimit -u and ulimit -v",
+             stack.size() >> 10, errno_text(problem).c_str());
+    }
+    std::ignore = start.release();  // to the thread
+    Thread thread;
+    thread.handle_ = handle;
+    return thread;
+}
+
+pid_t kernel_thread_id() noexcept { return static_cast<pid_t>(syscall(SYS_gettid)); }
 
 ThreadPolicy::ThreadPolicy() {
     const std::string_view list = settings::read_text(settings::progress_cpus);

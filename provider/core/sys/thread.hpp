@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <thread>
+#include <utility>
 
 namespace dapple {
 
@@ -20,9 +20,36 @@ inline uintptr_t current_thread() noexcept {
 #endif
 }
 
+// This is not a std::thread because that cannot be given a stack size. The destructor joins it.
+class Thread {
+public:
+    Thread() = default;
+    Thread(Thread&& other) noexcept : handle_(std::exchange(other.handle_, std::nullopt)) {}
+    Thread& operator=(Thread&& other) noexcept {
+        join();
+        handle_ = std::exchange(other.handle_, std::nullopt);
+        return *this;
+    }
+    ~Thread() { join(); }
+
+    bool joinable() const noexcept { return handle_.has_value(); }
+    bool is_current() const noexcept;
+    // Each of these does nothing unless the thread is joinable.
+    void join() noexcept;
+    void detach() noexcept;
+
+private:
+    friend Thread start_thread(const char* name, std::function<void()> body);
+
+    std::optional<pthread_t> handle_;
+};
+
 // Starts a thread with every asynchronous signal blocked, so that the program's signals go to its
-// own threads. Throws Failure.
-std::thread start_thread(const char* name, std::function<void()> body);
+// own threads, and with at most 8 MiB of stack whatever `ulimit -s` is. Throws Failure.
+Thread start_thread(const char* name, std::function<void()> body);
+
+// The kernel's number for the calling thread. glibc has gettid() only since 2.30.
+pid_t kernel_thread_id() noexcept;
 
 // Where and how an IA's threads run, so that they get a processor while the consumer spins.
 class ThreadPolicy {

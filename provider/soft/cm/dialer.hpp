@@ -1,7 +1,7 @@
 // Chooses the links to try for one connect, and when.
 //
-// A round tries each carrier in order, first at the address given and, if that is one of this
-// host's, at the loopback address too. Rounds repeat for a short grace, since programs connect once
+// A round tries each carrier in order, first at each address given and, if one is this host's, at
+// the loopback address too. Rounds repeat for a short grace, since programs connect once
 // and may do so before their server listens. A passing shortage starts the round again, however
 // late it is.
 #pragma once
@@ -10,18 +10,20 @@
 #include <vector>
 
 #include "provider/soft/carrier.hpp"
+#include "provider/soft/cm/local_addresses.hpp"
 
 namespace dapple::soft {
 
 // An IA's carriers, the preferred one first.
 using Carriers = std::vector<std::unique_ptr<Carrier>>;
 
-ServiceAddress service_address(const Address& address, DAT_CONN_QUAL qualifier) noexcept;
+ServiceAddress service_address(const Address& address, DAT_CONN_QUAL qualifier,
+                               const PortRange& ports) noexcept;
 
 class Dialer {
 public:
-    Dialer(const Carriers& carriers, const Address& local, const ConnectSpec& to,
-           Clock::duration grace);
+    Dialer(const Carriers& carriers, const LocalAddresses& local, const PortRange& ports,
+           const ConnectSpec& to, Clock::duration grace);
 
     // Returns the round's next attempt, or null at its end. Throws Failure if not even a first
     // attempt can be made.
@@ -40,15 +42,14 @@ public:
 private:
     struct Candidate {
         Carrier* carrier;
-        Address address;
+        const DialSpec* spec;
     };
 
     void plan_round();
 
     const Carriers& carriers_;
     std::vector<std::byte> private_data_;
-    DialSpec spec_;
-    Address remote_;
+    std::vector<DialSpec> places_;
     Clock::time_point give_up_;
     Clock::duration pause_;
     std::vector<Candidate> plan_;
@@ -56,6 +57,7 @@ private:
     bool last_round_ = false;
     bool made_any_ = false;
     bool busy_ = false;
+    bool reached_any_ = false;  // some dial failed for another reason than its route
     std::optional<DialFailure> first_carrier_failure_;
 };
 

@@ -11,23 +11,19 @@ namespace dapple::soft::iwarp {
 
 class NudgeSockets::Socket : NonCopyable {
 public:
-    Socket(ProgressThreads& threads, const Address& local)
+    Socket(ProgressThreads& threads, const PortRange& ports, const Address& local)
         : descriptor(checked(Descriptor::open([&] {
                                  return socket(local.family(),
                                                SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
                              }),
                              "create a UDP socket for nudges")),
+          address(ports.bind(descriptor.get(), local)),
           task_(threads, Task::Kind::brief, [this](uint32_t) { return read(); }) {
-        const Address any_port = local.with_port(0);
-        if (bind(descriptor.get(), any_port.get(), any_port.size()) != 0 ||
-            !task_.watch(descriptor.get(), EPOLLIN)) {
-            fail_errno("listen for nudges");
-        }
-        address = Address::local_of(descriptor.get());
+        if (!task_.watch(descriptor.get(), EPOLLIN)) fail_errno("listen for nudges");
     }
 
     const Descriptor descriptor;
-    Address address;
+    const Address address;
     Mutex lock{LockRank::link};
     std::unordered_map<uint64_t, Task*> tasks_by_token;
 
@@ -50,7 +46,8 @@ private:
     Task task_;
 };
 
-NudgeSockets::NudgeSockets(ProgressThreads& threads) : threads_(threads) {}
+NudgeSockets::NudgeSockets(ProgressThreads& threads, const PortRange& ports)
+    : threads_(threads), ports_(ports) {}
 
 NudgeSockets::~NudgeSockets() = default;
 
@@ -59,7 +56,7 @@ std::shared_ptr<NudgeSockets::Socket> NudgeSockets::socket_at(const Address& loc
     for (const std::weak_ptr<Socket>& known : sockets_) {
         if (auto socket = known.lock(); socket->address.same_host(local)) return socket;
     }
-    auto socket = std::make_shared<Socket>(threads_, local);
+    auto socket = std::make_shared<Socket>(threads_, ports_, local);
     sockets_.push_back(socket);
     return socket;
 }

@@ -6,6 +6,7 @@
 #include <list>
 #include <unordered_map>
 
+#include "provider/core/sys/port_range.hpp"
 #include "provider/soft/iwarp/wire.hpp"
 #include "provider/soft/progress/threads.hpp"
 
@@ -16,7 +17,7 @@ class NudgeSockets : NonCopyable {
     class Socket;
 
 public:
-    explicit NudgeSockets(ProgressThreads& threads);
+    NudgeSockets(ProgressThreads& threads, const PortRange& ports);
     ~NudgeSockets();
 
     // One connection's use of a socket.
@@ -39,6 +40,7 @@ private:
     std::shared_ptr<Socket> socket_at(const Address& local);
 
     ProgressThreads& threads_;
+    const PortRange& ports_;
     std::list<std::weak_ptr<Socket>> sockets_;
 };
 

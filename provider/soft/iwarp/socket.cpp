@@ -31,11 +31,6 @@ msghdr message_of(Spans spans) noexcept {
     return message;
 }
 
-bool is_link_local(const Address& address) noexcept {
-    return address.family() == AF_INET6 &&
-           IN6_IS_ADDR_LINKLOCAL(&reinterpret_cast<const sockaddr_in6*>(address.get())->sin6_addr);
-}
-
 }  // namespace
 
 ssize_t send(int socket, Bytes bytes) noexcept {
@@ -92,12 +87,14 @@ Descriptor listen(const Address& at) {
 void choose_source(int socket, const Address& local, const Address& remote) {
     if (local.family() != remote.family() || local.is_wildcard()) return;
     if (local.is_loopback() && !remote.is_loopback()) return;
-    if (is_link_local(local) && !is_link_local(remote)) return;
+    if (local.is_link_local() && !remote.is_link_local()) return;
     // This leaves the choice of port to connect(), which can share one port among different peers.
     set_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
     const Address source = local.with_port(0);
     if (bind(socket, source.get(), source.size()) != 0) fail_errno("connect from the IA's address");
 }
+
+void limit_connect(int socket) noexcept { set_option(socket, IPPROTO_TCP, TCP_SYNCNT, 1); }
 
 int connect(int socket, const Address& remote) noexcept {
     const ssize_t result = outcome(syscall(SYS_connect, socket, remote.get(), remote.size()));

@@ -25,6 +25,8 @@ Descriptor open(sa_family_t family);
 Descriptor listen(const Address& at);
 // Makes `local` the source of a connection to `remote`, where it can be. Throws Failure.
 void choose_source(int socket, const Address& local, const Address& remote);
+// Makes a connect to a silent address fail after a few seconds rather than two minutes.
+void limit_connect(int socket) noexcept;
 // Starts to connect. Returns zero, or the error number if that fails at once.
 int connect(int socket, const Address& remote) noexcept;
 

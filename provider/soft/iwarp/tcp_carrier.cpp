@@ -125,7 +125,7 @@ TcpShared::TcpShared(const CarrierContext& context)
       handshake_timeout(settings::read_milliseconds(settings::handshake_timeout_ms)),
       liveness(settings::read_milliseconds(settings::peer_timeout_ms)),
       linger(reactor, settings::read_milliseconds(settings::close_timeout_ms)),
-      nudges(context.threads) {
+      nudges(context.threads, context.owner.ports) {
     const std::string_view crc = settings::read_text(settings::tcp_crc);
     crc_within_host = crc == "on";
     crc_between_hosts = crc != "off";

@@ -46,6 +46,8 @@ TcpLink::TcpLink(TcpShared& shared, LinkOwner& owner, const DialSpec& spec)
     Descriptor socket = tcp::open(remote_.family());
     tcp::choose_source(socket.get(), spec.local, remote_);
     tcp::set_type_of_service(socket.get(), remote_.family(), spec.type_of_service);
+    if (spec.has_alternatives) tcp::limit_connect(socket.get());
+    handshake_->has_alternatives = spec.has_alternatives;
     handshake_->request = make_request(shared.wants_crc(same_host_));
     adopt(std::move(socket), handshake_->request, spec.private_data);
 }
@@ -126,7 +128,9 @@ void TcpLink::continue_connecting() noexcept {
     if (error != 0) {
         log::trace(log::Topic::connection, "cannot connect to %s: %s", LogText(remote_).text(),
                    LogText(error).text());
-        return end(CloseReason::unreachable);
+        if (!handshake_->has_alternatives) return end(CloseReason::unreachable);
+        return owner_.on_dial_failed(
+            {DialFailure::Kind::unreachable, "the address is unreachable"});
     }
     shared_.liveness.prepare(descriptor());
     state_ = State::awaiting_reply;

@@ -79,6 +79,7 @@ private:
         MpaFrame request;
         MpaFrameReader reply{Role::responder};
         int connect_error = 0;
+        bool has_alternatives = false;
     };
 
     TcpLink(TcpShared& shared, LinkOwner& owner, Role role, const Address& remote, bool same_host);

@@ -16,6 +16,7 @@
 #include "dat/common/status.hpp"
 #include "provider/core/sys/descriptor.hpp"
 #include "provider/core/sys/mapping.hpp"
+#include "provider/soft/memory/area_probe.hpp"
 
 namespace dapple::soft {
 namespace {
@@ -61,8 +62,9 @@ class Areas {
 public:
     explicit Areas(int file) : file_(file) {}
 
-    // The area that holds `address`, or one that lies beyond it.
-    Area at(uint64_t address) {
+    // The area that holds `address`, or one that lies beyond it. It may be reported as read-only
+    // unless `for_writing` is set.
+    Area at(uint64_t address, bool for_writing) {
         AreaQuery query{};
         query.size = sizeof query;
         query.address = address;
@@ -80,6 +82,9 @@ public:
                     names_a_file(name.data())};
         }
         if (errno == ENOENT) return {};
+        if (const std::optional<ProbedArea> probed = probe_area(address, for_writing)) {
+            return {probed->start, probed->end, true, for_writing, names_a_file(probed->file)};
+        }
         Area area = next_line();
         while (area.end <= address) area = next_line();
         return area;
@@ -135,7 +140,7 @@ Backing require_mapped(const std::byte* start, uint64_t length, bool writable) {
     Backing backing = Backing::memory;
     Areas areas(maps.get());
     for (uint64_t address = first; address < first + length;) {
-        const Area area = areas.at(address);
+        const Area area = areas.at(address, writable);
         if (area.start > address) refuse(address, "not mapped");
         if (!area.readable) refuse(address, "not readable");
         if (writable && !area.writable)

@@ -1,4 +1,4 @@
-// Asks the kernel how this process's memory is mapped. Nothing is pinned or touched.
+// Asks the kernel how this process's memory is mapped. Nothing is pinned or changed.
 #pragma once
 
 #include <cstddef>

@@ -11,6 +11,8 @@
 #include <cpuid.h>
 #endif
 
+#include "provider/core/sys/thread.hpp"
+
 namespace dapple::soft {
 namespace {
 
@@ -23,8 +25,8 @@ bool copy_by_kernel(Direction direction, std::byte* consumers, std::byte* ours,
     const bool reads = direction == Direction::from_consumer;
     const iovec local{consumers, size};
     const iovec remote{ours, size};
-    const long moved = syscall(reads ? SYS_process_vm_writev : SYS_process_vm_readv, gettid(),
-                               &local, 1UL, &remote, 1UL, 0UL);
+    const long moved = syscall(reads ? SYS_process_vm_writev : SYS_process_vm_readv,
+                               kernel_thread_id(), &local, 1UL, &remote, 1UL, 0UL);
     if (moved >= 0 || (errno != EPERM && errno != ENOSYS)) return moved == static_cast<long>(size);
     std::memcpy(reads ? ours : consumers, reads ? consumers : ours, size);
     return true;

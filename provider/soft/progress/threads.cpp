@@ -109,11 +109,11 @@ void ProgressThreads::add_thread() {
 }
 
 void ProgressThreads::retire_this_thread(Guard& guard) noexcept {
-    const auto self = std::ranges::find(threads_, std::this_thread::get_id(), &std::thread::get_id);
-    std::thread previous = std::exchange(retired_, std::move(*self));
+    const auto self = std::ranges::find_if(threads_, &Thread::is_current);
+    Thread previous = std::exchange(retired_, std::move(*self));
     threads_.erase(self);
     guard.unlock();
-    if (previous.joinable()) previous.join();
+    previous.join();
 }
 
 void ProgressThreads::stop() noexcept {
@@ -123,8 +123,8 @@ void ProgressThreads::stop() noexcept {
     }
     stopping_changed_.notify_all();
     wake_one();
-    for (std::thread& thread : threads_) thread.join();
-    if (retired_.joinable()) retired_.join();
+    for (Thread& thread : threads_) thread.join();
+    retired_.join();
 }
 
 void ProgressThreads::run() noexcept {

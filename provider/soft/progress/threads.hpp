@@ -117,8 +117,8 @@ private:
     uint32_t in_tasks_ = 0;
     uint32_t standing_by_ = 0;
     bool stopping_ = false;
-    std::vector<std::thread> threads_;
-    std::thread retired_;  // the last to have ended, which is still to be joined
+    std::vector<Thread> threads_;
+    Thread retired_;  // the last to have ended, which is still to be joined
 };
 
 }  // namespace dapple::soft

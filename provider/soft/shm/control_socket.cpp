@@ -137,8 +137,12 @@ bool bind_to(int socket, const ServiceAddress& at) noexcept {
 }
 
 bool connect_to(int socket, const ServiceAddress& at) noexcept {
-    const Name name(at);
-    return connect(socket, name.get(), name.size()) == 0;
+    const auto connect_at = [&](const Address& address) {
+        const Name name({address, at.qualifier});
+        return connect(socket, name.get(), name.size()) == 0;
+    };
+    return connect_at(at.address) ||
+           (errno == ECONNREFUSED && connect_at(Address::wildcard(at.address.family())));
 }
 
 std::optional<pid_t> trusted_process(int socket) noexcept {

@@ -82,7 +82,7 @@ bool send_message(int socket, const T& message, std::array<int, 2> files = {-1, 
 }
 
 Descriptor open_control_socket();
-// These two return false, with errno set, on failure.
+// These two return false, with errno set, on failure. A connect also finds a wildcard's listener.
 bool bind_to(int socket, const ServiceAddress& at) noexcept;
 bool connect_to(int socket, const ServiceAddress& at) noexcept;
 // Returns the process at the other end only if it is this user's, as abstract names have no

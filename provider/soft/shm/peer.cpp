@@ -14,6 +14,7 @@
 
 #include "dat/common/log.hpp"
 #include "dat/common/status.hpp"
+#include "provider/core/sys/thread.hpp"
 #include "provider/soft/memory/memory_file.hpp"
 
 namespace dapple::soft::shm {
@@ -67,7 +68,7 @@ pthread_mutex_t* LivenessLock::mutex() const noexcept {
 }
 
 void LivenessLock::acquire() noexcept {
-    identity_.thread = gettid();
+    identity_.thread = kernel_thread_id();
     if (!page_) return;
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);

@@ -350,11 +350,18 @@ private:
 
 std::unique_ptr<Listener> ShmCarrier::listen(const ServiceAddress& at, LinkRequestHandler handler) {
     Descriptor socket = open_control_socket();
-    if (!bind_to(socket.get(), at) || ::listen(socket.get(), INT32_MAX) != 0) {
+    // A wildcard's name excludes no other. It holds that of 127.0.0.1 too, without listening there,
+    // so that an IA with the default address cannot take the same qualifier and its connections.
+    const auto reservation = std::make_shared<Descriptor>();
+    const Address loopback = Address::loopback(AF_INET);
+    if (at.address.is_wildcard() && at.address.covers(loopback))
+        *reservation = open_control_socket();
+    if ((*reservation && !bind_to(reservation->get(), {loopback, at.qualifier})) ||
+        !bind_to(socket.get(), at) || ::listen(socket.get(), INT32_MAX) != 0) {
         if (errno == EADDRINUSE) return nullptr;
         fail_errno("listen on a Unix socket");
     }
-    const auto make_reader = [this, local = at.address](Descriptor accepted) {
+    const auto make_reader = [this, local = at.address, reservation](Descriptor accepted) {
         return std::make_unique<ShmRequestReader>(
             Caller{*this, std::move(accepted), {local, {}, link_name}});
     };

@@ -43,7 +43,7 @@ struct PortMapping {
     // The listener's own, which may differ from the one dialled if both fold to one port.
     DAT_CONN_QUAL qualifier = 0;
     uint16_t port = 0;
-    // The IA is at 127.0.0.1, whichever of the host's addresses was dialled.
+    // The port is open at 127.0.0.1, whichever of the host's addresses was dialled.
     bool on_loopback = false;
 
     Bytes encode(Buffer& buffer) const noexcept;

@@ -15,22 +15,20 @@ void Peer::send_message(Incarnation from, DAT_CONN_QUAL qualifier, Bytes message
     socket->send(address, std::array{piece_of(packet.encode(header)), piece_of(message)});
 }
 
-Socket::Socket(TransportOwner& owner, sa_family_t family, const Address* local, Handler handler)
+Socket::Socket(TransportOwner& owner, const Address& local, Handler handler)
     : owner_(owner),
       handler_(std::move(handler)),
       descriptor_(checked(Descriptor::open([&] {
-                              return socket(family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+                              return socket(local.family(),
+                                            SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
                           }),
                           "create a UDP socket")),
+      address_(owner.ports.bind(descriptor_.get(), local)),
       watch_(owner.reactor, [this](uint32_t) { receive(); }) {
     // One socket takes every endpoint's bursts. The kernel lowers this to net.core.[rw]mem_max.
     constexpr int room = 4 << 20;
     for (const int option : {SO_RCVBUF, SO_SNDBUF}) {
         setsockopt(descriptor_.get(), SOL_SOCKET, option, &room, sizeof room);
-    }
-    if (local != nullptr &&
-        bind(descriptor_.get(), local->with_port(0).get(), local->size()) != 0) {
-        fail_errno("bind a UDP socket");
     }
     if (!watch_.set(descriptor_.get(), EPOLLIN)) fail_errno("watch a UDP socket");
 }

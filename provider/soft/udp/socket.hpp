@@ -22,10 +22,10 @@ class Socket : NonCopyable {
 public:
     using Handler = std::function<void(Bytes packet, const Socket& socket, const Address& sender)>;
 
-    // With no `local` address, the kernel chooses one for each destination.
-    Socket(TransportOwner& owner, sa_family_t family, const Address* local, Handler handler);
+    // The port is chosen from the owner's range.
+    Socket(TransportOwner& owner, const Address& local, Handler handler);
 
-    uint16_t port() const noexcept { return Address::local_of(descriptor_.get()).port(); }
+    const Address& address() const noexcept { return address_; }  // with its port
 
     // Never blocks, and is not a cancellation point. Returns false if the kernel refused the
     // packet.
@@ -40,6 +40,7 @@ private:
     TransportOwner& owner_;
     const Handler handler_;
     Descriptor descriptor_;
+    const Address address_;
     uint32_t drops_ = 0;
     Watch watch_;
 };

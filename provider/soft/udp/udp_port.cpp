@@ -30,9 +30,10 @@ private:
 
 }  // namespace
 
-UdpPort::UdpPort(TransportOwner& adapter, Transport& transport, KeyTable& keys)
+UdpPort::UdpPort(TransportOwner& adapter, Transport& transport, const LocalAddresses& addresses,
+                 KeyTable& keys)
     : adapter_(adapter),
-      transport_(transport),
+      addresses_(addresses),
       keys_(keys),
       mapper_(adapter, transport,
               [this](const Address& remote) -> const Socket& { return socket_for(remote); }) {}
@@ -42,49 +43,51 @@ DatagramPort::Traits UdpPort::traits() const noexcept {
 }
 
 std::unique_ptr<DatagramQueues> UdpPort::create_queues(const ChannelSpec& spec) {
-    main_socket();
+    socket_at(*addresses_.covering(addresses_.advertised()));
     while (++last_number_ == 0 || queues_.contains(last_number_)) {
     }
     return std::make_unique<Queues>(spec, keys_, queues_,
                                     Mailbox{last_number_, random_value<uint32_t>()});
 }
 
-ConnectRequestHandler UdpPort::answering_lookups(DAT_CONN_QUAL qualifier,
+ConnectRequestHandler UdpPort::answering_lookups(const Address& local, DAT_CONN_QUAL qualifier,
                                                  ConnectRequestHandler handler) {
-    return
-        [this, qualifier, handler = std::move(handler)](std::unique_ptr<ConnectRequest> request) {
-            if (!std::ranges::equal(request->private_data(), lookup_request())) {
-                return handler(std::move(request));
-            }
-            const PortMapping mapping{incarnation_, qualifier, main_socket().port(),
-                                      transport_.address().same_host(Address::loopback(AF_INET))};
-            PortMapping::Buffer buffer;
-            request->reject(mapping.encode(buffer));
-        };
+    return [this, local, qualifier,
+            handler = std::move(handler)](std::unique_ptr<ConnectRequest> request) {
+        if (!std::ranges::equal(request->private_data(), lookup_request())) {
+            return handler(std::move(request));
+        }
+        const PortMapping mapping{incarnation_, qualifier, socket_at(local).address().port(),
+                                  local.covers(Address::loopback(AF_INET))};
+        PortMapping::Buffer buffer;
+        request->reject(mapping.encode(buffer));
+    };
 }
 
 void UdpPort::linger() noexcept {
-    if (!main_socket_) return;
+    if (sockets_.empty()) return;
     const Clock::time_point deadline = Clock::now() + 25 * round_trip;
     guarded("closing", [&] {
-        while (Clock::now() < deadline && owner_->repeat_answers()) main_socket_->serve(round_trip);
+        while (Clock::now() < deadline && owner_->repeat_answers()) {
+            for (Socket& socket : sockets_) socket.serve(round_trip / std::ssize(sockets_));
+        }
     });
 }
 
-Socket& UdpPort::open(std::optional<Socket>& socket, sa_family_t family, const Address* local) {
-    if (socket) return *socket;
-    return socket.emplace(adapter_, family, local, std::bind_front(&UdpPort::on_packet, this));
+const Socket& UdpPort::socket_at(const Address& local) {
+    for (const Socket& socket : sockets_) {
+        if (socket.address().same_host(local)) return socket;
+    }
+    return sockets_.emplace_back(adapter_, local, std::bind_front(&UdpPort::on_packet, this));
 }
 
-Socket& UdpPort::main_socket() {
-    return open(main_socket_, transport_.address().family(), &transport_.address());
-}
-
+// A wildcard's socket reaches the peers that the IA's own addresses cannot: those beyond loopback,
+// or of the other family.
 const Socket& UdpPort::socket_for(const Address& remote) {
-    const Address& own = transport_.address();
-    if (remote.family() == own.family() && (!own.is_loopback() || remote.is_local()))
-        return main_socket();
-    return open(remote.family() == AF_INET ? outward_v4_ : outward_v6_, remote.family(), nullptr);
+    const Address source = addresses_.source_for(remote);
+    const bool reaches =
+        source.family() == remote.family() && (!source.is_loopback() || remote.is_local());
+    return socket_at(reaches ? *addresses_.covering(source) : Address::wildcard(remote.family()));
 }
 
 void UdpPort::on_packet(Bytes bytes, const Socket& socket, const Address& sender) {

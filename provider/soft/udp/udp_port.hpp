@@ -1,7 +1,8 @@
-// The software transport's datagrams. All of an IA's endpoints share one UDP socket, which is
-// opened when it is first needed. The methods run under the control lock.
+// The software transport's datagrams. All of an IA's endpoints share one UDP socket for each of
+// its addresses, which is opened when it is first needed. The methods run under the control lock.
 #pragma once
 
+#include "provider/soft/cm/local_addresses.hpp"
 #include "provider/soft/udp/port_mapper.hpp"
 #include "provider/soft/udp/queues.hpp"
 
@@ -10,7 +11,8 @@ namespace dapple::soft::udp {
 class UdpPort final : public DatagramPort {
 public:
     // `transport` may still be under construction.
-    UdpPort(TransportOwner& adapter, Transport& transport, KeyTable& keys);
+    UdpPort(TransportOwner& adapter, Transport& transport, const LocalAddresses& addresses,
+            KeyTable& keys);
 
     Traits traits() const noexcept override;
     void attach(DatagramOwner& owner) noexcept override { owner_ = &owner; }
@@ -19,27 +21,24 @@ public:
         return mapper_.dial(to, incarnation_, *owner_, token);
     }
 
-    // Wraps a listener's handler, to answer lookups and pass all other requests to `handler`.
-    ConnectRequestHandler answering_lookups(DAT_CONN_QUAL qualifier, ConnectRequestHandler handler);
+    // Wraps the handler of a listener at `local`, to answer lookups and pass all other requests to
+    // `handler`.
+    ConnectRequestHandler answering_lookups(const Address& local, DAT_CONN_QUAL qualifier,
+                                            ConnectRequestHandler handler);
     // Called as the IA closes, to give its last answers a little time to arrive.
     void linger() noexcept;
 
 private:
-    Socket& open(std::optional<Socket>& socket, sa_family_t family, const Address* local);
-    Socket& main_socket();
+    const Socket& socket_at(const Address& local);
     const Socket& socket_for(const Address& remote);
     void on_packet(Bytes bytes, const Socket& socket, const Address& sender);
 
     TransportOwner& adapter_;
-    Transport& transport_;
+    const LocalAddresses& addresses_;
     KeyTable& keys_;
     DatagramOwner* owner_ = nullptr;
     const Incarnation incarnation_ = random_value<Incarnation>();
-    std::optional<Socket> main_socket_;
-    // These reach the peers that the IA's own address cannot: beyond loopback, or of the other
-    // family.
-    std::optional<Socket> outward_v4_;
-    std::optional<Socket> outward_v6_;
+    std::list<Socket> sockets_;
     Queues::ByNumber queues_;
     uint32_t last_number_ = just_below_wrap<uint32_t>;
     PortMapper mapper_;

@@ -6,45 +6,59 @@
 
 #include <dat2/cxx/handle.hpp>
 
+#include <array>
 #include <optional>
+#include <span>
 #include <string_view>
 
 namespace dat {
 
-// The address of an IA. The port is not part of it: a connect names a qualifier.
+// The address of an IA, or the addresses of a host name. The port is not part of it: a connect
+// names a qualifier.
 class Address {
 public:
-    explicit Address(const sockaddr& address) noexcept {
-        std::memcpy(&storage_, &address,
-                    address.sa_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in));
-    }
+    explicit Address(const sockaddr& address) noexcept { add(address); }
 
-    // Resolves a host name or literal address. IPv4 is preferred, since every provider supports it.
+    // Resolves a host name or a literal, which for IPv6 may be in brackets. IPv4 addresses come
+    // first, since every provider supports them.
     Address(const char* host) {
-        for (const int family : {AF_INET, AF_INET6}) {
-            addrinfo hints{};
-            hints.ai_family = family;
-            addrinfo* found = nullptr;
-            if (getaddrinfo(host, nullptr, &hints, &found) != 0) continue;
-            *this = Address(*found->ai_addr);
-            freeaddrinfo(found);
-            return;
+        std::string name = host != nullptr ? host : "";
+        if (name.starts_with('[') && name.ends_with(']')) name = name.substr(1, name.size() - 2);
+        addrinfo hints{};
+        hints.ai_socktype = SOCK_STREAM;
+        addrinfo* found = nullptr;
+        if (const int error = getaddrinfo(name.c_str(), nullptr, &hints, &found); error != 0) {
+            throw std::system_error(return_error(DAT_INVALID_ADDRESS),
+                                    "cannot resolve " + name + " (" + gai_strerror(error) + ")");
         }
-        throw std::system_error(return_error(DAT_INVALID_ADDRESS),
-                                std::string("cannot resolve ") + (host != nullptr ? host : "null"));
+        for (const int family : {AF_INET, AF_INET6}) {
+            for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
+                if (each->ai_family == family) add(*each->ai_addr);
+            }
+        }
+        freeaddrinfo(found);
     }
     Address(const std::string& host) : Address(host.c_str()) {}
 
-    const sockaddr& get() const noexcept { return reinterpret_cast<const sockaddr&>(storage_); }
+    // get() and to_string() give the first of all().
+    std::span<const sockaddr_storage> all() const noexcept { return {storage_.data(), count_}; }
+    const sockaddr& get() const noexcept { return reinterpret_cast<const sockaddr&>(storage_[0]); }
 
     std::string to_string() const {
         char text[NI_MAXHOST] = "";
-        getnameinfo(&get(), sizeof storage_, text, sizeof text, nullptr, 0, NI_NUMERICHOST);
+        getnameinfo(&get(), sizeof storage_[0], text, sizeof text, nullptr, 0, NI_NUMERICHOST);
         return text;
     }
 
 private:
-    sockaddr_storage storage_{};
+    void add(const sockaddr& address) noexcept {
+        if (count_ == storage_.size()) return;
+        std::memcpy(&storage_[count_++], &address,
+                    address.sa_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in));
+    }
+
+    std::array<sockaddr_storage, DAPPLE_MAX_CONNECT_ADDRESSES> storage_{};
+    std::size_t count_ = 0;
 };
 
 namespace detail {

@@ -125,6 +125,13 @@ public:
     // dispatcher.
     void connect(const Address& peer, DAT_CONN_QUAL qualifier, PrivateData data = {},
                  Timeout timeout = std::chrono::seconds(30)) const {
+        if (const auto all = peer.all(); all.size() > 1) {
+            const DAT_RETURN code =
+                dapple_connect_any(handle_, all.data(), static_cast<DAT_COUNT>(all.size()),
+                                   qualifier, timeout.microseconds(), data.count(), data.pointer());
+            // Other providers lack that call, and get the first address alone.
+            if (return_error(code) != errc::not_implemented) return check(code, "dat_ep_connect");
+        }
         check(dat_ep_connect(handle_, const_cast<sockaddr*>(&peer.get()), qualifier,
                              timeout.microseconds(), data.count(), data.pointer(),
                              DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG),

@@ -1,0 +1,15 @@
+check_PROGRAMS += tests/sites-tests
+TESTS += tests/sites-tests
+tests_sites_tests_SOURCES = \
+	tests/datagram/station.cpp \
+	tests/sites/hardening.cpp \
+	tests/sites/listening.cpp \
+	tests/sites/names.cpp \
+	tests/sites/network.cpp tests/sites/network.hpp \
+	tests/sites/old_kernel.cpp \
+	tests/sites/ports.cpp
+tests_sites_tests_LDADD = tests/libsupport.la dat/libdat2.la
+tests_sites_tests_LDFLAGS = $(TEST_LINK_FLAGS)
+
+TESTS += tests/sites/linking.sh
+EXTRA_DIST += tests/sites/linking.sh
