@@ -50,11 +50,15 @@ bool Responder::claim_shared() noexcept {
         --state_.ack.credits;
     }
     over_watermark_ |= !state_.endpoint.holds_shared_receives(receives_held());
+    // placement() cannot report the fault, so on_request() must not find the receive here.
+    if (over_watermark_) release_reservations();
     return !over_watermark_;
 }
 
 void Responder::release_reservations() noexcept {
     if (!has_reservations()) return;
+    // The shared queue would otherwise assign the first of them to this endpoint again.
+    shared_->stop_waiting(claimant_);
     const uint32_t count = receives_held() - (receive_begun_ ? 1 : 0);
     Cookie* const begun = receive_begun_ ? &receives_.pop() : nullptr;
     shared_->put_back(receives_, count);
