@@ -70,7 +70,8 @@ bool BiasedLock::take_over(Clock::time_point deadline) noexcept {
 }
 
 // The fence costs as much as some hundreds of atomic exchanges, and interrupts every running thread
-// of the process. So a bias that was too brief to repay it raises the threshold for the next.
+// of the process. So if the bias lasted too briefly to save that much, a thread needs twice as many
+// uses in a row to get it again.
 void BiasedLock::revoke_bias() noexcept {
     constexpr int max_threshold = 1 << 14;
     constexpr auto worthwhile_bias = std::chrono::microseconds(100);

@@ -12,9 +12,10 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// Keepalive counts in seconds: one of silence, and one for an answer.
+// Keepalive is set in whole seconds, and needs one before its first probe and one for the answer.
 constexpr milliseconds shortest_timeout{2000};
-// More periods would survive a longer outage, but an idle connection is probed once in each.
+// The silence limit is divided into this many keepalive intervals. More would let a connection
+// survive a longer outage, but an idle connection sends a probe in each.
 constexpr int periods_per_limit = 12;
 
 // The number and range of TCP_RTO_MAX_MS, which Linux 6.15 added.

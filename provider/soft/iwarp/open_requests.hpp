@@ -12,12 +12,14 @@ struct OpenRequest {
     enum class Kind : uint8_t {
         read,
         atomic,
-        probe,  // the link's own empty Read
+        // An empty Read that the link adds. Its response shows that a foreign peer has executed
+        // the requests before it.
+        probe,
     };
 
     Kind kind = Kind::read;
     uint32_t length = 0;
-    uint32_t preceding = 0;  // requests pushed before it, counted as in Ack
+    uint32_t preceding = 0;  // the requests sent before it, counted as in Ack::executed
 };
 
 class OpenRequests {

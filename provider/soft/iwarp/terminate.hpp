@@ -5,7 +5,9 @@
 
 namespace dapple::soft::iwarp {
 
-// Four bits of layer, four of error type, eight of error code.
+// The error that a Terminate reports: four bits of layer, four of error type, eight of error code.
+// As in the RFCs, a source is the buffer that a Read or an atomic names, and a sink is the buffer
+// that a Write or a read response fills.
 enum class Cause : uint16_t {
     // RDMAP
     local_catastrophe = 0x0000,
@@ -49,6 +51,7 @@ inline constexpr uint32_t longest_echo = untagged_header_size + read_request_siz
 inline constexpr uint32_t longest_terminate =
     fpdu_size(Op::terminate, terminate_control_size + longest_echo);
 
+// Writes a Terminate FPDU at `out`, and returns its end.
 // `echo` is empty, or the offending FPDU from its length field to the end of its DDP header or, for
 // a Read Request, of its RDMAP header.
 std::byte* put_terminate(std::byte* out, Cause cause, Bytes echo, bool crc) noexcept;

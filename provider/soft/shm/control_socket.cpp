@@ -18,11 +18,13 @@ namespace {
 constexpr std::array<char, 7> magic = {'d', 'a', 'p', 'l', 's', 'h', 'm'};
 constexpr size_t max_files = 2;
 
+// Room for the SCM_RIGHTS data of one message.
 struct alignas(cmsghdr) FileSpace {
     std::array<std::byte, CMSG_SPACE(max_files * sizeof(int))> bytes;
 };
 
-// An abstract name, which vanishes with its socket.
+// A listener's name in the abstract namespace of unix(7). It is no file, and vanishes with its
+// socket.
 class Name {
 public:
     explicit Name(const ServiceAddress& at) noexcept {
@@ -98,7 +100,8 @@ Received receive_message(int socket, int flags) noexcept {
         return syscall(SYS_recvmsg, socket, &header, flags | MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     };
     long size = receive();
-    // A peer that closed with wake-ups unread is reported once, ahead of what it had sent.
+    // If the peer closed its socket with messages unread, the kernel returns ECONNRESET once,
+    // before the messages that the peer had sent. Those are still wanted.
     const bool reset = size < 0 && errno == ECONNRESET;
     if (reset) size = receive();
     if (size <= 0) {

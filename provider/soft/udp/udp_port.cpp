@@ -9,10 +9,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// The time to allow for an address request and its reply. It is assumed, not measured.
 constexpr auto round_trip = 20ms;
 // This has room for the header of a ud::Message, and as much private data as a connection has.
 constexpr uint32_t message_size = 36 + max_connection_data;
 
+// The way back to the sender of a control message, such as an address request.
 class UdpReturnRoute final : public ReturnRoute {
 public:
     UdpReturnRoute(const Peer& peer, Incarnation from) noexcept : peer_(peer), from_(from) {}
@@ -93,6 +95,8 @@ const Socket& UdpPort::socket_for(const Address& remote) {
 void UdpPort::on_packet(Bytes bytes, const Socket& socket, const Address& sender) {
     const std::optional<Packet> packet = Packet::decode(bytes);
     if (!packet) return adapter_.traffic.add(TrafficCounter::malformed_frames);
+    // The incarnation is this IA's random number. A packet with another was meant for an earlier
+    // owner of the UDP port.
     if (packet->to != incarnation_) return adapter_.traffic.add(TrafficCounter::stray_packets);
     if (packet->kind == Packet::Kind::message) {
         return owner_->on_message(
