@@ -175,9 +175,10 @@ private:
     bool within_watermarks(uint32_t held) noexcept;
 
     Channel* request_channel_ = nullptr;  // while connected
-    // The longest posts that may take the fast path. They are zero while it is disabled.
+    // A request may take the fast path if it is no longer than the first, and a receive if its
+    // length has a bit of the second. Both are zero while that path is disabled.
     uint32_t longest_fast_request_ = 0;
-    uint32_t longest_fast_receive_ = 0;
+    uint32_t fast_receive_mask_ = 0;
     CookiePool* request_pool_ = nullptr;
     CookiePool* receive_pool_ = nullptr;
     uint32_t longest_request_;

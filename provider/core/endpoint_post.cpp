@@ -11,6 +11,13 @@ namespace {
 // uDAPL 2.1.10 gives this in every state that cannot post.
 constexpr DAT_RETURN not_connected = error(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_UNCONNECTED);
 
+const Operands* operands_of(const WorkRequest& request, uint32_t length) {
+    static constexpr Operands nowhere{.remote_key = placeholder_key};
+    const bool is_rdma = request.opcode == Opcode::write || request.opcode == Opcode::read ||
+                         request.opcode == Opcode::write_immediate;
+    return is_rdma && length == 0 ? &nowhere : request.operands;
+}
+
 bool may_post(DAT_EP_STATE state) {
     return state == DAT_EP_STATE_CONNECTED || state == DAT_EP_STATE_DISCONNECTED;
 }
@@ -75,7 +82,7 @@ DAT_RETURN Endpoint::post_slow(CountAndFlags list, const DAT_LMR_TRIPLET* first,
         if (Cookie* const cookie = request_pool_->take()) {
             prepare(*cookie, request, length);
             return dispatch(*cookie, without_empty(request.segments.checked(), *cookie),
-                            request.operands);
+                            operands_of(request, length));
         }
         Evd* const evd = config_.request_evd.get();
         if (collected || evd == nullptr) return queue_full;
@@ -104,7 +111,7 @@ DAT_RETURN Endpoint::post_receive_slow(DAT_COUNT count, const DAT_LMR_TRIPLET* f
             dispatch_receive(*cookie, without_empty(segments.checked(), *cookie))) {
         return refused;
     }
-    if (longest_fast_receive_ == 0 && !within_watermarks(receives_held()) &&
+    if (fast_receive_mask_ == 0 && !within_watermarks(receives_held()) &&
         state_ == DAT_EP_STATE_CONNECTED)
         deadline_.start();
     return DAT_SUCCESS;

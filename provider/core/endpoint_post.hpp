@@ -18,16 +18,20 @@ inline bool set_remote(Operands& operands, DAT_COUNT segments,
     return true;
 }
 
+inline bool lacks(DAT_COMPLETION_FLAGS flags, uint8_t mask) noexcept {
+    return static_cast<uint8_t>(static_cast<uint8_t>(flags) & mask) == 0;
+}
+
 inline void Endpoint::prepare(Cookie& cookie, const WorkRequest& request,
                               uint32_t length) noexcept {
-    cookie.prepare(request.opcode, request.flags, (request.flags & unsignalled_requests_) == 0,
+    cookie.prepare(request.opcode, request.flags, lacks(request.flags, unsignalled_requests_),
                    length, request.context);
     if (request.opcode != Opcode::send) cookie.immediate = request.immediate;
 }
 
 inline void Endpoint::prepare_receive(Cookie& cookie, uint32_t length, DAT_DTO_COOKIE context,
                                       DAT_COMPLETION_FLAGS flags) noexcept {
-    cookie.prepare(Opcode::receive, 0, (flags & unsignalled_receives_) == 0, length, context);
+    cookie.prepare(Opcode::receive, 0, lacks(flags, unsignalled_receives_), length, context);
     receives_posted_.add(length);
 }
 
@@ -67,7 +71,7 @@ DAT_RETURN Endpoint::post_receive(SegmentList segments, DAT_DTO_COOKIE context,
         return post_receive_slow(segments.count, segments.first, context, flags);
     const uint32_t length = segments.first->segment_length;
     Cookie* const taken =
-        length - 1 < longest_fast_receive_ ? receive_pool_->take_recycled() : nullptr;
+        (length & fast_receive_mask_) != 0 ? receive_pool_->take_recycled() : nullptr;
     if (taken == nullptr) [[unlikely]] {
         lock.leave();
         return post_receive_slow(1, segments.first, context, flags);

@@ -11,6 +11,11 @@ namespace {
 
 constexpr int completion_streams = DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG;
 
+DAT_DTOS standard_operation(Opcode opcode) {
+    if (is_plain(opcode)) return static_cast<DAT_DTOS>(opcode);
+    return opcode == Opcode::receive_invalidate ? DAT_DTO_RECEIVE_WITH_INVALIDATE : DAT_DTO_SEND;
+}
+
 uint32_t checked_length(const Ia& ia, DAT_COUNT length) {
     require(length > 0, bad_argument(2));
     if (static_cast<uint32_t>(length) > ia.capabilities().dispatcher_length) {
@@ -87,7 +92,7 @@ DAT_RETURN Evd::yield_and_return(DAT_RETURN code) noexcept {
 }
 
 void Evd::describe_further(const Cookie& cookie, DAT_EVENT& event) const noexcept {
-    if (cookie.opcode <= Opcode::receive) return;
+    if (cookie.opcode <= Opcode::send_invalidate) return;
     if (!is_standard(cookie.opcode)) return ia().extension().describe(cookie, event);
     auto& data = event.event_data;
     if (cookie.opcode == Opcode::receive_invalidate) {
@@ -101,6 +106,7 @@ void Evd::describe_further(const Cookie& cookie, DAT_EVENT& event) const noexcep
 }
 
 DAT_RETURN Evd::take_other_and_leave(DAT_EVENT& event) noexcept {
+    counters.add(DispatcherCounter::dequeues_found);
     take_other(event);
     lock().leave();
     return DAT_SUCCESS;
@@ -108,9 +114,9 @@ DAT_RETURN Evd::take_other_and_leave(DAT_EVENT& event) noexcept {
 
 void Evd::take_other(DAT_EVENT& event) noexcept {
     EventNode& node = pop();
-    if (node.kind == EventNode::Kind::cookie) {
+    if (node.kind != EventNode::Kind::control_event) {
         auto& cookie = static_cast<Cookie&>(node);
-        describe(cookie, event);
+        describe(cookie, standard_operation(cookie.opcode), event);
         describe_further(cookie, event);
         return cookie.pool->give_back(cookie);
     }

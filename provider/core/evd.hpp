@@ -98,7 +98,7 @@ private:
     void take(DAT_EVENT& event) noexcept;
     bool take_plain(DAT_EVENT& event) noexcept;
     void take_other(DAT_EVENT& event) noexcept;
-    void describe(const Cookie& cookie, DAT_EVENT& event) noexcept;
+    void describe(const Cookie& cookie, DAT_DTOS operation, DAT_EVENT& event) noexcept;
     void describe_further(const Cookie& cookie, DAT_EVENT& event) const noexcept;
     template <FastPath Fast>
     [[gnu::noinline, gnu::flatten]] DAT_RETURN poll_and_leave(DAT_EVENT& event) noexcept;

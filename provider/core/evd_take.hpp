@@ -7,42 +7,31 @@
 
 namespace dapple {
 
-constexpr DAT_DTOS standard_operation(Opcode opcode) {
-    switch (opcode) {
-        case Opcode::write: return DAT_DTO_RDMA_WRITE;
-        case Opcode::read: return DAT_DTO_RDMA_READ;
-        case Opcode::receive: return DAT_DTO_RECEIVE;
-        case Opcode::receive_invalidate: return DAT_DTO_RECEIVE_WITH_INVALIDATE;
-        default: return DAT_DTO_SEND;
-    }
+// Whether describe() alone gives the whole event for this opcode.
+constexpr bool is_plain(Opcode opcode) {
+    static_assert(static_cast<int>(Opcode::send) == DAT_DTO_SEND &&
+                  static_cast<int>(Opcode::write) == DAT_DTO_RDMA_WRITE &&
+                  static_cast<int>(Opcode::read) == DAT_DTO_RDMA_READ &&
+                  static_cast<int>(Opcode::receive) == DAT_DTO_RECEIVE);
+    return opcode <= Opcode::receive;
 }
 
-inline void Evd::describe(const Cookie& cookie, DAT_EVENT& event) noexcept {
-    static constexpr auto operations = [] {
-        std::array<uint8_t, static_cast<size_t>(Opcode::count)> each{};
-        for (size_t i = 0; i < each.size(); ++i) {
-            each[i] = standard_operation(static_cast<Opcode>(i));
-        }
-        return each;
-    }();
-    const Opcode opcode = cookie.opcode;
-    const DAT_HANDLE subject = cookie.subject;
-    const DAT_CONTEXT context = cookie.context;
-    const uint8_t status = cookie.status;
-    const uint32_t length = cookie.length;
-
-    // The event is cleared in two pieces, each short enough for plain stores. A single memset would
-    // be a slow `rep stos`.
-    std::memset(&event, 0, offsetof(DAT_EVENT, event_extension_data));
-    std::memset(event.event_extension_data, 0, sizeof event.event_extension_data);
-    event.event_number = DAT_DTO_COMPLETION_EVENT;
-    event.evd_handle = handle();
+inline void Evd::describe(const Cookie& cookie, DAT_DTOS operation, DAT_EVENT& event) noexcept {
+    // The event is cleared in pieces, each short enough for plain stores. A single memset would be
+    // a slow `rep stos`.
     DAT_DTO_COMPLETION_EVENT_DATA& data = event.event_data.dto_completion_event_data;
-    data.ep_handle = subject;
-    data.user_cookie = context;
-    data.status = static_cast<DAT_DTO_COMPLETION_STATUS>(status);
-    data.transfered_length = length;
-    data.operation = static_cast<DAT_DTOS>(operations[static_cast<size_t>(opcode)]);
+    std::memset(&event, 0, offsetof(DAT_EVENT, evd_handle));
+    event.event_number = DAT_DTO_COMPLETION_EVENT;
+    constexpr size_t always_set = offsetof(DAT_DTO_COMPLETION_EVENT_DATA, operation);
+    std::memset(reinterpret_cast<std::byte*>(&event.event_data) + always_set, 0,
+                sizeof event.event_data - always_set);
+    std::memset(event.event_extension_data, 0, sizeof event.event_extension_data);
+    event.evd_handle = handle();
+    data.ep_handle = cookie.subject;
+    data.user_cookie = cookie.context;
+    data.status = static_cast<DAT_DTO_COMPLETION_STATUS>(cookie.status);
+    data.transfered_length = cookie.length;
+    data.operation = operation;
 }
 
 // Dequeues an ordinary DTO completion without making a call. Returns false for any other event.
@@ -50,10 +39,11 @@ inline bool Evd::take_plain(DAT_EVENT& event) noexcept {
     if (front().kind != EventNode::Kind::cookie) [[unlikely]]
         return false;
     auto& cookie = static_cast<Cookie&>(front());
-    if (cookie.opcode > Opcode::receive || cookie.pool->is_shared()) [[unlikely]]
+    const Opcode opcode = cookie.opcode;
+    if (!is_plain(opcode)) [[unlikely]]
         return false;
     pop();
-    describe(cookie, event);
+    describe(cookie, static_cast<DAT_DTOS>(opcode), event);
     cookie.pool->give_back_unshared(cookie);
     return true;
 }
@@ -84,9 +74,9 @@ DAT_RETURN Evd::dequeue(DAT_EVENT& event) noexcept {
 
 template <FastPath Fast>
 DAT_RETURN Evd::poll_and_leave(DAT_EVENT& event) noexcept {
-    const CompletionSource::Advice advice = Fast::poll(*source());
-    merge_pushed();
-    if (!empty()) {
+    const CompletionSource::Advice advice = Fast::poll(*this);
+    if (!has_nothing()) {
+        merge_pushed();
         counters.add(DispatcherCounter::dequeues_polled);
         return take_and_leave(event);
     }
@@ -98,9 +88,9 @@ DAT_RETURN Evd::poll_and_leave(DAT_EVENT& event) noexcept {
 }
 
 inline DAT_RETURN Evd::take_and_leave(DAT_EVENT& event) noexcept {
-    counters.add(DispatcherCounter::dequeues_found);
     if (!take_plain(event)) [[unlikely]]
         return take_other_and_leave(event);
+    counters.add(DispatcherCounter::dequeues_found);
     lock().leave();
     return DAT_SUCCESS;
 }

@@ -112,8 +112,8 @@ struct FastCalls {
         if (driver.post_receive_inline(cookie, segment)) return {};
         return {&cookie, &segment};
     }
-    static CompletionSource::Advice poll(CompletionSource& source) noexcept {
-        return static_cast<Poller&>(source).poll_set<FastLink>();
+    static CompletionSource::Advice poll(EventQueue& events) noexcept {
+        return static_cast<Poller&>(*events.source()).poll_set<FastLink>();
     }
 
     // What the rest of the transport needs to know of `FastLink`. Since a link is fast only if it

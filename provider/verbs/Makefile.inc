@@ -15,11 +15,13 @@ provider_libverbs_la_SOURCES = \
 	provider/verbs/ia_resources.hpp \
 	provider/verbs/keepalive.cpp provider/verbs/keepalive.hpp \
 	provider/verbs/memory.cpp provider/verbs/memory.hpp \
+	provider/verbs/quirks.cpp provider/verbs/quirks.hpp \
 	provider/verbs/status_map.cpp provider/verbs/status_map.hpp \
 	provider/verbs/transport.hpp \
 	provider/verbs/window.cpp provider/verbs/window.hpp \
 	provider/verbs/wr_context.hpp \
 	provider/verbs/queues/datagram_queues.cpp provider/verbs/queues/datagram_queues.hpp \
+	provider/verbs/queues/device_queue.cpp provider/verbs/queues/device_queue.hpp \
 	provider/verbs/queues/flush_wait.hpp \
 	provider/verbs/queues/health.hpp \
 	provider/verbs/queues/posted_ring.hpp \

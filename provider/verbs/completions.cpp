@@ -7,6 +7,7 @@
 
 #include "dat/common/log.hpp"
 #include "dat/common/uncancellable.hpp"
+#include "provider/verbs/queues/receive_queue.hpp"
 
 namespace dapple::verbs {
 namespace {
@@ -31,6 +32,11 @@ void Completions::Cq::fail() noexcept {
 
 // ---- Polling
 
+void Completions::finish_poll(Batch& batch, int count) noexcept {
+    if (only_cq_ == nullptr) return poll_each();
+    drain(only_cq_, batch, count);
+}
+
 void Completions::poll_each() noexcept {
     Batch batch;
     for (size_t next = 0; next < polled_.size();) {
@@ -45,9 +51,14 @@ void Completions::poll_each() noexcept {
 // poll failed and the CQ was removed from polled_.
 bool Completions::drain(ibv_cq* cq, Batch& batch, int count) noexcept {
     found_completions_ = true;
+    EventQueue& held = events_;
     for (int left = cq->cqe; count >= 0; count = ibv_poll_cq(cq, batch_size, batch.data())) {
         for (const ibv_wc& completion : std::span(batch).first(count)) {
-            WrContext::of(completion).handler->complete(completion, events_);
+            if (ReceiveQueue::is_tagged(completion)) {
+                ReceiveQueue::complete_tagged(completion, held);
+            } else {
+                WrContext::of(completion).handler->complete(completion, held);
+            }
         }
         left -= count;
         if (count < batch_size || left <= 0) return true;
@@ -61,6 +72,11 @@ bool Completions::drain(ibv_cq* cq, Batch& batch, int count) noexcept {
 void Completions::stop_polling(ibv_cq* cq) noexcept {
     std::erase(polled_, cq);
     update_only_cq();
+}
+
+void Completions::update_only_cq() noexcept {
+    only_cq_ = polled_.size() == 1 ? polled_.front() : nullptr;
+    poll_only_cq_ = only_cq_ != nullptr ? only_cq_->context->ops.poll_cq : skip_poll;
 }
 
 void Completions::collect() noexcept {

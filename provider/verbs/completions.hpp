@@ -58,14 +58,13 @@ public:
     BiasedLock& evd_lock() noexcept { return events_.lock(); }
 
     void set_has_cno(bool has_cno) override;
-    Advice poll() noexcept override {
-        if (only_cq_ == nullptr) [[unlikely]] {
-            poll_each();
-        } else {
-            Batch batch;
-            const int count = ibv_poll_cq(only_cq_, batch_size, batch.data());
-            if (count != 0) drain(only_cq_, batch, count);
-        }
+    Advice poll() noexcept override { return poll(events_); }
+    // Polls the Completions of `events`. It looks them up twice, so that a caller that keeps
+    // `events` has no other register to save across the driver's call.
+    static Advice poll(EventQueue& events) noexcept {
+        Batch batch;
+        const int count = of(events).poll_only_cq_(of(events).only_cq_, batch_size, batch.data());
+        if (count != 0) of(events).finish_poll(batch, count);
         return Advice::carry_on;
     }
     size_t prepare_sleep(std::span<pollfd> descriptors) noexcept override;
@@ -106,10 +105,12 @@ private:
 
     // ---- Under the EVD's lock
 
+    static int skip_poll(ibv_cq*, int, ibv_wc*) noexcept { return 1; }
+    void finish_poll(Batch& batch, int count) noexcept;
     void poll_each() noexcept;
     bool drain(ibv_cq* cq, Batch& batch, int count) noexcept;
     void stop_polling(ibv_cq* cq) noexcept;
-    void update_only_cq() noexcept { only_cq_ = polled_.size() == 1 ? polled_.front() : nullptr; }
+    void update_only_cq() noexcept;
     bool eager() const noexcept;
     void take_notifications() noexcept;
     bool arm() noexcept;
@@ -128,6 +129,8 @@ private:
     std::vector<ibv_cq*> polled_;
     // This is the CQ in polled_ if there is exactly one, as there nearly always is, or else null.
     ibv_cq* only_cq_ = nullptr;
+    // This is the driver's function or, without only_cq_, one that leaves all to finish_poll().
+    decltype(ibv_context_ops::poll_cq) poll_only_cq_ = skip_poll;
     // This is the channel's descriptor, or -1 if there is no channel or its device is gone.
     int descriptor_ = -1;
     Waiter waiter_ = Waiter::none;

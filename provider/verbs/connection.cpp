@@ -18,6 +18,7 @@ Connection::Connection(IaResources& ia, const ChannelSpec& spec, State state, co
 void Connection::establish(const Address& local, Bytes private_data) noexcept {
     const bool sends_first = state_ == State::connecting && ia_.device.is_iwarp();
     state_ = State::established;
+    queue_pair_.health.note_established();
     reject_data_ = std::vector<std::byte>();
     try {
         keepalive_.emplace(ia_.keepalive, owner_.lock, queue_pair_, sends_first);
@@ -48,6 +49,7 @@ void Connection::check_state() noexcept {
     if (state_ == State::flushing) return finish_close_if_flushed();
     if (pending_close_) return close(pending_close_);
     queue_pair_.check_device();
+    queue_pair_.refill();
     Health& health = queue_pair_.health;
     if (!is_connected()) {
         if (ia_.async.device_lost()) return close(CloseReason::broken);
@@ -83,7 +85,7 @@ void Connection::close_gracefully() noexcept {
     eager_polling_.emplace(queue_pair_.request_completions());
     if (queue_pair_.requests.idle()) return disconnect();
     const std::lock_guard guard(owner_.lock);
-    queue_pair_.requests.post_drain_marker();
+    queue_pair_.requests.drain();
 }
 
 // The queue pair keeps receiving until the peer answers, because the peer may be draining too.
@@ -149,20 +151,19 @@ void Connection::start_flush(std::optional<CloseReason> reason, Bytes reject_dat
 
     // On iWARP the error state resets the TCP connection, which loses Sends that have completed but
     // are still in its buffers. An orderly disconnect therefore comes first there.
-    const bool iwarp = ia_.device.is_iwarp();
-    if (iwarp && must_send_disconnect()) send_disconnect();
+    if (ia_.device.is_iwarp() && must_send_disconnect()) send_disconnect();
     queue_pair_.start_flush();
-    // siw never flushes work that was posted after the connection ended, so on iWARP the whole
-    // timeout is often spent, and it is kept short.
-    flush_wait_.start(iwarp ? std::chrono::milliseconds(20) : FlushWait::usual_timeout);
+    // A device that falls silent often uses up the whole timeout, so there it is kept short.
+    const bool silent = ia_.device.quirks().silent_after_close;
+    flush_wait_.start(silent ? std::chrono::milliseconds(20) : FlushWait::usual_timeout);
 }
 
 // Returns whether the wait for the device is over.
 bool Connection::poll_flush() noexcept {
     if (state_ == State::closed) return true;
-    // The clock is read first, so that the wait never ends without a poll after the timeout.
-    const bool expired = flush_wait_.expired();
-    return queue_pair_.poll_flush() || expired;
+    using enum FlushWait::Outcome;
+    const auto outcome = flush_wait_.poll(owner_, [this] { return queue_pair_.poll_flush(); });
+    return outcome == over || (outcome == quiet && queue_pair_.may_end_when_quiet());
 }
 
 void Connection::finish_close_if_flushed() noexcept {

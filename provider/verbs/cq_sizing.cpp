@@ -54,13 +54,12 @@ uint32_t Completions::next_size(uint64_t needed, uint64_t present) const noexcep
     // Drivers add one entry and round up to a power of two.
     constexpr uint64_t smallest = 63;
     const uint64_t wanted = std::max({needed, 2 * present, smallest});
-    return static_cast<uint32_t>(
-        std::min<uint64_t>(wanted, device_.capabilities().dispatcher_length));
+    return static_cast<uint32_t>(std::min<uint64_t>(wanted, device_.max_cq_entries()));
 }
 
 bool Completions::grow(Cq& cq, uint32_t more) noexcept {
     const uint64_t needed = uint64_t{cq.reserved} + more;
-    if (needed > device_.capabilities().dispatcher_length) return false;
+    if (needed > device_.max_cq_entries() || device_.quirks().resize_harms_cq) return false;
     // The EVD's lock is needed because a resize changes cq->cqe, which a poll reads.
     const std::lock_guard guard(events_.lock());
     for (const uint32_t size : {next_size(needed, cq.size), static_cast<uint32_t>(needed)}) {

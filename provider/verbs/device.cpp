@@ -10,11 +10,15 @@
 #include "dat/common/status.hpp"
 #include "dat/common/uncancellable.hpp"
 #include "provider/verbs/device_list.hpp"
-#include "provider/verbs/queues/request_queue.hpp"
 #include "provider/verbs/status_map.hpp"
+#include "provider/verbs/wr_context.hpp"
 
 namespace dapple::verbs {
 namespace {
+
+// An endpoint's queues may be this deep on any device. What the device has no room for waits in a
+// DeviceQueue.
+constexpr uint32_t assured_queue_depth = 65536;
 
 uint32_t count_of(int limit, uint32_t most = INT32_MAX) {
     // Some drivers report "no limit" as -1, so the limit is read as unsigned.
@@ -78,17 +82,13 @@ CqHandle occupy_bad_siw_offset(ibv_context* context) {
     return filler;
 }
 
+// scripts/benchmark/instructions.py knows this function by its name.
 int post_send_uncancellably(ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) {
     const Uncancellable uncancellable;
     return ibv_post_send(qp, request, refused);
 }
 
 }  // namespace
-
-SendPoster::SendPoster(const Device& device) noexcept {
-    static constexpr auto* uncancellable = post_send_uncancellably;
-    function_ = device.posts_by_system_call() ? &uncancellable : &device.context()->ops.post_send;
-}
 
 Device::Device(const DeviceSpec& spec) : address_(spec.address), port_(spec.port) {
     ibv_device* const device = &spec.device;
@@ -104,27 +104,48 @@ Device::Device(const DeviceSpec& spec) : address_(spec.address), port_(spec.port
         fail(bare(DAT_INTERNAL_ERROR), "cannot query port %u of %s: %s", port_,
              ibv_get_device_name(device), errno_text(problem).c_str());
     }
+    quirks_ = quirks_of(limits_.vendor_id, is_roce());
+    require_thread_safety();
     mtu_ = reported_mtu(port_attributes_.active_mtu);
     capabilities_ = describe(spec);
-    if (is_siw()) siw_filler_ = occupy_bad_siw_offset(context());
+    if (quirks_.bad_mmap_offset) siw_filler_ = occupy_bad_siw_offset(context());
 }
 
-bool Device::is_siw() const noexcept {
-    constexpr uint32_t siw_vendor = 0x626d74;
-    return limits_.vendor_id == siw_vendor;
+// The IA's own thread polls, probes and closes queues while the consumer uses them.
+void Device::require_thread_safety() const {
+    const char* const variable = quirks_.single_threaded_variable;
+    const char* const value = variable != nullptr ? std::getenv(variable) : nullptr;
+    if (value == nullptr || std::string_view(value) != "1") return;
+    fail(bare(DAT_INTERNAL_ERROR),
+         "%s=1 makes the driver of %s abort when two threads use it, and every IA has a thread of "
+         "its own; unset that variable",
+         variable, ibv_get_device_name(context()->device));
 }
 
-bool Device::is_soft_roce() const noexcept {
-    constexpr uint32_t rxe_vendor = 0xffffff;
-    // Older kernels give Soft-RoCE no vendor at all.
-    return is_roce() && (limits_.vendor_id == rxe_vendor || limits_.vendor_id == 0);
+uint32_t Device::max_cq_entries() const noexcept { return count_of(limits_.max_cqe); }
+
+// All the completions of one queue must fit one CQ.
+uint32_t Device::max_queue_entries() const noexcept {
+    return count_of(limits_.max_qp_wr, max_cq_entries());
 }
 
-// The two software drivers ring their doorbell with write(2). Those of Omni-Path and TrueScale
-// (hfi1 and qib) pass each work request to the kernel.
-bool Device::posts_by_system_call() const noexcept {
-    constexpr uint32_t hfi1_and_qib_vendor = 0x001175;
-    return is_soft_roce() || is_siw() || limits_.vendor_id == hfi1_and_qib_vendor;
+PostFunction<ibv_send_wr> Device::send_function() const noexcept {
+    return quirks_.posts_by_system_call ? post_send_uncancellably : context()->ops.post_send;
+}
+
+PostFunction<ibv_recv_wr> Device::receive_function() const noexcept {
+    return context()->ops.post_recv;
+}
+
+// The attributes mislead: bnxt_re reports windows that it lacks, and mlx4 reports a limit of 0 for
+// those that it has. One of each type is therefore tried.
+void Device::find_windows(Capabilities& can) const {
+    const PdHandle pd(ibv_alloc_pd(context()));
+    if (!pd) fail_to_create("allocate a protection domain", errno, DAT_RESOURCE_DEVICE);
+    can.zone_windows = MwHandle(ibv_alloc_mw(pd.get(), IBV_MW_TYPE_1)) != nullptr;
+    can.endpoint_windows = MwHandle(ibv_alloc_mw(pd.get(), IBV_MW_TYPE_2)) != nullptr;
+    if (!can.zone_windows && !can.endpoint_windows) return;
+    can.windows = count_of(limits_.max_mw != 0 ? limits_.max_mw : limits_.max_mr);
 }
 
 // sysfs has the standard counters under the port, and a driver's own under the port or the device.
@@ -155,15 +176,14 @@ Capabilities Device::describe(const DeviceSpec& spec) const {
 
     can.endpoints = count_of(limits_.max_qp);
     can.dispatchers = count_of(limits_.max_cq);
-    can.dispatcher_length = count_of(limits_.max_cqe);
+    // An EVD's length sets the size of no CQ. It can cover both queues of the deepest endpoint.
+    can.dispatcher_length = std::max(max_cq_entries(), 2 * assured_queue_depth);
     can.zones = count_of(limits_.max_pd);
     can.regions = count_of(limits_.max_mr);
     can.region_size = limits_.max_mr_size;
     can.message_size = port_attributes_.max_msg_sz != 0 ? port_attributes_.max_msg_sz : 1U << 31;
 
-    // All the completions of one queue must fit one CQ.
-    const uint32_t deepest = count_of(limits_.max_qp_wr, can.dispatcher_length);
-    can.queue_depth = deepest - std::min(deepest / 2, RequestQueue::max_internal_slots);
+    can.queue_depth = std::max(max_queue_entries(), assured_queue_depth);
     if (const uint64_t most = settings::read_number(settings::wr_max); most != 0) {
         can.queue_depth = std::min(can.queue_depth, static_cast<uint32_t>(most));
     }
@@ -175,7 +195,7 @@ Capabilities Device::describe(const DeviceSpec& spec) const {
     can.reads_out = count_of(limits_.max_qp_init_rd_atom, spec.max_read_depth);
     can.shared_queues = count_of(limits_.max_srq);
     if (can.shared_queues != 0) {
-        can.shared_queue_depth = count_of(limits_.max_srq_wr, can.dispatcher_length);
+        can.shared_queue_depth = count_of(limits_.max_srq_wr, max_cq_entries());
     }
 
     can.connect_data = spec.private_data.connect;
@@ -186,12 +206,8 @@ Capabilities Device::describe(const DeviceSpec& spec) const {
     can.immediate_data = !is_iwarp();
     can.datagrams = !is_iwarp();
     can.atomics = !is_iwarp() && limits_.atomic_cap != IBV_ATOMIC_NONE;
-    // siw ignores the I/O virtual address that a region is registered with.
-    can.zero_based = !is_siw();
-    can.zone_windows = limits_.max_mw != 0 && has(IBV_DEVICE_MEM_WINDOW);
-    can.endpoint_windows = limits_.max_mw != 0 && (has(IBV_DEVICE_MEM_WINDOW_TYPE_2A) ||
-                                                   has(IBV_DEVICE_MEM_WINDOW_TYPE_2B));
-    if (can.zone_windows || can.endpoint_windows) can.windows = count_of(limits_.max_mw);
+    can.zero_based = !quirks_.ignores_iova;
+    find_windows(can);
     can.send_invalidate = can.endpoint_windows;
     can.type_of_service = true;
     can.low_watermark = can.shared_queues != 0;

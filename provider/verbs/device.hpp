@@ -3,6 +3,7 @@
 
 #include "provider/core/spi/transport.hpp"
 #include "provider/verbs/fork_safe_handle.hpp"
+#include "provider/verbs/quirks.hpp"
 
 namespace dapple::verbs {
 
@@ -23,6 +24,9 @@ struct DeviceSpec {
     uint32_t max_read_depth;
 };
 
+template <typename Wr>
+using PostFunction = int (*)(ibv_qp* qp, Wr* request, Wr** refused);
+
 // Each IA opens its own ibv_context instead of using the one that librdmacm shares within a
 // process. Its asynchronous events then reach no other user, and a forked child can close it. The
 // cost is that the provider must move queue pairs through their states itself.
@@ -38,6 +42,16 @@ public:
     const ibv_device_attr& limits() const noexcept { return limits_; }
     const ibv_port_attr& port_attributes() const noexcept { return port_attributes_; }
     const Capabilities& capabilities() const noexcept { return capabilities_; }
+    const Quirks& quirks() const noexcept { return quirks_; }
+
+    // These are the device's own limits, which those of an EVD and an endpoint may exceed.
+    uint32_t max_cq_entries() const noexcept;
+    uint32_t max_queue_entries() const noexcept;
+
+    // These do what ibv_post_send and ibv_post_recv do, and are never cancellation points. Only a
+    // driver that posts with a system call pays for that: any other's own function is returned.
+    PostFunction<ibv_send_wr> send_function() const noexcept;
+    PostFunction<ibv_recv_wr> receive_function() const noexcept;
 
     // Returns the MTU that is reported to consumers, which DAPL_IB_MTU may lower.
     uint32_t mtu() const noexcept { return mtu_; }
@@ -53,14 +67,13 @@ public:
     bool needs_routing_header() const noexcept {
         return is_roce() || (port_attributes_.flags & IBV_QPF_GRH_REQUIRED) != 0;
     }
-    bool posts_by_system_call() const noexcept;
-    bool is_soft_roce() const noexcept;
     bool has(ibv_device_cap_flags flag) const noexcept {
         return (limits_.device_cap_flags & flag) != 0;
     }
 
 private:
-    bool is_siw() const noexcept;
+    void require_thread_safety() const;
+    void find_windows(Capabilities& can) const;
     Capabilities describe(const DeviceSpec& spec) const;
     std::vector<std::pair<std::string, std::string>> named_attributes(
         const char* provider_name) const;
@@ -71,22 +84,9 @@ private:
     uint8_t port_;
     ibv_device_attr limits_{};
     ibv_port_attr port_attributes_{};
+    Quirks quirks_;
     uint32_t mtu_ = 0;
     Capabilities capabilities_;
-};
-
-// ibv_post_send for the queue pairs of one device, but never a cancellation point. Only a driver
-// that posts with a system call pays for that: for any other, this makes the same indirect call.
-class SendPoster {
-public:
-    explicit SendPoster(const Device& device) noexcept;
-
-    int operator()(ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) const noexcept {
-        return (*function_)(qp, request, refused);
-    }
-
-private:
-    const decltype(ibv_context_ops::post_send)* function_;
 };
 
 }  // namespace dapple::verbs

@@ -20,8 +20,8 @@ struct FastCalls {
         if (problem == 0) return {};
         return decline(queues_of(channel).receives, problem);
     }
-    static CompletionSource::Advice poll(CompletionSource& source) noexcept {
-        return static_cast<Completions&>(source).poll();
+    static CompletionSource::Advice poll(EventQueue& events) noexcept {
+        return Completions::poll(events);
     }
 
 private:

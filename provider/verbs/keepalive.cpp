@@ -9,7 +9,7 @@ Keepalive::Keepalive(Reactor& reactor, const Device& device, std::chrono::millis
     : device_(device), interval_(peer_timeout / 3), round_(reactor, [this] { run_round(); }) {}
 
 void Keepalive::run_round() noexcept {
-    if (device_.is_soft_roce()) {
+    if (device_.quirks().retries_for_ever) {
         const std::optional<uint64_t> before = std::exchange(rnr_naks_, std::nullopt);
         guarded("keepalive", [&] { rnr_naks_ = device_.read_counter("rcvd_rnr_err"); });
         no_rnr_naks_ = rnr_naks_ && rnr_naks_ == before;
@@ -49,7 +49,7 @@ bool Keepalive::Entry::probe_is_overdue() noexcept {
 
     Clock::duration allowed = 2 * keepalive_.interval_;
     if (!requests.probe_is_first()) {
-        if (moved || !keepalive_.device_.is_soft_roce()) return false;
+        if (moved || !keepalive_.device_.quirks().retries_for_ever) return false;
         const RequestQueue::AheadOfProbe ahead = requests.ahead_of_probe();
         if (ahead.needs_receive) {
             // A Send may wait for a receive for ever. A live peer then answers each retry with an

@@ -1,6 +1,7 @@
 #include "provider/verbs/memory.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cinttypes>
 
 #include "dat/common/status.hpp"
@@ -22,7 +23,7 @@ ProtectionDomain::ProtectionDomain(const Device& device, uint32_t inline_limit)
     }
 }
 
-QpHandle ProtectionDomain::create_queue_pair(ibv_qp_init_attr wanted) {
+QpHandle ProtectionDomain::create_queue_pair(ibv_qp_init_attr& wanted) {
     // Some devices refuse a queue with no entries or no segments.
     ibv_qp_cap& cap = wanted.cap;
     for (uint32_t* count :
@@ -30,17 +31,39 @@ QpHandle ProtectionDomain::create_queue_pair(ibv_qp_init_attr wanted) {
         *count = std::max(*count, 1U);
     }
     if (wanted.srq != nullptr) cap.max_recv_wr = cap.max_recv_sge = 0;
-    // No device attribute gives the inline limit, so the size is halved until the device accepts
-    // it.
-    for (cap.max_inline_data = inline_limit_;; cap.max_inline_data /= 2) {
-        ibv_qp_init_attr granted = wanted;
-        if (QpHandle qp{ibv_create_qp(pd(), &granted)}) {
-            lower_inline_limit(cap.max_inline_data);
-            return qp;
-        }
+    cap.max_inline_data = inline_limit_;
+    if (QpHandle qp = try_queue_pair(wanted)) return qp;
+
+    // No attribute gives the inline limit, nor the true depth where a device limits a queue's
+    // bytes, as mlx5 does. Each is halved until the device accepts it, with the rest kept small.
+    constexpr uint32_t shallow = 256;
+    constexpr std::array depths = {&ibv_qp_cap::max_send_wr, &ibv_qp_cap::max_recv_wr};
+    const ibv_qp_cap asked = cap;
+    for (const auto depth : depths) cap.*depth = std::min(cap.*depth, shallow);
+    QpHandle qp;
+    for (; !(qp = try_queue_pair(wanted)); cap.max_inline_data /= 2) {
         if (cap.max_inline_data == 0)
             fail_to_create("create a queue pair", errno, DAT_RESOURCE_TEP);
     }
+    for (const auto depth : depths) {
+        ibv_qp_init_attr deeper = wanted;
+        for (deeper.cap.*depth = asked.*depth; deeper.cap.*depth > cap.*depth;
+             deeper.cap.*depth /= 2) {
+            if (QpHandle granted = try_queue_pair(deeper)) {
+                qp = std::move(granted);
+                wanted = deeper;
+            }
+        }
+    }
+    return qp;
+}
+
+QpHandle ProtectionDomain::try_queue_pair(const ibv_qp_init_attr& wanted) noexcept {
+    ibv_qp_init_attr granted = wanted;
+    QpHandle qp(ibv_create_qp(pd(), &granted));
+    // hfi1 succeeds and grants no inline bytes.
+    if (qp) lower_inline_limit(std::min(wanted.cap.max_inline_data, granted.cap.max_inline_data));
+    return qp;
 }
 
 void ProtectionDomain::lower_inline_limit(uint32_t limit) noexcept {
@@ -89,11 +112,8 @@ MemoryRegion::MemoryRegion(ProtectionDomain& domain, const RegionSpec& spec) {
              "a zero-based region on an RDMA device must start on a page boundary, and %p does not",
              static_cast<void*>(spec.start));
     }
-    // mlx5 delivers a short message inside its completion, and the poll then copies it to the
-    // segment's address as if that were a pointer.
-    constexpr uint32_t mellanox_vendor = 0x0002c9;
     if (spec.zero_based && (spec.privileges & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) != 0 &&
-        domain.device().limits().vendor_id == mellanox_vendor) {
+        domain.device().quirks().scatters_at_poll) {
         fail(error(DAT_MODEL_NOT_SUPPORTED),
              "%s cannot receive into a zero-based region; leave out DAT_MEM_PRIV_LOCAL_WRITE_FLAG",
              domain.device().name());

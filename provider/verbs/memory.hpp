@@ -21,12 +21,15 @@ public:
     const Device& device() const noexcept { return device_; }
     ibv_pd* pd() const noexcept { return pd_.get(); }
 
-    // Creates a queue pair, and lowers the domain's inline limit to what the device granted.
-    QpHandle create_queue_pair(ibv_qp_init_attr wanted);
+    // Creates a queue pair. Lowers the depths in `wanted`, and the domain's inline limit, to what
+    // the device granted.
+    QpHandle create_queue_pair(ibv_qp_init_attr& wanted);
 
-    // Returns whether every queue pair of this domain can post `length` bytes inline. A length of
-    // zero wraps around in the subtraction, and so is never inline.
-    bool fits_inline(uint32_t length) const noexcept { return length - 1 < inline_limit_; }
+    // Returns whether every queue pair of this domain can post `segments`, of `length` bytes in
+    // all, inline. Some versions of irdma and bnxt_re garble an inline list of several segments.
+    bool fits_inline(Segments segments, uint32_t length) const noexcept {
+        return segments.size() == 1 && length <= inline_limit_;
+    }
     void lower_inline_limit(uint32_t limit) noexcept;
 
     // The domain finds its windows by the upper 24 bits of their keys, which a bind does not
@@ -39,6 +42,8 @@ public:
     void detach_windows_from(const RequestQueue& requests) noexcept;
 
 private:
+    QpHandle try_queue_pair(const ibv_qp_init_attr& wanted) noexcept;
+
     const Device& device_;
     PdHandle pd_;
     Relaxed<uint32_t> inline_limit_;

@@ -1,6 +1,5 @@
-// The wr_id of every work request points to a WrContext, which names the CompletionHandler for its
-// completion. Each kind of work queue is such a handler, so the code that polls knows nothing about
-// queue pairs.
+// The wr_id of a work request leads to a WrContext, which names the CompletionHandler for its
+// completion. Each kind of work queue is such a handler. Only ReceiveQueue has a shorter way.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -39,10 +38,11 @@ struct WrContext {
     // This is the DAT status, once the state is `reported`.
     uint8_t status;
 
-    uint64_t id() noexcept { return reinterpret_cast<uintptr_t>(this); }
+    // The id is the context's end, which is its cookie's address if it has one.
+    uint64_t id() noexcept { return reinterpret_cast<uintptr_t>(this + 1); }
     static WrContext& of(const ibv_wc& completion) noexcept {
         // NOLINTNEXTLINE(performance-no-int-to-ptr)
-        return *reinterpret_cast<WrContext*>(completion.wr_id);
+        return *(reinterpret_cast<WrContext*>(completion.wr_id) - 1);
     }
     // Returns the cookie whose scratch space this is. The scratch space lies just before its
     // cookie.
@@ -50,13 +50,24 @@ struct WrContext {
 };
 
 // A DAT_LMR_TRIPLET has the layout of an ibv_sge, so the consumer's segments go to the driver
-// without a copy. The driver only reads them.
+// without a copy. The driver only reads them. An empty list points to one zeroed entry, because
+// irdma reads the first entry of any list, and erdma follows a null pointer.
 inline ibv_sge* as_gather_list(Segments segments) noexcept {
     static_assert(sizeof(ibv_sge) == sizeof(DAT_LMR_TRIPLET) &&
                   offsetof(ibv_sge, addr) == offsetof(DAT_LMR_TRIPLET, virtual_address) &&
                   offsetof(ibv_sge, length) == offsetof(DAT_LMR_TRIPLET, segment_length) &&
                   offsetof(ibv_sge, lkey) == offsetof(DAT_LMR_TRIPLET, lmr_context));
-    return reinterpret_cast<ibv_sge*>(const_cast<DAT_LMR_TRIPLET*>(segments.data()));
+    static constexpr DAT_LMR_TRIPLET nothing{};
+    const DAT_LMR_TRIPLET* const first = segments.empty() ? &nothing : segments.data();
+    return reinterpret_cast<ibv_sge*>(const_cast<DAT_LMR_TRIPLET*>(first));
+}
+
+// A work request that is used again and again keeps a count of 1 between posts, so that the fast
+// path need not store it. Whoever posts another count restores that.
+template <typename Request>
+void set_gather_list(Request& request, Segments segments) noexcept {
+    request.sg_list = as_gather_list(segments);
+    if (segments.size() != 1) request.num_sge = static_cast<int>(segments.size());
 }
 
 template <typename Request>
@@ -65,12 +76,11 @@ const DAT_LMR_TRIPLET* first_segment(const Request& request) noexcept {
 }
 
 // siw refuses a work request without segments, but accepts one empty segment. If that may be why
-// `request` was refused, this adds such a segment and returns true, and the caller posts again.
+// `request` was refused, this counts its zeroed entry and returns true, and the caller posts again.
 template <typename Request>
 bool pad_empty_list(Request& request, int problem) noexcept {
-    static constexpr DAT_LMR_TRIPLET nothing{};
-    if (request.num_sge != 0 || (problem != EINVAL && problem != -EINVAL)) return false;
-    request.sg_list = as_gather_list({&nothing, 1});
+    if (request.num_sge != 0 || request.sg_list == nullptr) return false;
+    if (problem != EINVAL && problem != -EINVAL) return false;
     request.num_sge = 1;
     return true;
 }

@@ -21,10 +21,11 @@ class CookiePool;
 
 using Segments = std::span<const DAT_LMR_TRIPLET>;
 
-// A posted receive is `receive`; its completion says which kind arrived.
+// A posted receive is `receive`; its completion says which kind arrived. The first four have the
+// values of their DAT_DTOS.
 // clang-format off
-#define DAPPLE_OPCODES(X)                                                            \
-    X(send) X(send_invalidate) X(write) X(read) X(receive) X(receive_invalidate) X(bind) \
+#define DAPPLE_OPCODES(X)                                                                \
+    X(send) X(write) X(read) X(receive) X(send_invalidate) X(receive_invalidate) X(bind) \
     X(write_immediate) X(fetch_add) X(compare_swap) X(send_datagram)                     \
     X(receive_immediate) X(receive_write_immediate) X(receive_datagram)
 // clang-format on
@@ -41,7 +42,8 @@ const char* name_of(DAT_DTO_COMPLETION_STATUS status) noexcept;
 
 // Anything that waits in an EVD.
 struct EventNode {
-    enum class Kind : uint8_t { cookie, control_event };
+    // A shared cookie is one of an SRQ.
+    enum class Kind : uint8_t { cookie, shared_cookie, control_event };
 
     EventNode* next;
     Kind kind;
@@ -50,9 +52,9 @@ struct EventNode {
 
 struct Cookie : EventNode {
     Opcode opcode;
-    uint8_t flags;   // DAT_COMPLETION_FLAGS
     uint8_t status;  // DAT_DTO_COMPLETION_STATUS
     uint8_t segment_count;
+    uint8_t flags;       // DAT_COMPLETION_FLAGS
     uint32_t length;     // the posted total; for a completed receive, what arrived
     uint32_t immediate;  // or the key that a Send invalidates
     DAT_CONTEXT context;
@@ -62,9 +64,11 @@ struct Cookie : EventNode {
     void prepare(Opcode kind_of_work, int completion_flags, bool notifying, uint32_t total,
                  DAT_CONTEXT user_context) noexcept {
         notifies = notifying;
+        // These four are neighbours, and so take one store when the flags are a constant.
         opcode = kind_of_work;
-        flags = static_cast<uint8_t>(completion_flags);
         status = DAT_DTO_SUCCESS;
+        segment_count = 0;
+        flags = static_cast<uint8_t>(completion_flags);
         length = total;
         context.as_64 = user_context.as_64;
     }

@@ -25,7 +25,7 @@ Cookie* CookiePool::fresh() noexcept {
     Block* block = blocks_.get();
     while (block->untouched == 0) block = block->earlier.get();
     auto* cookie = new (&block->memory[--block->untouched * stride() + shape_.scratch]) Cookie{};
-    cookie->kind = EventNode::Kind::cookie;
+    cookie->kind = shape_.shared ? EventNode::Kind::shared_cookie : EventNode::Kind::cookie;
     cookie->pool = this;
     return cookie;
 }
@@ -35,7 +35,7 @@ Cookie* CookiePool::take() noexcept {
     // would let fresh() go beyond the capacity.
     if (count_in_use() >= depth_) return nullptr;
     if (Cookie* const used = take_recycled()) return used;
-    ++taken_otherwise_;
+    ++lent_;
     return fresh();
 }
 
@@ -55,7 +55,12 @@ void CookiePool::give_back_shared(Cookie& cookie) noexcept {
     give_back_unshared(cookie);
 }
 
-uint32_t CookiePool::in_use() const noexcept {
+uint32_t CookiePool::count_in_use() noexcept {
+    while (Cookie* const returned = take_returned()) put_back(*returned);
+    return lent_;
+}
+
+uint32_t CookiePool::in_use() noexcept {
     const std::lock_guard guard(return_lock_);
     return count_in_use();
 }

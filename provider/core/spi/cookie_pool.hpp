@@ -5,7 +5,6 @@
 // through a single-producer list, so that neither takes the other's lock.
 #pragma once
 
-#include <atomic>
 #include <memory>
 
 #include "provider/core/spi/cookie.hpp"
@@ -29,23 +28,18 @@ public:
     // Takes a recycled cookie, or returns null if there is none. Ignores a depth that has been
     // lowered.
     Cookie* take_recycled() noexcept {
-        Cookie* cookie = nullptr;
-        // Pairs with the release in give_back(), whose list links it makes visible.
-        if (returned_.load(std::memory_order_acquire) != reused_) [[likely]] {
-            ++reused_;
-            cookie = std::exchange(oldest_, static_cast<Cookie*>(oldest_->next));
-        } else if (spare_ != nullptr) {
-            ++taken_otherwise_;
-            cookie = std::exchange(spare_, static_cast<Cookie*>(spare_->next));
-        }
-        return cookie;
+        if (Cookie* const returned = take_returned()) [[likely]]
+            return returned;
+        if (spare_ == nullptr) return nullptr;
+        ++lent_;
+        return std::exchange(spare_, static_cast<Cookie*>(spare_->next));
     }
     void put_back(Cookie& cookie) noexcept {
         cookie.next = std::exchange(spare_, &cookie);
-        taken_otherwise_ -= 1;
+        --lent_;
     }
     // Stops counting `count` cookies that will never complete.
-    void forget(uint32_t count) noexcept { taken_otherwise_ -= count; }
+    void forget(uint32_t count) noexcept { lent_ -= count; }
     void set_depth(uint32_t depth) noexcept { depth_ = depth; }
 
     // Returns a dequeued cookie, under the EVD's lock. The pool may be destroyed as soon as the
@@ -55,10 +49,9 @@ public:
             return give_back_shared(cookie);
         give_back_unshared(cookie);
     }
-    bool is_shared() const noexcept { return shape_.shared; }
     void give_back_unshared(Cookie& cookie) noexcept {
-        std::exchange(newest_, &cookie)->next = &cookie;
-        returned_.store(returned_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+        cookie.next = nullptr;
+        __atomic_store_n(&std::exchange(newest_, &cookie)->next, &cookie, __ATOMIC_RELEASE);
     }
 
     // Makes room for a later set_depth(). Takes `queue_lock` only once it has the memory.
@@ -68,7 +61,7 @@ public:
     uint32_t segments() const noexcept { return shape_.segments; }
     // Counts the cookies that are posted and not yet dequeued. Needs the queue's lock while
     // anything can be posted.
-    uint32_t in_use() const noexcept;
+    uint32_t in_use() noexcept;
 
 private:
     struct Block {
@@ -77,9 +70,15 @@ private:
         size_t untouched;
     };
 
-    uint32_t count_in_use() const noexcept {
-        return reused_ + taken_otherwise_ - returned_.load(std::memory_order_acquire);
+    Cookie* take_returned() noexcept {
+        Cookie* const oldest = oldest_;
+        // Pairs with the release in give_back_unshared().
+        EventNode* const next = __atomic_load_n(&oldest->next, __ATOMIC_ACQUIRE);
+        if (next == nullptr) return nullptr;
+        oldest_ = static_cast<Cookie*>(next);
+        return oldest;
     }
+    uint32_t count_in_use() noexcept;
     [[gnu::noinline]] void give_back_shared(Cookie& cookie) noexcept;
     Cookie* fresh() noexcept;
     size_t stride() const noexcept;
@@ -88,15 +87,15 @@ private:
     const Shape shape_;
     uint32_t depth_;
     uint32_t capacity_;
-    uint32_t reused_ = just_below_wrap<uint32_t>;  // from the returned list; all three counts wrap
-    uint32_t taken_otherwise_ = 0;
+    // This counts the cookies in use and those in the returned list, so that a cookie can go round
+    // without being counted.
+    uint32_t lent_ = 0;
     Cookie* spare_ = nullptr;
     Cookie* oldest_;  // the returned list always keeps its newest node
     std::unique_ptr<Block> blocks_;
 
-    mutable SpinLock return_lock_{LockRank::cookie_return};  // only when shared
+    SpinLock return_lock_{LockRank::cookie_return};  // only when shared
     Cookie* newest_;
-    std::atomic<uint32_t> returned_{just_below_wrap<uint32_t>};
 };
 
 }  // namespace dapple

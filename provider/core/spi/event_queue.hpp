@@ -91,13 +91,19 @@ protected:
             merge_pushed_slow();
     }
     bool empty() const noexcept { return ready_.empty(); }
+    // Tests empty() and has_pushed() with one branch.
+    bool has_nothing() const noexcept {
+        return (reinterpret_cast<uintptr_t>(pushed_.load()) |
+                reinterpret_cast<uintptr_t>(ready_.front())) == 0;
+    }
     uint32_t size() const noexcept { return size_; }
     // How many notifying events have ever been added to ready_.
     uint64_t notifications() const noexcept { return notifications_; }
     EventNode& front() const noexcept { return *ready_.front(); }
     EventNode& pop() noexcept {
+        EventNode& node = ready_.pop();
         size_ -= 1;
-        return ready_.pop();
+        return node;
     }
 
 private:

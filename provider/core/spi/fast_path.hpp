@@ -20,14 +20,14 @@ struct Declined {
 // nothing and declines, and the core then calls Channel's method. `opcode` repeats the cookie's as
 // a constant. `channel` is the endpoint's own pointer, and a declined post is handed back, so that
 // no register but the endpoint's has to be saved across a call to a driver. poll() does all that
-// CompletionSource::poll() would, on the thread that owns the bias of the EVD's lock.
+// the source of `events` would in its own poll(), on the thread that owns the bias of their lock.
 template <typename Fast>
 concept FastPath = requires(Channel* const& channel, Cookie& cookie, Opcode opcode,
                             const DAT_LMR_TRIPLET& segment, const Operands* operands,
-                            CompletionSource& source) {
+                            EventQueue& events) {
     { Fast::post_request(channel, cookie, opcode, segment, operands) } -> std::same_as<Declined>;
     { Fast::post_receive(channel, cookie, segment) } -> std::same_as<Declined>;
-    { Fast::poll(source) } -> std::same_as<CompletionSource::Advice>;
+    { Fast::poll(events) } -> std::same_as<CompletionSource::Advice>;
 };
 
 }  // namespace dapple

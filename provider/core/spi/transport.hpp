@@ -241,6 +241,9 @@ struct ConnectSpec {
     std::vector<Address> alternatives = {};
 };
 
+// The key of every empty Write or Read. No responder should check it, but Chelsio's refuse 0.
+inline constexpr DAT_RMR_CONTEXT placeholder_key = 1;
+
 // What a request needs besides its cookie and segments.
 struct Operands {
     uint64_t remote_address = 0;

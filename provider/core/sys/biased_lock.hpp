@@ -31,13 +31,15 @@ public:
     // Takes the lock if this thread owns the bias. The thread must not hold the lock already.
     bool enter() noexcept {
         const uintptr_t bias = bias_.load(std::memory_order_relaxed);
-        const uintptr_t index = bias ^ current_thread();
+        uintptr_t index = bias ^ current_thread();
         if (index >= max_owners) [[unlikely]]
             return false;
         __atomic_store_n(mark(index), uint8_t{1}, __ATOMIC_RELAXED);
         std::atomic_signal_fence(std::memory_order_seq_cst);
         if (rank_.tried(bias_is(bias))) [[likely]]
             return true;
+        // Without this, g++ spends an instruction above on an address for both stores to share.
+        asm("" : "+r"(index));
         __atomic_store_n(mark(index), uint8_t{0}, __ATOMIC_RELEASE);
         return false;
     }

@@ -2,8 +2,8 @@
 
 #include "dat/common/status.hpp"
 #include "provider/verbs/memory.hpp"
+#include "provider/verbs/queues/device_queue.hpp"
 #include "provider/verbs/queues/flush_wait.hpp"
-#include "provider/verbs/queues/posted_ring.hpp"
 #include "provider/verbs/status_map.hpp"
 
 namespace dapple::verbs {
@@ -16,40 +16,39 @@ struct AddressHandle final : Destination {
 
 // The send or receive queue of a UD queue pair. All its work requests are signalled, so each
 // completion belongs to the oldest.
-class PostedWork final : CompletionHandler, NonCopyable {
+template <typename Wr>
+class PostedWork final : public DeviceQueue<Wr>, CompletionHandler {
 public:
-    PostedWork(WorkQueue& work, uint32_t depth, Timer& state_check)
-        : work_(work), ring_(depth), state_check_(state_check) {
+    PostedWork(WorkQueue& work, uint32_t depth, Health& health)
+        : DeviceQueue<Wr>(depth, health), work_(work), health_(health) {
         context_.handler = this;
+        this->request().wr_id = context_.id();
     }
 
-    // Runs under the endpoint's lock. `post` gives the work request to the device and returns an
-    // errno.
-    template <typename Post>
-    DAT_RETURN submit(Cookie& cookie, Post&& post) noexcept {
-        ring_.push(cookie);
-        const int problem = stopped_ ? 0 : post(context_.id());
-        if (problem == 0) [[likely]]
+    // Posts request() with these segments, under the endpoint's lock. Work that is posted after
+    // stop() is only kept for flush().
+    DAT_RETURN submit(Cookie& cookie, Segments segments) noexcept {
+        this->request().sg_list = as_gather_list(segments);
+        this->request().num_sge = static_cast<int>(segments.size());
+        this->ring.push(cookie);
+        const int problem = this->post();
+        if (problem == 0 || this->stopped()) [[likely]]
             return DAT_SUCCESS;
-        ring_.undo_push();
-        state_check_.start();
+        this->ring.undo_push();
+        health_.schedule_check();
         const DAT_RETURN code = code_of_refusal(problem);
         return code != DAT_SUCCESS ? code : error(DAT_INVALID_STATE);
     }
 
-    // Runs under the endpoint's lock. Work that is posted afterwards is only kept for flush().
-    void stop() noexcept {
-        stopped_ = true;
-        ring_.stop();
-    }
-    bool all_reported() const noexcept { return ring_.all_reported(); }
-    void flush() noexcept { ring_.flush(work_); }
+    bool all_reported() const noexcept { return this->ring.all_reported(); }
+    void flush() noexcept { this->ring.flush(work_); }
 
 private:
     void complete(const ibv_wc& completion, EventQueue& held) noexcept override {
-        Cookie& cookie = ring_.pop();
+        Cookie& cookie = this->ring.pop();
+        this->note_completions();
         if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
-            state_check_.start();
+            health_.schedule_check();
             work_.fail(cookie, to_dat(completion.status), &held);
         } else if (cookie.opcode == Opcode::send_datagram) {
             work_.complete(cookie, &held);
@@ -60,10 +59,8 @@ private:
     }
 
     WorkQueue& work_;
-    PostedRing ring_;
-    Timer& state_check_;
+    Health& health_;
     WrContext context_{};
-    bool stopped_ = false;
 };
 
 // The Q_Key's top bit stays clear. A key with that bit is privileged, and in a work request it
@@ -78,10 +75,10 @@ public:
           domain_(ProtectionDomain::of(spec.zone)),
           state_check_(ia.owner.reactor, [this] { check_state(); }),
           subscription_(ia.async, state_check_),
-          sends_(spec.owner.requests, spec.request_depth, state_check_),
-          receives_(spec.owner.receives, spec.receive_depth, state_check_),
-          send_cq_(ia.completions_of(spec.owner.requests), spec.request_depth),
-          receive_cq_(ia.completions_of(spec.owner.receives), spec.receive_depth) {
+          sends_(spec.owner.requests, spec.request_depth, health_),
+          receives_(spec.owner.receives, spec.receive_depth, health_),
+          send_cq_(ia.completions_of(spec.owner.requests), device_depth(spec.request_depth)),
+          receive_cq_(ia.completions_of(spec.owner.receives), device_depth(spec.receive_depth)) {
         create(spec);
         if (const int problem = activate(init); problem != 0) {
             fail_to_create("start a datagram queue pair", problem, DAT_RESOURCE_TEP);
@@ -91,32 +88,18 @@ public:
     Mailbox mailbox() const noexcept override { return mailbox_; }
 
     DAT_RETURN post_receive(Cookie& cookie, Segments segments) noexcept override {
-        return receives_.submit(cookie, [&](uint64_t id) {
-            ibv_recv_wr request{id, nullptr, as_gather_list(segments),
-                                static_cast<int>(segments.size())};
-            ibv_recv_wr* refused = nullptr;
-            return ibv_post_recv(qp_.get(), &request, &refused);
-        });
+        return receives_.submit(cookie, segments);
     }
 
     DAT_RETURN post_send(Cookie& cookie, Segments segments,
                          const Destination& to) noexcept override {
         const auto& address = static_cast<const AddressHandle&>(to);
-        return sends_.submit(cookie, [&](uint64_t id) {
-            send_.wr_id = id;
-            send_.sg_list = as_gather_list(segments);
-            send_.num_sge = static_cast<int>(segments.size());
-            send_.send_flags = IBV_SEND_SIGNALED;
-            if (domain_.fits_inline(cookie.length)) {
-                send_.send_flags |= IBV_SEND_INLINE;
-            }
-            if (cookie.has(DAT_COMPLETION_SOLICITED_WAIT_FLAG)) {
-                send_.send_flags |= IBV_SEND_SOLICITED;
-            }
-            send_.wr.ud = {address.handle.get(), address.mailbox.number, address.mailbox.key};
-            ibv_send_wr* refused = nullptr;
-            return post_send_(qp_.get(), &send_, &refused);
-        });
+        ibv_send_wr& send = sends_.request();
+        send.send_flags = IBV_SEND_SIGNALED;
+        if (domain_.fits_inline(segments, cookie.length)) send.send_flags |= IBV_SEND_INLINE;
+        if (cookie.has(DAT_COMPLETION_SOLICITED_WAIT_FLAG)) send.send_flags |= IBV_SEND_SOLICITED;
+        send.wr.ud = {address.handle.get(), address.mailbox.number, address.mailbox.key};
+        return sends_.submit(cookie, segments);
     }
 
     void abort(CloseReason reason) noexcept override {
@@ -143,6 +126,7 @@ private:
             sends_.stop();
             receives_.stop();
         }
+        refill();
         if (reason != CloseReason::disconnected) return start_flush();
         // A UD send never waits for its peer, so the posted sends are allowed to finish.
         state_ = State::draining;
@@ -158,13 +142,19 @@ private:
     // Returns whether the wait for the device is over.
     bool poll_close() noexcept {
         if (state_ == State::closed) return true;
-        const bool last_poll = flush_wait_.expired() || !device_works();
-        collect();
-        if (state_ == State::flushing) {
-            return last_poll || (sends_.all_reported() && receives_.all_reported());
+        using enum FlushWait::Outcome;
+        const bool draining = state_ == State::draining;
+        const auto outcome = flush_wait_.poll(owner_, [&] {
+            const bool failed = !device_works();
+            collect();
+            return failed || (sends_.all_reported() && (draining || receives_.all_reported()));
+        });
+        if (draining) {
+            if (outcome == over) start_flush();
+            return false;
         }
-        if (last_poll || sends_.all_reported()) start_flush();
-        return false;
+        return outcome == over ||
+               (outcome == quiet && sends_.all_reported() && state_of(*qp_) != IBV_QPS_RTS);
     }
 
     // Some drivers discard a queue pair's completions when it is destroyed, and others leave them
@@ -179,19 +169,25 @@ private:
         owner_.closed(close_reason_, {});
     }
 
+    uint32_t device_depth(uint32_t depth) const noexcept {
+        return std::min(depth, ia_.device.max_queue_entries());
+    }
+
     void create(const ChannelSpec& spec) {
         ibv_qp_init_attr wanted{};
         wanted.qp_context = static_cast<AsyncEventHandler*>(this);
         wanted.qp_type = IBV_QPT_UD;
         wanted.send_cq = send_cq_.cq();
         wanted.recv_cq = receive_cq_.cq();
-        wanted.cap.max_send_wr = spec.request_depth;
-        wanted.cap.max_recv_wr = spec.receive_depth;
+        wanted.cap.max_send_wr = device_depth(spec.request_depth);
+        wanted.cap.max_recv_wr = device_depth(spec.receive_depth);
         wanted.cap.max_send_sge = spec.request_segments;
         wanted.cap.max_recv_sge = spec.receive_segments;
         qp_ = domain_.create_queue_pair(wanted);
         mailbox_ = {qp_->qp_num, random_queue_key()};
-        send_.opcode = IBV_WR_SEND;
+        sends_.attach(*qp_, ia_.device.send_function(), wanted.cap.max_send_wr);
+        receives_.attach(*qp_, ia_.device.receive_function(), wanted.cap.max_recv_wr);
+        sends_.request().opcode = IBV_WR_SEND;
     }
 
     // Moves the queue pair through INIT and RTR to RTS. Returns an errno.
@@ -212,6 +208,11 @@ private:
         receive_cq_.completions().collect();
     }
 
+    void refill() noexcept {
+        sends_.refill(owner_.lock, send_cq_.completions());
+        receives_.refill(owner_.lock, receive_cq_.completions());
+    }
+
     void on_async_event(ibv_event_type) noexcept override { state_check_.start(); }
 
     void check_state() noexcept {
@@ -224,7 +225,9 @@ private:
     // A failed send stops only the send queue (the SQE state), which can be restarted. Any other
     // state but RTS ends the endpoint.
     void recover_or_close() noexcept {
-        const ibv_qp_state state = device_works() ? state_of(*qp_) : IBV_QPS_UNKNOWN;
+        refill();
+        const bool usable = device_works() && !health_.halted();
+        const ibv_qp_state state = usable ? state_of(*qp_) : IBV_QPS_UNKNOWN;
         if (state == IBV_QPS_RTS) return;
         if (state == IBV_QPS_SQE && change_state(*qp_, IBV_QPS_RTS) == 0) return;
         if (!ia_.async.device_lost()) {
@@ -237,11 +240,11 @@ private:
     IaResources& ia_;
     ChannelOwner& owner_;
     ProtectionDomain& domain_;
-    const SendPoster post_send_{ia_.device};
     Timer state_check_;
+    Health health_{state_check_};
     AsyncEvents::Subscription subscription_;
-    PostedWork sends_;
-    PostedWork receives_;
+    PostedWork<ibv_send_wr> sends_;
+    PostedWork<ibv_recv_wr> receives_;
     Completions::Reservation send_cq_;
     Completions::Reservation receive_cq_;
     QpHandle qp_;
@@ -249,7 +252,6 @@ private:
     CloseReason close_reason_ = CloseReason::disconnected;
     FlushWait flush_wait_{ia_.owner.reactor};
     Mailbox mailbox_;
-    ibv_send_wr send_{};
 };
 
 }  // namespace

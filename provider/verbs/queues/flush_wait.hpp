@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "provider/core/sys/reactor.hpp"
+#include "provider/core/spi/transport.hpp"
 
 namespace dapple::verbs {
 
@@ -17,10 +17,25 @@ public:
     explicit FlushWait(Reactor& reactor) noexcept : reactor_(reactor) {}
 
     void start(Clock::duration timeout = usual_timeout) noexcept {
-        started_ = Clock::now();
+        last_change_ = started_ = Clock::now();
         timeout_ = timeout;
     }
-    bool expired() const noexcept { return Clock::now() - started_ >= timeout_; }
+
+    // Some devices never report their last receives, or the end of their use of an SRQ. The wait
+    // for those is over once nothing has completed for this long.
+    static constexpr std::chrono::milliseconds quiet_time{50};
+
+    enum class Outcome : uint8_t { waiting, quiet, over };
+    // Calls `collect`, which takes the completions of `owner` and returns whether all have come.
+    template <typename Collect>
+    Outcome poll(const ChannelOwner& owner, Collect&& collect) noexcept {
+        // The clock is read first, so that the wait never ends without a poll after the timeout.
+        const Clock::time_point now = Clock::now();
+        if (collect() || now - started_ >= timeout_) return Outcome::over;
+        const uint64_t finished = owner.requests.finished() + owner.receives.finished();
+        if (std::exchange(finished_, finished) != finished) last_change_ = Clock::now();
+        return now - last_change_ >= quiet_time ? Outcome::quiet : Outcome::waiting;
+    }
 
     // Returns the delay before the reactor's next poll, which doubles as the wait goes on.
     Clock::duration poll_delay() const noexcept {
@@ -53,6 +68,8 @@ private:
     Reactor& reactor_;
     Clock::time_point started_;
     Clock::duration timeout_{};
+    Clock::time_point last_change_;
+    uint64_t finished_ = 0;
     bool has_waiter_ = false;
 };
 

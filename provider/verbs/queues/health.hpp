@@ -38,17 +38,20 @@ public:
     }
     // Records that the peer has disconnected, after which exhausted retries are not a fault.
     void note_peer_left() noexcept { peer_left_ = true; }
+    void note_established() noexcept { established_ = true; }
     void schedule_check() noexcept { state_check_.start(); }
 
     bool halted() const noexcept { return halted_; }
     const char* fault() const noexcept { return fault_; }
     bool peer_left() const noexcept { return peer_left_; }
+    bool established() const noexcept { return established_; }
 
 private:
     Timer& state_check_;
     std::atomic<const char*> fault_{nullptr};
     std::atomic<bool> halted_{false};
     std::atomic<bool> peer_left_{false};
+    std::atomic<bool> established_{false};
 };
 
 }  // namespace dapple::verbs

@@ -2,7 +2,6 @@
 // a queue in order, whatever state the device is in.
 #pragma once
 
-#include <algorithm>
 #include <bit>
 #include <memory>
 
@@ -30,8 +29,8 @@ public:
 
     uint64_t push(Cookie& cookie) noexcept {
         const uint64_t position = tail_;
-        tail_ = position + 1;
         cookies_[position & mask_] = &cookie;
+        tail_ += 1;
         return position;
     }
     void undo_push() noexcept { tail_ -= 1; }
@@ -43,16 +42,13 @@ public:
     Cookie& pop() noexcept {
         const uint64_t position = head_;
         Cookie& cookie = *cookies_[position & mask_];
-        head_ = position + 1;
+        head_ += 1;
         return cookie;
     }
 
-    // Records that the device will be given no more work. The newest `withheld` entries never
-    // reached it.
-    void stop(uint64_t withheld = 0) noexcept {
-        device_tail_ = std::min(device_tail_.get(), tail_ - withheld);
-    }
-    // Returns whether stop() has been called and the device has completed all that it was given.
+    // Records that the device has been given the entries before `position`, and will get no more.
+    void stop_at(uint64_t position) noexcept { device_tail_ = position; }
+    // Returns whether stop_at() has been called and the device has completed all that it was given.
     bool all_reported() const noexcept { return head_ >= device_tail_; }
     // Fails the remaining cookies as flushed. The device must no longer be able to complete them.
     void flush(WorkQueue& work) noexcept {

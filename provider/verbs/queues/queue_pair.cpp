@@ -14,13 +14,13 @@ QueuePair::QueuePair(IaResources& ia, const ChannelSpec& spec, const QpAttribute
       owner_(spec.owner),
       domain_(ProtectionDomain::of(spec.zone)),
       subscription_(ia.async, state_check) {
-    create(spec);
+    const ibv_qp_cap granted = create(spec);
     if (const int problem = modify(init); problem != 0) {
         fail_to_create("initialise a queue pair", problem, DAT_RESOURCE_TEP);
     }
     if (srq_attachment_) srq_attachment_->route(number(), receives);
-    requests.attach(qp_.get());
-    receives.attach(qp_.get());
+    requests.attach(*qp_, granted.max_send_wr);
+    receives.attach(*qp_, granted.max_recv_wr);
 }
 
 QueuePair::~QueuePair() {
@@ -31,11 +31,12 @@ QueuePair::~QueuePair() {
     destroy();
 }
 
-void QueuePair::create(const ChannelSpec& spec) {
+ibv_qp_cap QueuePair::create(const ChannelSpec& spec) {
+    const uint32_t deepest = ia_.device.max_queue_entries();
     ibv_qp_init_attr wanted{};
     wanted.qp_context = static_cast<AsyncEventHandler*>(this);
     wanted.qp_type = IBV_QPT_RC;
-    wanted.cap.max_send_wr = RequestQueue::slots_for(spec.request_depth, ia_.device);
+    wanted.cap.max_send_wr = std::min(spec.request_depth + requests.own_slots(), deepest);
     wanted.cap.max_send_sge = spec.request_segments;
     send_cq_.emplace(ia_.completions_of(owner_.requests), wanted.cap.max_send_wr);
     wanted.send_cq = send_cq_->cq();
@@ -45,12 +46,13 @@ void QueuePair::create(const ChannelSpec& spec) {
         srq_attachment_.emplace(static_cast<SharedReceiveQueue&>(*spec.shared_queue), arrivals);
         wanted.srq = srq_attachment_->srq();
     } else {
-        wanted.cap.max_recv_wr = spec.receive_depth;
+        wanted.cap.max_recv_wr = std::min(spec.receive_depth, deepest);
         wanted.cap.max_recv_sge = spec.receive_segments;
-        own_receive_cq_.emplace(arrivals, spec.receive_depth);
+        own_receive_cq_.emplace(arrivals, wanted.cap.max_recv_wr);
     }
     wanted.recv_cq = receive_cq().cq();
     qp_ = domain_.create_queue_pair(wanted);
+    return wanted.cap;
 }
 
 const Completions::Reservation& QueuePair::receive_cq() const noexcept {
@@ -63,6 +65,8 @@ void QueuePair::on_async_event(ibv_event_type type) noexcept {
         health.schedule_check();
     } else if (type == IBV_EVENT_QP_LAST_WQE_REACHED) {
         last_wqe_reached_ = true;
+        health.note_halt();
+    } else if (type == IBV_EVENT_QP_FATAL && expects_fatal_event_) {
         health.note_halt();
     } else {
         health.note_fault(ibv_event_type_str(type));
@@ -77,7 +81,17 @@ void QueuePair::check_device() noexcept {
     if (!device_works()) health.note_fault("the device or a completion queue failed");
 }
 
+void QueuePair::refill() noexcept {
+    requests.refill(owner_.lock, request_completions());
+    receives.refill(owner_.lock, receive_cq().completions());
+}
+
 void QueuePair::start_flush() noexcept {
+    if (ia_.device.quirks().fatal_event_at_flush) {
+        // An event that was raised before the flush is a real fault.
+        ia_.async.dispatch_pending();
+        expects_fatal_event_ = true;
+    }
     {
         // Soft-RoCE flushes only the receives that are there when the state changes.
         const std::lock_guard guard(owner_.lock);
@@ -87,11 +101,9 @@ void QueuePair::start_flush() noexcept {
     change_state(*qp_, IBV_QPS_ERR);
     {
         const std::lock_guard guard(owner_.lock);
-        // The device reports nothing for unsignalled requests that had succeeded. It does flush the
-        // marker, which shows that every earlier request without a completion succeeded.
-        if (!requests.idle()) requests.post_drain_marker();
         requests.stop();
     }
+    refill();
 }
 
 bool QueuePair::all_reported() const noexcept {
@@ -109,6 +121,11 @@ bool QueuePair::poll_flush() noexcept {
     return all_reported() || !device_works();
 }
 
+// Only its own completion tells what became of a request, so requests are always awaited.
+bool QueuePair::may_end_when_quiet() const noexcept {
+    return requests.all_reported() && state_of(*qp_) != IBV_QPS_RTS;
+}
+
 void QueuePair::collect() noexcept {
     request_completions().collect();
     Completions& arrivals = receive_cq().completions();
@@ -116,7 +133,7 @@ void QueuePair::collect() noexcept {
 }
 
 void QueuePair::destroy() noexcept {
-    unreported_succeeded_ = ia_.device.is_iwarp() && device_works();
+    unreported_succeeded_ = ia_.device.quirks().silent_after_close && device_works();
     if (requests.has_bound_windows()) domain_.detach_windows_from(requests);
     qp_.reset();
     // Some drivers leave a destroyed queue pair's completions in the CQ. They point to this object,

@@ -32,6 +32,8 @@ public:
     bool take_early_arrival() noexcept { return std::exchange(early_arrival_, false); }
     // Delivers the completions in both of the queue pair's CQs.
     void collect() noexcept;
+    // Passes on the work that has been waiting for room in the device's queues.
+    void refill() noexcept;
     // Records a fault in `health` if the device or one of the CQs has failed.
     void check_device() noexcept;
     bool in_error_state() const noexcept { return state_of(*qp_) == IBV_QPS_ERR; }
@@ -42,6 +44,8 @@ public:
     void start_flush() noexcept;
     // Delivers what the device has flushed so far. Returns whether nothing more will come.
     bool poll_flush() noexcept;
+    // Returns whether the device has stopped, and owes only what flush() can supply.
+    bool may_end_when_quiet() const noexcept;
     void destroy() noexcept;
     // Completes the work that the device did not report. It runs under the endpoint's lock.
     void flush() noexcept;
@@ -51,7 +55,7 @@ public:
     ReceiveQueue receives;
 
 private:
-    void create(const ChannelSpec& spec);
+    ibv_qp_cap create(const ChannelSpec& spec);
     void on_async_event(ibv_event_type type) noexcept override;
     const Completions::Reservation& receive_cq() const noexcept;
     bool device_works() const noexcept;
@@ -67,6 +71,7 @@ private:
     QpHandle qp_;
     bool early_arrival_ = false;
     bool last_wqe_reached_ = false;
+    bool expects_fatal_event_ = false;
     bool unreported_succeeded_ = false;
 };
 

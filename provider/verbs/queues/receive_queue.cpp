@@ -4,37 +4,39 @@ namespace dapple::verbs {
 
 ReceiveQueue::ReceiveQueue(WorkQueue& work, Health& health, ProtectionDomain& domain,
                            uint32_t depth)
-    : work_(work), health_(health), domain_(domain), ring_(depth) {
+    : work_(work), health_(health), domain_(domain), queue_(depth, health) {
     context_.handler = this;
-    request_.wr_id = context_.id();
+}
+
+void ReceiveQueue::attach(ibv_qp& qp, uint32_t device_depth) {
+    queue_.attach(qp, domain_.device().receive_function(), device_depth);
+    queue_.request().num_sge = 1;
+    queue_.request().wr_id =
+        queue_.can_overflow() ? context_.id() : reinterpret_cast<uintptr_t>(this) + tag;
+}
+
+DAT_RETURN ReceiveQueue::post(Cookie& cookie, Segments segments) noexcept {
+    const int problem = try_post(cookie, segments);
+    DAT_RETURN code = DAT_SUCCESS;
+    if (problem != 0) code = handle_post_error(problem);
+    queue_.request().num_sge = 1;
+    return code;
 }
 
 DAT_RETURN ReceiveQueue::handle_post_error(int problem) noexcept {
-    if (pad_empty_list(request_, problem)) {
-        problem = ibv_post_recv(qp_, &request_, &refused_);
-        if (problem == 0) return DAT_SUCCESS;
-    }
-    if (const DAT_RETURN code = code_of_refusal(problem); code != DAT_SUCCESS) {
-        ring_.undo_push();
-        return code;
-    }
-    ring_.stop(1);
-    qp_ = nullptr;
-    health_.note_halt();
-    return DAT_SUCCESS;
-}
-
-void ReceiveQueue::stop() noexcept {
-    qp_ = nullptr;
-    ring_.stop();
+    if (pad_empty_list(queue_.request(), problem)) problem = queue_.post();
+    return queue_.result_of(problem);
 }
 
 void ReceiveQueue::complete(const ibv_wc& completion, EventQueue& held) noexcept {
-    deliver(ring_.pop(), completion, held);
+    deliver(queue_.ring.pop(), completion, held);
+    queue_.note_completions();
 }
 
 [[gnu::noinline]] void ReceiveQueue::deliver_slow_path(Cookie& cookie, const ibv_wc& completion,
                                                        EventQueue& held) noexcept {
+    // A queue pair that was never connected has only failures, so they all come this way.
+    if (abandoned_) return;
     if (completion.status != IBV_WC_SUCCESS) {
         return work_.fail(cookie, health_.record_status(completion.status), &held);
     }

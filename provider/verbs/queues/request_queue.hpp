@@ -8,9 +8,7 @@
 
 #include "provider/core/spi/fast_path.hpp"
 #include "provider/verbs/memory.hpp"
-#include "provider/verbs/queues/health.hpp"
-#include "provider/verbs/queues/posted_ring.hpp"
-#include "provider/verbs/wr_context.hpp"
+#include "provider/verbs/queues/device_queue.hpp"
 
 namespace dapple::verbs {
 
@@ -20,11 +18,11 @@ public:
     // each rebind of a type 2 window.
     static constexpr uint32_t markers = 2;
     static constexpr uint32_t max_rebinds = 14;
-    static constexpr uint32_t max_internal_slots = markers + max_rebinds;
-    static uint32_t slots_for(uint32_t depth, const Device& device) noexcept;
 
     RequestQueue(WorkQueue& work, Health& health, const ProtectionDomain& domain, uint32_t depth);
-    void attach(ibv_qp* qp) noexcept { qp_ = qp; }
+    uint32_t own_slots() const noexcept { return markers + rebind_slots_; }
+    // `slots` is the depth of the device's queue.
+    void attach(ibv_qp& qp, uint32_t slots);
 
     // ---- Under the endpoint's lock
 
@@ -34,11 +32,14 @@ public:
     // cookie's, so that the compiler can drop the other cases when it is a constant.
     int try_post(Cookie& cookie, Opcode opcode, Segments segments,
                  const Operands* operands) noexcept;
-    Declined last_post() const noexcept { return {&ring_.back(), first_segment(request_)}; }
+    Declined last_post() const noexcept {
+        return {&queue_.ring.back(), first_segment(queue_.request())};
+    }
     [[gnu::cold]] DAT_RETURN handle_post_error(int problem) noexcept;
 
     // These two post a window's bind or invalidation. `before`, if given, is posted ahead of
-    // `request` and gives the consumer no event.
+    // `request` and gives the consumer no event. Neither can wait for room in the device's queue,
+    // since the window may be freed as soon as the post returns.
     DAT_RETURN post_local(Cookie& cookie, ibv_send_wr request,
                           ibv_send_wr* before = nullptr) noexcept;
     DAT_RETURN post_bind(Cookie& cookie, ibv_mw& window, const ibv_mw_bind_info& info) noexcept;
@@ -49,12 +50,16 @@ public:
     void post_probe() noexcept { post_marker(probe_); }
     // Starts the connection's state check once all earlier requests have completed. No request may
     // be posted afterwards.
-    void post_drain_marker() noexcept { post_marker(drain_marker_); }
-    // Requests that are posted after stop() are only kept for flush().
+    void drain() noexcept;
+    // Follows the queue pair's move to the error state. Later requests are only kept for flush().
     void stop() noexcept;
     // Completes the remaining requests as flushed. With `unreported_succeeded`, unsignalled
     // requests that the device did not flush count as successful instead.
     void flush(bool unreported_succeeded) noexcept;
+
+    // ---- Under the control lock alone
+
+    void refill(BiasedLock& endpoint_lock, Completions& completions) noexcept;
 
     // ---- Under the EVD's lock
 
@@ -70,17 +75,17 @@ public:
     bool probe_outstanding() const noexcept { return probe_.outstanding; }
     // Returns whether a probe is outstanding with no request ahead of it.
     bool probe_is_first() const noexcept {
-        return probe_.outstanding && probe_.context.position == static_cast<uint32_t>(ring_.head());
+        return probe_.outstanding && probe_.context.position == static_cast<uint32_t>(queue_.ring.head());
     }
 
-    uint64_t posted() const noexcept { return ring_.tail(); }
-    uint64_t completed() const noexcept { return ring_.head(); }
-    bool idle() const noexcept { return ring_.empty(); }
+    uint64_t posted() const noexcept { return queue_.ring.tail(); }
+    uint64_t completed() const noexcept { return queue_.ring.head(); }
+    bool idle() const noexcept { return queue_.ring.empty(); }
     // Returns whether stop() has been called and the device has completed all that it was given.
-    bool all_reported() const noexcept { return ring_.all_reported(); }
+    bool all_reported() const noexcept { return queue_.ring.all_reported(); }
     bool has_failed(uint64_t position) const noexcept { return position >= first_failure_; }
     bool has_succeeded(uint64_t position) const noexcept {
-        return position < ring_.head() && !has_failed(position);
+        return position < queue_.ring.head() && !has_failed(position);
     }
     bool has_bound_windows() const noexcept { return has_bound_windows_; }
 
@@ -134,19 +139,17 @@ private:
         auto& context = cookie.scratch<WrContext>();
         context.handler = this;
         context.state = static_cast<WrContext::State>(flags & IBV_SEND_SIGNALED);
-        context.position = static_cast<uint32_t>(ring_.push(cookie));
+        context.position = static_cast<uint32_t>(queue_.ring.push(cookie));
         return context.id();
     }
     int submit(Cookie& cookie, unsigned flags) noexcept {
-        request_.send_flags = flags;
-        request_.wr_id = record(cookie, flags);
-        if (qp_ == nullptr) [[unlikely]]
-            return ENOTCONN;
-        return post_send_(qp_, &request_, &refused_);
+        queue_.request().send_flags = flags;
+        queue_.request().wr_id = record(cookie, flags);
+        return queue_.post();
     }
     // Posts a request that carries data to the peer, using only the verbs flags in `allowed`.
-    int submit_outbound(Cookie& cookie, unsigned allowed = ~0U) noexcept {
-        const bool fits = domain_.fits_inline(cookie.length);
+    int submit_outbound(Cookie& cookie, Segments segments, unsigned allowed = ~0U) noexcept {
+        const bool fits = domain_.fits_inline(segments, cookie.length);
         if (fits && cookie.flags == 0) [[likely]]
             return submit(cookie, verbs_flags[0]);
         return submit(cookie,
@@ -154,8 +157,7 @@ private:
     }
 
     void post_marker(Marker& marker) noexcept;
-    [[gnu::cold]] DAT_RETURN keep_for_flush() noexcept;
-    [[gnu::cold]] DAT_RETURN handle_refusal(int problem) noexcept;
+    DAT_RETURN result_of(int problem) noexcept;
 
     void complete(const ibv_wc& completion, EventQueue& held) noexcept override;
     void complete_slow_path(const ibv_wc& completion, EventQueue& held) noexcept;
@@ -165,20 +167,17 @@ private:
     WorkQueue& work_;
     Health& health_;
     const ProtectionDomain& domain_;
-    const SendPoster post_send_{domain_.device()};
-    PostedRing ring_;
+    DeviceQueue<ibv_send_wr> queue_;
 
     // ---- Guarded by the endpoint's lock
 
-    // This is null after stop().
-    ibv_qp* qp_ = nullptr;
-    ibv_send_wr request_{};
-    ibv_send_wr* refused_ = nullptr;
-    const uint32_t signal_interval_;
-    uint32_t until_signal_;
+    uint32_t signal_interval_ = 1;
+    uint32_t until_signal_ = 1;
     const uint32_t rebind_slots_;
     const unsigned read_flags_;
     Relaxed<bool> has_bound_windows_;
+    // This is true while the drain marker waits for held requests. It needs the control lock too.
+    bool drain_deferred_ = false;
 
     // ---- Guarded by the EVD's lock
 
@@ -203,36 +202,36 @@ inline int RequestQueue::try_post(Cookie& cookie, Opcode opcode, Segments segmen
     // Verbs allows the solicited flag only on requests that consume a receive.
     constexpr unsigned one_sided = ~unsigned{IBV_SEND_SOLICITED};
     constexpr unsigned fetching = one_sided & ~unsigned{IBV_SEND_INLINE};
+    ibv_send_wr& request = queue_.request();
     const auto set_remote = [&](ibv_wr_opcode verb) {
-        request_.opcode = verb;
-        request_.wr.rdma.remote_addr = operands->remote_address;
-        request_.wr.rdma.rkey = operands->remote_key;
+        request.opcode = verb;
+        request.wr.rdma.remote_addr = operands->remote_address;
+        request.wr.rdma.rkey = operands->remote_key;
     };
-    request_.sg_list = as_gather_list(segments);
-    request_.num_sge = static_cast<int>(segments.size());
+    set_gather_list(request, segments);
     switch (opcode) {
-        case Opcode::send: request_.opcode = IBV_WR_SEND; return submit_outbound(cookie);
+        case Opcode::send: request.opcode = IBV_WR_SEND; return submit_outbound(cookie, segments);
         case Opcode::write:
             set_remote(IBV_WR_RDMA_WRITE);
-            return submit_outbound(cookie, one_sided);
+            return submit_outbound(cookie, segments, one_sided);
         case Opcode::write_immediate:
             set_remote(IBV_WR_RDMA_WRITE_WITH_IMM);
             // The value is not swapped to network order, because uDAPL 2.1.10 does not swap it
             // back.
-            request_.imm_data = cookie.immediate;
-            return submit_outbound(cookie);
+            request.imm_data = cookie.immediate;
+            return submit_outbound(cookie, segments);
         case Opcode::read:
             set_remote(IBV_WR_RDMA_READ);
             return submit(cookie, (flags_of(cookie) & fetching) | read_flags_);
         case Opcode::send_invalidate:
-            request_.opcode = IBV_WR_SEND_WITH_INV;
-            request_.invalidate_rkey = cookie.immediate;
-            return submit_outbound(cookie);
+            request.opcode = IBV_WR_SEND_WITH_INV;
+            request.invalidate_rkey = cookie.immediate;
+            return submit_outbound(cookie, segments);
         case Opcode::fetch_add:
         case Opcode::compare_swap:
-            request_.opcode = opcode == Opcode::fetch_add ? IBV_WR_ATOMIC_FETCH_AND_ADD
+            request.opcode = opcode == Opcode::fetch_add ? IBV_WR_ATOMIC_FETCH_AND_ADD
                                                           : IBV_WR_ATOMIC_CMP_AND_SWP;
-            request_.wr.atomic = {.remote_addr = operands->remote_address,
+            request.wr.atomic = {.remote_addr = operands->remote_address,
                                   .compare_add = operands->operand,
                                   .swap = operands->swap,
                                   .rkey = operands->remote_key};
