@@ -43,9 +43,9 @@ AC_ARG_WITH([verbs],
     [AS_HELP_STRING([--without-verbs], [leave out the openib_cma provider])], [], [with_verbs=check])
 have_verbs=no
 AS_IF([test "$with_verbs" != no],
-    [PKG_CHECK_MODULES([VERBS], [libibverbs librdmacm], [have_verbs=yes],
+    [PKG_CHECK_MODULES([VERBS], [libibverbs >= 1.11 librdmacm], [have_verbs=yes],
         [AS_IF([test "$with_verbs" = yes],
-            [AC_MSG_ERROR([rdma-core was not found: install libibverbs-dev and librdmacm-dev])],
+            [AC_MSG_ERROR([rdma-core 32 or later was not found: install libibverbs-dev and librdmacm-dev])],
             [AC_MSG_WARN([rdma-core was not found: building without the openib_cma provider])])])])
 AM_CONDITIONAL([HAVE_VERBS], [test "$have_verbs" = yes])
 
@@ -61,5 +61,5 @@ AM_CONDITIONAL([HAVE_CPPUNIT], [test "$have_cppunit" = yes])
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 
-AC_MSG_NOTICE([openib_cma provider (needs rdma-core): $have_verbs])
+AC_MSG_NOTICE([openib_cma provider (needs rdma-core 32 or later): $have_verbs])
 AC_MSG_NOTICE([make check (needs CppUnit): $have_cppunit])

@@ -12,30 +12,40 @@ from programs import Bench, Failure, output_of, started
 CALLS = {"send": "send", "receive": "receive", "empty": "empty dequeue", "event": "event"}
 REPEATS = 64
 DRIVER = re.compile(r"libibverbs|-rdmav\d+\.so")
+# Only a driver that posts with a system call is called through this guard against thread
+# cancellation. An adapter's driver is called directly.
+GUARD = "post_send_uncancellably"
 HERE = Path(__file__).resolve().parent
 
 
-def instructions_between(profile: str) -> int:
+def instructions_between(profile: str, guard_counts: bool) -> int:
     """A callgrind dump's total, less the program's own and all that runs under the driver."""
-    total, caller, callee, in_call = 0, "", None, False
+
+    def is_driver(library: str, function: str) -> bool:
+        return bool(DRIVER.search(library)) or (GUARD in function and not guard_counts)
+
+    total, in_call = 0, False
+    names = {"ob": "", "fn": "", "cob": "", "cfn": ""}
     for line in profile.splitlines():
-        if line.startswith("ob="):
-            caller = line[3:]
-        elif line.startswith("cob="):
-            callee = line[4:]
-        elif line.startswith("calls="):
+        key, _, value = line.partition("=")
+        if key in names:
+            names[key] = value
+        elif key == "calls":
             in_call = True
         elif line[:1].isdigit():
             cost = sum(map(int, line.split()[1:]))
+            caller, callee = (names["ob"], names["fn"]), (names["cob"] or names["ob"], names["cfn"])
             if not in_call:
-                total += 0 if caller.endswith("/calls") else cost
-            elif callee and DRIVER.search(callee) and not DRIVER.search(caller):
+                total += 0 if names["ob"].endswith("/calls") else cost
+            elif is_driver(*callee) and not is_driver(*caller):
                 total -= cost
-            callee, in_call = None, False
+            names["cob"], in_call = "", False
     return total
 
 
-def per_call(directory: Path, stack: str, build: Path) -> dict[str, float]:
+def per_call(
+    directory: Path, stack: str, build: Path, guard_counts: bool = False
+) -> dict[str, float]:
     passes: dict[str, list[float]] = {}
     for dump in directory.glob(f"{stack}.callgrind.*"):
         profile = dump.read_text()
@@ -45,7 +55,8 @@ def per_call(directory: Path, stack: str, build: Path) -> dict[str, float]:
             raise Failure(f"{dump.name} does not show the provider")
         if Path(providers[0]).is_relative_to(build) != (stack == "dapple"):
             raise Failure(f"the {stack} run loaded {providers[0]}")
-        passes.setdefault(trigger[1], []).append(instructions_between(profile) / REPEATS)
+        count = instructions_between(profile, guard_counts)
+        passes.setdefault(trigger[1], []).append(count / REPEATS)
     if passes.keys() != CALLS.keys():
         raise Failure(f"callgrind counted only {sorted(passes)} for {stack}")
     return {call: statistics.median(counts) for call, counts in passes.items()}

@@ -27,11 +27,14 @@ def verbs_costs(run: Programs, connections: int) -> Iterator[Figure]:
         if lab.returncode != 0:
             raise Failure(f"the lab ended with status {lab.returncode}: {lab.stdout[-400:]}")
         ours, stock = (per_call(out, stack, run.libraries) for stack in ("dapple", "stock"))
+        guarded = per_call(out, "dapple", run.libraries, guard_counts=True)["send"]
         cost = datperf_results((out / "connections.json").read_text())[0]
 
     for call, label in CALLS.items():
         rivals = {"stock": stock[call]}
-        yield Figure(f"verbs {label}, outside the driver", "instructions", ours[call], 0.5, rivals)
+        context = {"with Soft-RoCE's cancellation guard": guarded} if call == "send" else {}
+        title = f"verbs {label}, outside the driver"
+        yield Figure(title, "instructions", ours[call], 0.5, rivals, context=context)
     # The driver maps the queues from the device, so anonymous memory leaves just those out.
     label = f"verbs memory per idle connection, at {connections}"
     with_queues = {"with the queues": cost["resident_bytes_each"] / 1024}

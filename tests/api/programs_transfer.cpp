@@ -35,8 +35,6 @@ void spin_ping_pong(Op op, std::initializer_list<size_t> sizes) {
 
 constexpr DAT_COUNT netpipe_depth = 50'000;
 
-bool has_deep_queues() { return Adapter().limits.max_dto_per_ep >= netpipe_depth; }
-
 }  // namespace
 
 // NetPIPE, pscom
@@ -88,7 +86,7 @@ DAPPLE_IA_TEST(rdma_works_though_its_limits_were_given_as_zero) {
 }
 
 // NetPIPE
-DAPPLE_IA_TEST(queues_of_fifty_thousand_work_with_an_evd_of_1024, has_deep_queues) {
+DAPPLE_IA_TEST(queues_of_fifty_thousand_work_with_an_evd_of_1024) {
     constexpr DAT_COUNT depth = netpipe_depth;
     Pair pair({.depth = depth, .evd_length = 1024});
     constexpr int quiet = DAT_COMPLETION_SUPPRESS_FLAG | DAT_COMPLETION_UNSIGNALLED_FLAG;

@@ -78,6 +78,47 @@ DAPPLE_TEST(serves_rfc_7306_to_a_foreign_peer_that_uses_it) {
     CHECK_EQUAL(ascii("12345678"), contents(word));
 }
 
+DAPPLE_TEST(a_foreign_peer_may_interleave_a_send_a_write_and_a_read_response) {
+    Adapter adapter("dapl-tcp");
+    const ForeignConnection link(adapter);
+    constexpr size_t part = 5000;
+    const Buffer source = adapter.buffer(3 * part).fill(1);
+    const Buffer received = adapter.buffer(source.size);
+    const Buffer written = adapter.buffer(source.size);
+    const Buffer fetched = adapter.buffer(source.size);
+    link.endpoint.receive(received, 1);
+    link.endpoint.receive({}, 2);
+    link.endpoint.post(request_to(Op::read, fetched, 3));
+    link.peer.get_segment();
+
+    for (size_t at = 0; at < source.size; at += part) {
+        const Octets bytes = contents(source.slice(at, part));
+        const bool last = at + part == source.size;
+        link.peer.put_segment(untagged(op::send, 0, 1, bytes, at, last));
+        link.peer.put_segment(
+            tagged(op::write, written.rmr_context, address_of(written) + at, bytes, last));
+        link.peer.put_segment(tagged(op::read_response, 1, at, bytes, last));
+    }
+    link.peer.put_segment(untagged(op::immediate, 0, 2, Octets(8)));
+    for (const uint64_t cookie : {1, 2}) {
+        CHECK_EQUAL(source.size,
+                    dto(link.endpoint.receives.expect_completion(cookie)).transfered_length);
+    }
+    link.endpoint.requests.expect_completion(3);
+    for (const Buffer& each : {received, written, fetched}) each.expect_pattern(1);
+}
+
+// Chelsio's adapters refuse STag 0 at any length.
+DAPPLE_TEST(an_empty_write_or_read_never_names_stag_0) {
+    Adapter adapter("dapl-tcp");
+    const ForeignConnection link(adapter);
+    link.endpoint.post({.op = Op::read});
+    CHECK_EQUAL(read_request(1, 0, 1, 0, 1, 0), link.peer.get_segment());
+    link.peer.put_segment(tagged(op::read_response, 1, 0));
+    link.endpoint.post({.op = Op::write});
+    CHECK_EQUAL(tagged(op::write, 1, 0), link.peer.get_segment());
+}
+
 DAPPLE_TEST(fpdus_fit_a_foreign_peers_segments) {
     Adapter adapter("dapl-tcp");
     const Endpoint endpoint = adapter.endpoint();

@@ -177,8 +177,9 @@ DAPPLE_TEST(a_message_must_continue_where_it_stopped) {
     const Octets write = tagged(op::write, 5, 0, ascii("ab"), false);
     CHECK_EQUAL("error 1204", verdict_on({send, untagged(op::send, 0, 1, {}, 3)}));
     CHECK_EQUAL("error 1203", verdict_on({send, untagged(op::send, 0, 2, {}, 2)}));
-    CHECK_EQUAL("error 0206", verdict_on({send, write}));
-    CHECK_EQUAL("error 0206", verdict_on({write, send}));
+    CHECK_EQUAL("error 0206", verdict_on({send, read_request(1, 1, 1, 1)}));
+    CHECK_EQUAL("error 1204", verdict_on({send, write, untagged(op::send, 0, 1)}));
+    CHECK_EQUAL("error 1101", verdict_on({write, send, tagged(op::write, 5, 0)}));
     CHECK_EQUAL("error 1100", verdict_on({write, tagged(op::write, 6, 2)}));
     CHECK_EQUAL("error 1101", verdict_on({write, tagged(op::write, 5, 3)}));
 }

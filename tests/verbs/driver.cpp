@@ -12,27 +12,6 @@
 namespace dapple::test::lab {
 namespace {
 
-// Until this is restored, the driver refuses every post.
-template <int problem>
-void refuse_posts(ibv_context_ops& ops) {
-    ops.post_send = [](ibv_qp*, ibv_send_wr* request, ibv_send_wr** refused) {
-        *refused = request;
-        return problem;
-    };
-    ops.post_recv = [](ibv_qp*, ibv_recv_wr* request, ibv_recv_wr** refused) {
-        *refused = request;
-        return problem;
-    };
-}
-
-// Posts take the fast path only once one thread has made many in a row.
-void warm_up(Link& link) {
-    for (int i = 0; i < 100; ++i) {
-        expect_message_passes(link.a, link.client, link.b, link.server);
-        expect_message_passes(link.b, link.server, link.a, link.client);
-    }
-}
-
 DAPPLE_TEST(a_waiter_wakes_although_its_cq_cannot_be_armed) {
     Link link;
     driver().req_notify_cq = [](ibv_cq*, int) { return ENOMEM; };

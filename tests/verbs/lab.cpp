@@ -33,6 +33,13 @@ Link::Link(const std::string& parameters, const EndpointOptions& options)
     connect(client, b, server);
 }
 
+void warm_up(Link& link) {
+    for (int i = 0; i < 100; ++i) {
+        expect_message_passes(link.a, link.client, link.b, link.server);
+        expect_message_passes(link.b, link.server, link.a, link.client);
+    }
+}
+
 std::string run(const std::string& command) {
     const Context context(command);
     FILE* const pipe = popen(command.c_str(), "r");  // NOLINT(cert-env33-c)

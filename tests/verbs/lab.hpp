@@ -26,6 +26,9 @@ struct Link {
     Endpoint server;  // on b
 };
 
+// Posts take the fast path only once one thread has made many in a row.
+void warm_up(Link& link);
+
 // What a shell command prints. It must succeed.
 std::string run(const std::string& command);
 

@@ -5,6 +5,7 @@
 
 #include "tests/datagram/station.hpp"
 #include "tests/support/usage.hpp"
+#include "tests/verbs/interposer.hpp"
 #include "tests/verbs/lab.hpp"
 
 namespace dapple::test::lab {
@@ -50,7 +51,10 @@ void fill_one_evd(const std::string& parameters, int count, DAT_COUNT depth) {
 DAPPLE_TEST(an_evd_grows_past_the_limit_of_one_cq) {
     constexpr int count = 5;
     constexpr DAT_COUNT depth = 8000;
-    CHECK(Adapter(ia()).limits.max_evd_qlen < count * depth);
+    const Adapter adapter(ia());
+    ibv_device_attr device{};
+    CHECK_EQUAL(0, ibv_query_device(last_opened, &device));
+    CHECK(device.max_cqe < count * depth);
     fill_one_evd(roce, count, depth);
 }
 

@@ -60,7 +60,7 @@ public:
     Bytes echo() const noexcept { return {raw_.data(), echo_size_}; }
 
 private:
-    // The message whose segments are arriving.
+    // A message whose segments are arriving.
     struct Message {
         bool open = false;
         Op op = Op::write;
@@ -82,8 +82,8 @@ private:
 
     // These are in parser_checks.cpp.
     bool read_header() noexcept;
-    bool check_tagged() noexcept;
-    bool check_untagged(uint32_t queue) noexcept;
+    bool check_tagged(const Message& message) noexcept;
+    bool check_untagged(const Message& message, uint32_t queue) noexcept;
     bool check_control_write() noexcept;
     bool deliver(Bytes rest) noexcept;
     bool deliver_control_write(FieldReader fields) noexcept;
@@ -98,7 +98,10 @@ private:
     bool control_writes_ = false;
     bool stopped_ = false;
 
-    Message message_;
+    // A peer may interleave the segments of one message of each kind.
+    Message untagged_;
+    Message write_;
+    Message read_response_;
     std::array<uint32_t, queue_count> next_msn_{1, 1, 1, 1};
 
     // The current FPDU. Its body is `placed_` bytes at their placement, then `kept_` held here.

@@ -34,28 +34,28 @@ bool Parser::read_header() noexcept {
     header_ = {.op = op, .last = (ddp & ddp_last) != 0, .payload = size - raw_size_};
     header_.stag = fields.get<uint32_t>();
     is_control_write_ = false;
+    Message& message = !tagged ? untagged_ : op == Op::write ? write_ : read_response_;
     if (tagged) {
         header_.offset = fields.get<uint64_t>();
         is_control_write_ = control_writes_ && op == Op::write && header_.stag == 0 &&
                             header_.offset >> 32 == control_write_mark;
         if (is_control_write_) return check_control_write();
-        if (!check_tagged()) return false;
+        if (!check_tagged(message)) return false;
     } else {
         const uint32_t queue = fields.get<uint32_t>();
         header_.msn = fields.get<uint32_t>();
         header_.offset = fields.get<uint32_t>();
         if (!invalidates(op)) header_.stag = 0;
-        if (!check_untagged(queue)) return false;
+        if (!check_untagged(message, queue)) return false;
     }
-    message_ = {!header_.last, op, header_.stag, header_.offset + header_.payload};
+    message = {!header_.last, op, header_.stag, header_.offset + header_.payload};
     return true;
 }
 
-bool Parser::check_tagged() noexcept {
-    if (message_.open) {
-        if (header_.op != message_.op) return stop(Cause::unexpected_opcode);
-        if (header_.stag != message_.stag) return stop(Cause::sink_stag_invalid);
-        if (header_.offset != message_.offset) return stop(Cause::sink_out_of_bounds);
+bool Parser::check_tagged(const Message& message) noexcept {
+    if (message.open) {
+        if (header_.stag != message.stag) return stop(Cause::sink_stag_invalid);
+        if (header_.offset != message.offset) return stop(Cause::sink_out_of_bounds);
     }
     if (header_.op == Op::read_response) {
         if (open_.empty() || open_.oldest().kind == OpenRequest::Kind::atomic) {
@@ -66,7 +66,7 @@ bool Parser::check_tagged() noexcept {
         if (asked == 0) header_.offset = 0;
         if (asked != 0 && header_.stag != open_.oldest_msn()) return stop(Cause::sink_stag_invalid);
         const uint64_t end = header_.offset + header_.payload;
-        if ((!message_.open && header_.offset != 0) || end > asked ||
+        if ((!message.open && header_.offset != 0) || end > asked ||
             (header_.last && end != asked)) {
             return stop(Cause::sink_out_of_bounds);
         }
@@ -79,7 +79,7 @@ bool Parser::check_tagged() noexcept {
     return true;
 }
 
-bool Parser::check_untagged(uint32_t queue) noexcept {
+bool Parser::check_untagged(const Message& message, uint32_t queue) noexcept {
     const Op op = header_.op;
     if (queue != static_cast<uint32_t>(queue_of(op))) return stop(Cause::bad_queue);
     // A Terminate may interrupt a message. Its MSN is not checked, since there is no point in
@@ -89,15 +89,15 @@ bool Parser::check_untagged(uint32_t queue) noexcept {
             header_.payload >= terminate_control_size && header_.payload <= inline_size;
         return fits || stop(Cause::unspecified);
     }
-    if (message_.open && op != message_.op) return stop(Cause::unexpected_opcode);
+    if (message.open && op != message.op) return stop(Cause::unexpected_opcode);
     if (header_.msn != next_msn_[queue]) return stop(Cause::bad_msn);
-    if (header_.offset != (message_.open ? message_.offset : 0)) {
+    if (header_.offset != (message.open ? message.offset : 0)) {
         return stop(Cause::bad_message_offset);
     }
     if (header_.last) ++next_msn_[queue];
 
     if (is_send(op)) {
-        if (message_.open && header_.stag != message_.stag) return stop(Cause::unspecified);
+        if (message.open && header_.stag != message.stag) return stop(Cause::unspecified);
         if (header_.offset + header_.payload > UINT32_MAX) return stop(Cause::message_too_long);
         frame_ = {.type = FrameType::send,
                   .last = header_.last,

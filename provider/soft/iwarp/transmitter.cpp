@@ -283,7 +283,7 @@ void Transmitter::push_probe() noexcept {
     if (out == nullptr) return;
     const uint32_t msn = open_.add({OpenRequest::Kind::probe, 0, pushed_});
     send_buffer_.commit(
-        put_read_request(out, {.type = FrameType::read, .key = placeholder_stag}, msn, crc_));
+        put_read_request(out, {.type = FrameType::read, .key = placeholder_key}, msn, crc_));
     covered_ = pushed_;
     probing_ = true;
 }

@@ -67,7 +67,7 @@ std::byte* seal(std::byte* start, std::byte* end, bool crc) noexcept {
 }
 
 std::byte* put_empty_write(std::byte* out, bool crc) noexcept {
-    return seal(out, put_header(out, {.op = Op::write, .stag = placeholder_stag}), crc);
+    return seal(out, put_header(out, {.op = Op::write, .stag = placeholder_key}), crc);
 }
 
 std::byte* put_read_request(std::byte* out, const Frame& read, uint32_t msn, bool crc) noexcept {

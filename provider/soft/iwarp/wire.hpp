@@ -79,9 +79,6 @@ inline constexpr uint32_t atomic_code_mask = 0xf;
 inline constexpr uint32_t atomic_fetch_add = 0;
 inline constexpr uint32_t atomic_compare_swap = 2;
 
-// The STag of an empty Read or Write. The peer should not check it, but some adapters refuse zero.
-inline constexpr uint32_t placeholder_stag = 1;
-
 // A control write is an RDMA Write to STag 0, which is never a key. Its tagged offset is
 // control_write_mark, then 16 bits of ControlWrite, then 16 bits that in a hello hold the sender's
 // version.

@@ -32,8 +32,15 @@ bool copy_by_kernel(Direction direction, std::byte* consumers, std::byte* ours,
     return true;
 }
 
+// Whether the kernel copies 8 bytes with one store. POWER's makes two stores of 4.
+#if defined(__x86_64__) || defined(__aarch64__)
+constexpr bool word_copies_are_whole = true;
+#else
+constexpr bool word_copies_are_whole = false;
+#endif
+
 // Since Linux 6.4 the kernel makes every copy with one `rep movsb` on a processor that has fast
-// short string moves. Otherwise it moves 8 bytes with one store, and fewer one byte at a time.
+// short string moves. Otherwise it moves fewer than 8 bytes one at a time.
 bool kernel_uses_string_moves() noexcept {
 #if defined(__x86_64__)
     constexpr unsigned fast_short_rep_mov = 1U << 4;
@@ -64,7 +71,8 @@ bool store_tail_carefully(std::byte* to, const std::byte* from, size_t size) noe
 
 bool kernel_stores_whole(uint64_t end, size_t size) noexcept {
     const bool within_line = (end - 1) % cache_line >= size - 1;
-    return within_line && (size == 1 || size == tail_size || short_copies_are_whole);
+    return within_line &&
+           (size == 1 || (size == tail_size && word_copies_are_whole) || short_copies_are_whole);
 }
 
 // A futex operation that atomically adds zero to a word changes nothing, and works on every kernel.

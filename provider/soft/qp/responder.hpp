@@ -108,7 +108,9 @@ private:
     QueuePairState& state_;
     Fifo<Cookie> receives_;
     uint32_t receives_used_ = first_count;
-    uint32_t message_offset_ = 0;  // in the Send or Write that is arriving
+    // These are in the Send and the Write that are arriving, which a foreign peer may interleave.
+    uint32_t message_offset_ = 0;
+    uint32_t write_offset_ = 0;
     uint32_t last_write_length_ = 0;
     bool receive_begun_ = false;  // the first receive holds part of a message
     SoftSharedQueue* const shared_;
@@ -196,9 +198,9 @@ inline Fault Responder::execute_write(const Frame& frame, uint32_t placed, Bytes
     } else if (const Fault fault = write_uncached(frame, placed, rest); fault != Fault::none) {
         return fault;
     }
-    message_offset_ += frame.length;
+    write_offset_ += frame.length;
     if (!frame.last) return Fault::none;
-    last_write_length_ = std::exchange(message_offset_, 0);
+    last_write_length_ = std::exchange(write_offset_, 0);
     ++state_.ack.executed;
     if (frame.with_immediate) complete_immediate(frame, held);
     return Fault::none;

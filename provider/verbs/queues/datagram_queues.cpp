@@ -31,7 +31,11 @@ public:
         this->request().sg_list = as_gather_list(segments);
         this->request().num_sge = static_cast<int>(segments.size());
         this->ring.push(cookie);
-        const int problem = this->post();
+        // A send cannot wait for room, since its address handle may be freed after the post.
+        const int problem =
+            std::is_same_v<Wr, ibv_send_wr>
+                ? this->post_now([&](ibv_qp&) { return this->give(this->request()); })
+                : this->post();
         if (problem == 0 || this->stopped()) [[likely]]
             return DAT_SUCCESS;
         this->ring.undo_push();
@@ -208,10 +212,7 @@ private:
         receive_cq_.completions().collect();
     }
 
-    void refill() noexcept {
-        sends_.refill(owner_.lock, send_cq_.completions());
-        receives_.refill(owner_.lock, receive_cq_.completions());
-    }
+    void refill() noexcept { receives_.refill(owner_.lock, receive_cq_.completions()); }
 
     void on_async_event(ibv_event_type) noexcept override { state_check_.start(); }
 

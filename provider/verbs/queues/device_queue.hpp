@@ -44,8 +44,8 @@ public:
     // Returns the work request that the driver refused last.
     const Wr* refused() const noexcept { return refused_; }
 
-    // Turns the errno of the newest entry's post into its result. A refused entry is removed, unless
-    // the connection is ending: it then stays to be flushed, and the result is DAT_SUCCESS.
+    // Turns the errno of the newest entry's post into its result. A refused entry is removed,
+    // unless the connection is ending: it then stays to be flushed, and the result is DAT_SUCCESS.
     DAT_RETURN result_of(int problem) noexcept;
     // Later posts fail with ENOTCONN, and what is held stays to be flushed.
     void stop() noexcept { stop_at(device_tail()); }

@@ -75,7 +75,8 @@ public:
     bool probe_outstanding() const noexcept { return probe_.outstanding; }
     // Returns whether a probe is outstanding with no request ahead of it.
     bool probe_is_first() const noexcept {
-        return probe_.outstanding && probe_.context.position == static_cast<uint32_t>(queue_.ring.head());
+        return probe_.outstanding &&
+               probe_.context.position == static_cast<uint32_t>(queue_.ring.head());
     }
 
     uint64_t posted() const noexcept { return queue_.ring.tail(); }
@@ -230,11 +231,11 @@ inline int RequestQueue::try_post(Cookie& cookie, Opcode opcode, Segments segmen
         case Opcode::fetch_add:
         case Opcode::compare_swap:
             request.opcode = opcode == Opcode::fetch_add ? IBV_WR_ATOMIC_FETCH_AND_ADD
-                                                          : IBV_WR_ATOMIC_CMP_AND_SWP;
+                                                         : IBV_WR_ATOMIC_CMP_AND_SWP;
             request.wr.atomic = {.remote_addr = operands->remote_address,
-                                  .compare_add = operands->operand,
-                                  .swap = operands->swap,
-                                  .rkey = operands->remote_key};
+                                 .compare_add = operands->operand,
+                                 .swap = operands->swap,
+                                 .rkey = operands->remote_key};
             return submit(cookie, flags_of(cookie) & fetching);
         // The cookie is recorded only because handle_post_error() expects to remove it.
         default: record(cookie, 0); return EOPNOTSUPP;
