@@ -175,10 +175,10 @@ private:
     bool within_watermarks(uint32_t held) noexcept;
 
     Channel* request_channel_ = nullptr;  // while connected
-    // A request may take the fast path if it is no longer than the first, and a receive if its
-    // length has a bit of the second. Both are zero while that path is disabled.
+    // A request may take the fast path if it is no longer than the first, and a receive if it is
+    // longer than the second. While that path is disabled, no length is.
     uint32_t longest_fast_request_ = 0;
-    uint32_t fast_receive_mask_ = 0;
+    uint32_t fast_receive_floor_ = UINT32_MAX;
     CookiePool* request_pool_ = nullptr;
     CookiePool* receive_pool_ = nullptr;
     uint32_t longest_request_;

@@ -59,7 +59,7 @@ void Endpoint::set_state(DAT_EP_STATE state) noexcept {
         soft_watermark_ != DAT_WATERMARK_INFINITE || hard_watermark_ != DAT_WATERMARK_INFINITE;
     const bool fast = request_channel_ != nullptr && !config_.connectionless();
     longest_fast_request_ = fast ? longest_request_ : 0;
-    fast_receive_mask_ = fast && !counted ? UINT32_MAX : 0;
+    fast_receive_floor_ = fast && !counted ? 0 : UINT32_MAX;
 }
 
 void Endpoint::set_idle_state(DAT_EP_STATE state) noexcept {

@@ -111,7 +111,7 @@ DAT_RETURN Endpoint::post_receive_slow(DAT_COUNT count, const DAT_LMR_TRIPLET* f
             dispatch_receive(*cookie, without_empty(segments.checked(), *cookie))) {
         return refused;
     }
-    if (fast_receive_mask_ == 0 && !within_watermarks(receives_held()) &&
+    if (fast_receive_floor_ != 0 && !within_watermarks(receives_held()) &&
         state_ == DAT_EP_STATE_CONNECTED)
         deadline_.start();
     return DAT_SUCCESS;

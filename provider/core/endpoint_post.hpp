@@ -32,12 +32,16 @@ inline void Endpoint::prepare(Cookie& cookie, const WorkRequest& request,
 inline void Endpoint::prepare_receive(Cookie& cookie, uint32_t length, DAT_DTO_COOKIE context,
                                       DAT_COMPLETION_FLAGS flags) noexcept {
     cookie.prepare(Opcode::receive, 0, lacks(flags, unsignalled_receives_), length, context);
+    // With this, a receive's four constant bytes take one store instead of two.
+    cookie.segment_count = 0;
     receives_posted_.add(length);
 }
 
 inline DAT_RETURN Endpoint::post(const WorkRequest& request) noexcept {
-    return post_slow({request.segments.count, request.flags}, request.segments.first,
-                     request.context, {request.opcode, request.immediate}, request.operands);
+    // A copy of the whole union would make g++ keep `request` on the stack.
+    const DAT_DTO_COOKIE context{.as_64 = request.context.as_64};
+    return post_slow({request.segments.count, request.flags}, request.segments.first, context,
+                     {request.opcode, request.immediate}, request.operands);
 }
 
 // The fast path needs the thread that owns the lock's bias, exactly one non-empty segment, an
@@ -70,8 +74,7 @@ DAT_RETURN Endpoint::post_receive(SegmentList segments, DAT_DTO_COOKIE context,
     if (segments.count != 1 || segments.first == nullptr || !lock.enter()) [[unlikely]]
         return post_receive_slow(segments.count, segments.first, context, flags);
     const uint32_t length = segments.first->segment_length;
-    Cookie* const taken =
-        (length & fast_receive_mask_) != 0 ? receive_pool_->take_recycled() : nullptr;
+    Cookie* const taken = length > fast_receive_floor_ ? receive_pool_->take_recycled() : nullptr;
     if (taken == nullptr) [[unlikely]] {
         lock.leave();
         return post_receive_slow(1, segments.first, context, flags);

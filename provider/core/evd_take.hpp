@@ -1,6 +1,7 @@
 // Turns a completed cookie into its event. This is inline in both dequeue and wait.
 #pragma once
 
+#include <array>
 #include <cstring>
 
 #include "provider/core/evd.hpp"
@@ -20,8 +21,8 @@ inline void Evd::describe(const Cookie& cookie, DAT_DTOS operation, DAT_EVENT& e
     // The event is cleared in pieces, each short enough for plain stores. A single memset would be
     // a slow `rep stos`.
     DAT_DTO_COMPLETION_EVENT_DATA& data = event.event_data.dto_completion_event_data;
-    std::memset(&event, 0, offsetof(DAT_EVENT, evd_handle));
-    event.event_number = DAT_DTO_COMPLETION_EVENT;
+    constexpr std::array<uint32_t, 2> number_and_padding{DAT_DTO_COMPLETION_EVENT, 0};
+    std::memcpy(&event, number_and_padding.data(), offsetof(DAT_EVENT, evd_handle));
     constexpr size_t always_set = offsetof(DAT_DTO_COMPLETION_EVENT_DATA, operation);
     std::memset(reinterpret_cast<std::byte*>(&event.event_data) + always_set, 0,
                 sizeof event.event_data - always_set);

@@ -32,28 +32,28 @@ void Completions::Cq::fail() noexcept {
 
 // ---- Polling
 
-void Completions::finish_poll(Batch& batch, int count) noexcept {
+void Completions::finish_poll(int count) noexcept {
     if (only_cq_ == nullptr) return poll_each();
-    drain(only_cq_, batch, count);
+    drain(only_cq_, count);
 }
 
 void Completions::poll_each() noexcept {
-    Batch batch;
     for (size_t next = 0; next < polled_.size();) {
         ibv_cq* const cq = polled_[next];
-        const int count = ibv_poll_cq(cq, batch_size, batch.data());
-        if (count == 0 || drain(cq, batch, count)) ++next;
+        const int count = ibv_poll_cq(cq, batch_size, batch_.data());
+        if (count == 0 || drain(cq, count)) ++next;
     }
 }
 
-// Delivers the `count` completions in `batch`, and then the rest of the CQ. The CQ must be emptied,
+// Delivers the `count` completions in batch_, and then the rest of the CQ. The CQ must be emptied,
 // because entries that were in it when it was armed raise no notification. Returns false if the
 // poll failed and the CQ was removed from polled_.
-bool Completions::drain(ibv_cq* cq, Batch& batch, int count) noexcept {
+bool Completions::drain(ibv_cq* cq, int count) noexcept {
     found_completions_ = true;
     EventQueue& held = events_;
-    for (int left = cq->cqe; count >= 0; count = ibv_poll_cq(cq, batch_size, batch.data())) {
-        for (const ibv_wc& completion : std::span(batch).first(count)) {
+    for (int left = cq->cqe; count >= 0; count = ibv_poll_cq(cq, batch_size, batch_.data())) {
+        held.merge_pushed();
+        for (const ibv_wc& completion : std::span(batch_).first(count)) {
             if (ReceiveQueue::is_tagged(completion)) {
                 ReceiveQueue::complete_tagged(completion, held);
             } else {

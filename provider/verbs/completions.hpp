@@ -62,9 +62,9 @@ public:
     // Polls the Completions of `events`. It looks them up twice, so that a caller that keeps
     // `events` has no other register to save across the driver's call.
     static Advice poll(EventQueue& events) noexcept {
-        Batch batch;
-        const int count = of(events).poll_only_cq_(of(events).only_cq_, batch_size, batch.data());
-        if (count != 0) of(events).finish_poll(batch, count);
+        Completions& self = of(events);
+        const int count = self.poll_only_cq_(self.only_cq_, batch_size, self.batch_.data());
+        if (count != 0) of(events).finish_poll(count);
         return Advice::carry_on;
     }
     size_t prepare_sleep(std::span<pollfd> descriptors) noexcept override;
@@ -89,7 +89,6 @@ private:
     };
 
     static constexpr int batch_size = 16;
-    using Batch = std::array<ibv_wc, batch_size>;
 
     enum class Waiter : uint8_t { none, on_channel, without_channel };
 
@@ -106,9 +105,9 @@ private:
     // ---- Under the EVD's lock
 
     static int skip_poll(ibv_cq*, int, ibv_wc*) noexcept { return 1; }
-    void finish_poll(Batch& batch, int count) noexcept;
+    void finish_poll(int count) noexcept;
     void poll_each() noexcept;
-    bool drain(ibv_cq* cq, Batch& batch, int count) noexcept;
+    bool drain(ibv_cq* cq, int count) noexcept;
     void stop_polling(ibv_cq* cq) noexcept;
     void update_only_cq() noexcept;
     bool eager() const noexcept;
@@ -142,6 +141,9 @@ private:
 
     // This is set when a poll finds completions, and cleared by the reactor.
     Relaxed<bool> found_completions_{false};
+
+    // This is a member so that a poll needs no stack frame. The EVD's lock guards it.
+    std::array<ibv_wc, batch_size> batch_;
 
     Timer poll_timer_;
     Watch watch_;

@@ -18,11 +18,12 @@ struct DataCalls {
     }
 
 private:
-    // Hides from the optimiser that `endpoint` is a fixed offset from its handle. Otherwise g++
-    // would save both pointers across the post.
-    static Endpoint* opaque(Endpoint* endpoint) noexcept {
-        asm("" : "+r"(endpoint));
-        return endpoint;
+    // Hides from the optimiser that `object` is a fixed offset from its handle. Otherwise g++
+    // would keep both pointers.
+    template <typename Object>
+    static Object* opaque(Object* object) noexcept {
+        asm("" : "+r"(object));
+        return object;
     }
 
     [[gnu::flatten]] static DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count,
@@ -63,7 +64,7 @@ private:
             return invalid_handle<Evd>();
         if (event == nullptr) [[unlikely]]
             return bad_argument(2);
-        return evd->dequeue<Fast>(*event);
+        return opaque(evd)->dequeue<Fast>(*event);
     }
 };
 

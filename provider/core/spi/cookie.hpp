@@ -62,12 +62,10 @@ struct Cookie : EventNode {
     CookiePool* pool;
 
     void prepare(Opcode kind_of_work, int completion_flags, bool notifying, uint32_t total,
-                 DAT_CONTEXT user_context) noexcept {
+                 const DAT_CONTEXT& user_context) noexcept {
         notifies = notifying;
-        // These four are neighbours, and so take one store when the flags are a constant.
         opcode = kind_of_work;
         status = DAT_DTO_SUCCESS;
-        segment_count = 0;
         flags = static_cast<uint8_t>(completion_flags);
         length = total;
         context.as_64 = user_context.as_64;

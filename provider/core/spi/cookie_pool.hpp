@@ -72,6 +72,7 @@ private:
 
     Cookie* take_returned() noexcept {
         Cookie* const oldest = oldest_;
+        if (oldest == nullptr) __builtin_unreachable();
         // Pairs with the release in give_back_unshared().
         EventNode* const next = __atomic_load_n(&oldest->next, __ATOMIC_ACQUIRE);
         if (next == nullptr) return nullptr;

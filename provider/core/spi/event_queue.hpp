@@ -35,12 +35,16 @@ public:
         add_ready(node);
     }
 
-    // Appends without making a call, or returns false if pushed events must be merged first.
-    bool try_append(EventNode& node) noexcept {
+    // These are the two steps of append(), so that one merge can serve a batch of events. It must
+    // come after the transport has found them.
+    void merge_pushed() noexcept {
         if (has_pushed()) [[unlikely]]
-            return false;
-        add_ready(node);
-        return true;
+            merge_pushed_slow();
+    }
+    void add_ready(EventNode& node) noexcept {
+        ready_.push(node);
+        size_ += 1;
+        notifications_ += static_cast<uint64_t>(node.notifies);
     }
 
     // Adds an event for a thread that does not hold lock(), with no atomic operation if the thread
@@ -86,10 +90,6 @@ protected:
 
     // The rest need lock().
     bool has_pushed() const noexcept { return pushed_.load() != nullptr; }
-    void merge_pushed() noexcept {
-        if (has_pushed()) [[unlikely]]
-            merge_pushed_slow();
-    }
     bool empty() const noexcept { return ready_.empty(); }
     // Tests empty() and has_pushed() with one branch.
     bool has_nothing() const noexcept {
@@ -107,11 +107,6 @@ protected:
     }
 
 private:
-    void add_ready(EventNode& node) noexcept {
-        ready_.push(node);
-        size_ += 1;
-        notifications_ += static_cast<uint64_t>(node.notifies);
-    }
     [[gnu::noinline]] void merge_pushed_slow() noexcept;
 
     BiasedLock lock_{LockRank::evd};

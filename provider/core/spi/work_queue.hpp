@@ -86,11 +86,12 @@ public:
         deliver(cookie, held);
     }
 
-    // Completes an ordinary, notifying receive under the lock of its own EVD. Returns false, with
-    // nothing changed, if that would need a function call.
+    // Completes an ordinary, notifying receive under the lock of its own EVD, after its
+    // merge_pushed(). Returns false, with nothing changed, if that would need a function call.
     bool try_complete(Cookie& cookie, uint32_t length, EventQueue& own) noexcept {
-        if (log::enabled(log::Topic::completion) || !own.try_append(cookie)) [[unlikely]]
+        if (log::enabled(log::Topic::completion)) [[unlikely]]
             return false;
+        own.add_ready(cookie);
         cookie.length = length;
         cookie.subject = endpoint_;
         completed_[static_cast<size_t>(Opcode::receive)].add(length);

@@ -52,8 +52,9 @@ public:
 
     // Completes a receive that this connection has used, from its own queue or from an SRQ.
     void deliver(Cookie& cookie, const ibv_wc& completion, EventQueue& held) noexcept {
-        if (completion.status != IBV_WC_SUCCESS ||
-            (completion.wc_flags & (IBV_WC_WITH_IMM | with_invalidate)) != 0 ||
+        static_assert(IBV_WC_SUCCESS == 0);
+        if ((completion.status | (completion.wc_flags & (IBV_WC_WITH_IMM | with_invalidate))) !=
+                0 ||
             !work_.try_complete(cookie, completion.byte_len, held)) [[unlikely]] {
             deliver_slow_path(cookie, completion, held);
         }

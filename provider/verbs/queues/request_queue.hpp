@@ -151,10 +151,12 @@ private:
     // Posts a request that carries data to the peer, using only the verbs flags in `allowed`.
     int submit_outbound(Cookie& cookie, Segments segments, unsigned allowed = ~0U) noexcept {
         const bool fits = domain_.fits_inline(segments, cookie.length);
-        if (fits && cookie.flags == 0) [[likely]]
-            return submit(cookie, verbs_flags[0]);
-        return submit(cookie,
-                      flags_of(cookie) & allowed & (fits ? ~0U : ~unsigned{IBV_SEND_INLINE}));
+        // g++ 12 lays this out badly with [[likely]].
+        if (__builtin_expect(fits && cookie.flags == 0, 1)) return submit(cookie, verbs_flags[0]);
+        return submit_with(cookie, fits ? allowed : allowed & ~unsigned{IBV_SEND_INLINE});
+    }
+    [[gnu::noinline]] int submit_with(Cookie& cookie, unsigned allowed) noexcept {
+        return submit(cookie, flags_of(cookie) & allowed);
     }
 
     void post_marker(Marker& marker) noexcept;
