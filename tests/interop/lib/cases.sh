@@ -116,7 +116,9 @@ dtestsrq() {
 dapltest() {
     begin dapltest "$@" || return 0
     local -x DAPL_CONNECT_GRACE_MS=$endless_grace
-    start server dapltest -T S -D "$ia"
+    local port=()
+    [[ " $* " =~ \ -n\ ([0-9]+) ]] && port=(-n "${BASH_REMATCH[1]}")
+    start server dapltest -T S -D "$ia" "${port[@]}"
     if await "${pid[server]}" said server 'Service Point Ready'; then
         start client dapltest "$1" "$2" -s "$address" -D "$ia" "${@:3}"
         finish client
@@ -127,7 +129,7 @@ dapltest() {
         esac
     fi
     if ((${#faults[@]} == 0)) && await "${pid[server]}" said server 'Finished'; then
-        start client dapltest -T Q -s "$address" -D "$ia"
+        start client dapltest -T Q -s "$address" -D "$ia" "${port[@]}"
         finish client
     fi
     finish server
@@ -135,13 +137,14 @@ dapltest() {
     end
 }
 
-# dapltest_limits COUNT: creates that many of each kind of object. It then posts receives up to the
-# default depth of 16, and doubles a region's size until it is refused or reaches 1 GiB.
+# dapltest_limits COUNT [OPTION...]: creates that many of each kind of object. It then posts
+# receives up to the default depth of 16, and doubles a region's size until it is refused or reaches
+# 1 GiB.
 dapltest_limits() {
-    begin dapltest -T L -m "$1" || return 0
+    begin dapltest -T L -m "$@" || return 0
     local harmless='DT_BpoolAlloc: |failed attempting 0x|memlock'
     harmless+='|post_recv fails: DAT_INSUFFICIENT_RESOURCES'
-    start client dapltest -T L -D "$ia" -m "$1"
+    start client dapltest -T L -D "$ia" -m "$@"
     finish client
     expect client "IAs opened: $1" {PZ,CNO,EVD,EP,RSP,PSP,LMR}"s created: $1" \
         "posted per EP: $(($1 < 16 ? $1 : 16))" \
