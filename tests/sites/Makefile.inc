@@ -11,5 +11,6 @@ tests_sites_tests_SOURCES = \
 tests_sites_tests_LDADD = tests/libsupport.la dat/libdat2.la
 tests_sites_tests_LDFLAGS = $(TEST_LINK_FLAGS)
 
-TESTS += tests/sites/linking.sh
-EXTRA_DIST += tests/sites/linking.sh
+site_scripts = tests/sites/linking.sh tests/sites/old_host.sh
+TESTS += $(site_scripts)
+EXTRA_DIST += $(site_scripts)

@@ -116,4 +116,18 @@ DAPPLE_TEST(a_registration_still_tells_a_file_from_memory) {
     }
 }
 
+DAPPLE_TEST(tcp_connects_without_a_limit_on_its_retransmission_timer) {
+    constexpr uint32_t tcp_rto_max_ms = 44;  // since Linux 6.15
+    require_system_call_filters();
+    filter_system_call(SYS_setsockopt, SECCOMP_RET_ERRNO | ENOPROTOOPT, {{2, tcp_rto_max_ms}});
+    const Capture log(STDERR_FILENO);
+    Adapter a("dapl-tcp");
+    Adapter b("dapl-tcp");
+    const Endpoint client = a.endpoint();
+    const Endpoint server = b.endpoint();
+    connect(client, b, server);
+    exchange(a, client, b, server);
+    CHECK_EQUAL("", log.text());
+}
+
 }  // namespace dapple::test

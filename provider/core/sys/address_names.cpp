@@ -40,8 +40,9 @@ Lookup look_up(const std::string& name, int flags = 0) {
     if (result.error != 0) return result;
     const std::unique_ptr<addrinfo, void (*)(addrinfo*)> list(first, freeaddrinfo);
     for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
-        if (const auto address = Address::from(entry->ai_addr))
+        if (const auto address = Address::from(entry->ai_addr)) {
             result.addresses.push_back(*address);
+        }
     }
     if (result.addresses.empty()) result.error = EAI_FAMILY;
     return result;
