@@ -19,7 +19,7 @@ CXXFLAGS="$CXXFLAGS -std=c++20"
 AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <span>]], [[return std::span<int>().size();]])],
     [AC_MSG_RESULT([yes])],
     [AC_MSG_RESULT([no])
-     AC_MSG_ERROR([a C++20 compiler is needed: g++ 12, clang 14 or later])])
+     AC_MSG_ERROR([a C++20 compiler is needed: g++ 11, clang 14 or later])])
 CXXFLAGS=$saved_CXXFLAGS
 
 # A program may put an older libstdc++ on its library path, so each library carries the parts that
