@@ -44,6 +44,7 @@ dat_libdat2_la_SOURCES = \
 	dat/registry/handles.cpp dat/registry/handles.hpp \
 	dat/registry/library.cpp dat/registry/library.hpp \
 	dat/registry/locks.cpp dat/registry/locks.hpp \
+	dat/registry/log_callback.cpp \
 	dat/registry/provider_calls.cpp \
 	dat/registry/providers.cpp dat/registry/providers.hpp \
 	dat/registry/registry_calls.cpp \

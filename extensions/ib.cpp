@@ -109,6 +109,7 @@ const Extension extension = {
     .describe = describe_completion,
     .advertise = advertise,
     .open_service = ud::open_service,
+    .open_inspector = nullptr,
     .closing = log_counters_at_close,
     .privileges = DAT_IB_MEM_PRIV_REMOTE_ATOMIC,
 };

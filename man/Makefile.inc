@@ -5,6 +5,7 @@ dist_man_MANS += \
 	man/dapple_abandon.3 \
 	man/dapple_allocate.3 \
 	man/dapple_counter.3 \
+	man/dapple_set_log_callback.3 \
 	man/dat_cno_create.3 \
 	man/dat_cr_accept.3 \
 	man/dat_csp_create.3 \

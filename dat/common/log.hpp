@@ -1,8 +1,10 @@
-// One-line messages to stderr or syslog. Each library links its own copy, with its own mask.
+// One-line messages to stderr, syslog or the program's callback. Each library links its own copy,
+// with its own mask.
 #pragma once
 
 #include <atomic>
 #include <cstdarg>
+#include <cstddef>
 #include <cstdint>
 
 #include "dat/common/settings.hpp"
@@ -29,11 +31,23 @@ namespace detail {
 inline std::atomic<uint32_t> mask{0x3};
 }
 
+// A line is cut to this length, which includes its escapes and its final null.
+inline constexpr size_t longest_line = 1280;
+
+// Whether a flood of like errors and warnings is folded into a count (log_repeats.hpp).
+enum class Repeats : uint8_t { keep, fold };
+
 // Reads this library's mask and destination from the environment.
-void configure(const settings::Setting& mask, const settings::Setting& destination);
+void configure(const settings::Setting& mask, const settings::Setting& destination,
+               Repeats repeats = Repeats::keep);
+// Replaces the mask for the life of the process, whatever configure() reads later.
+void override_mask(uint32_t mask) noexcept;
+inline uint32_t current_mask() noexcept { return detail::mask.load(std::memory_order_relaxed); }
+// Logs the counts of the lines that have been folded so far.
+void flush_repeats() noexcept;
 
 inline bool enabled(Topic topic) noexcept {
-    return (detail::mask.load(std::memory_order_relaxed) & static_cast<uint32_t>(topic)) != 0;
+    return (current_mask() & static_cast<uint32_t>(topic)) != 0;
 }
 
 // Control characters are escaped, so text from a user or a peer cannot forge a line. None of these
@@ -41,7 +55,7 @@ inline bool enabled(Topic topic) noexcept {
 [[gnu::cold, gnu::format(printf, 2, 3)]] void trace(Topic topic, const char* format, ...) noexcept;
 [[gnu::cold, gnu::format(printf, 1, 2)]] void error(const char* format, ...) noexcept;
 [[gnu::cold, gnu::format(printf, 1, 2)]] void warning(const char* format, ...) noexcept;
-// Prints whatever the mask is, for output that the user explicitly asked for.
+// Prints whatever the mask is, for counters that the user explicitly asked for.
 [[gnu::cold, gnu::format(printf, 1, 2)]] void print(const char* format, ...) noexcept;
 
 }  // namespace dapple::log

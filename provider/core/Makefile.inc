@@ -7,6 +7,7 @@ provider_libcore_la_SOURCES = \
 	provider/core/endpoint.cpp provider/core/endpoint.hpp \
 	provider/core/endpoint_connection.cpp \
 	provider/core/endpoint_post.cpp provider/core/endpoint_post.hpp \
+	provider/core/endpoint_report.cpp \
 	provider/core/endpoint_stall.cpp \
 	provider/core/evd.cpp provider/core/evd.hpp \
 	provider/core/evd_take.hpp \
@@ -39,6 +40,7 @@ provider_libcore_la_SOURCES = \
 	provider/core/spi/extension.hpp \
 	provider/core/spi/fast_path.hpp \
 	provider/core/spi/provider.hpp \
+	provider/core/spi/report.hpp \
 	provider/core/spi/transport.cpp provider/core/spi/transport.hpp \
 	provider/core/spi/work_queue.cpp provider/core/spi/work_queue.hpp \
 	provider/core/sys/address.cpp provider/core/sys/address.hpp \

@@ -15,6 +15,8 @@
 
 namespace dapple {
 
+struct EndpointReport;
+
 struct EndpointConfig {
     Use<Pz> pz;
     Use<Evd> receive_evd;
@@ -83,6 +85,10 @@ public:
     // Fails with the code that names the present state.
     [[noreturn]] void fail_for_state() const;
     DAT_EP_PARAM parameters() noexcept;
+    // Counts the IA's endpoints from 1, in the order of their creation.
+    uint64_t number() const noexcept { return number_; }
+    // This keeps the control lock, waits for no other for long, and needs no Claim.
+    EndpointReport report();
     void reconfigure(const EndpointConfig& config);
     void set_watermarks(DAT_COUNT soft, DAT_COUNT hard);
     // Returns false if the bind was flushed at once.
@@ -129,6 +135,14 @@ private:
         uint64_t finished = 0;
         uint64_t progress = 0;
         uint32_t unchanged_checks = 0;
+    };
+
+    // Remembers when report() first saw a wait, which ends when its queue finishes something.
+    struct SeenWait {
+        Clock::duration age(bool waits, uint64_t now_finished, Clock::time_point began_by) noexcept;
+
+        uint64_t finished = 0;
+        Clock::time_point since = Clock::time_point::max();
     };
 
     void established(const Path& path, Bytes private_data) noexcept override;
@@ -208,6 +222,10 @@ private:
     DAT_NAMED_ATTR link_attribute_{};
     std::array<std::byte, max_private_data> private_data_;  // the consumer reads it from the event
     std::unique_ptr<Channel> channel_;
+
+    const uint64_t number_ = ia().created(handle_type) + 1;
+    SeenWait request_wait_;
+    SeenWait arrival_wait_;
 };
 
 }  // namespace dapple

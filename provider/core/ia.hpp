@@ -131,7 +131,8 @@ private:
     WakePool wake_pool_;
     std::unique_ptr<Transport> transport_;
     const Capabilities* capabilities_ = nullptr;
-    std::unique_ptr<Service> service_;  // or null
+    std::unique_ptr<Service> service_;      // or null
+    std::unique_ptr<Interface> inspector_;  // or null
     Address address_;
 
     std::array<Objects, object_types> objects_;

@@ -29,7 +29,7 @@ bool ServicePoint::listen(DAT_CONN_QUAL qualifier) {
 }
 
 bool ServicePoint::has_room() const noexcept {
-    return backlog_token_.use_count() - 1 < int64_t{evd_->length()} + Evd::overflow_allowance;
+    return pending() < int64_t{evd_->length()} + Evd::overflow_allowance;
 }
 
 // A request that is dropped here is refused.
@@ -42,7 +42,7 @@ void ServicePoint::on_request(std::unique_ptr<ConnectRequest> request) noexcept 
     ia().counters.add(AdapterCounter::requests_overflowed);
     if (type != Rsp::handle_type && !std::exchange(overflow_reported_, true)) {
         log::warning("%s: qualifier %" PRIu64 " refuses requests while %ld are undecided",
-                     ia().name().c_str(), qualifier_, backlog_token_.use_count() - 1);
+                     ia().name().c_str(), qualifier_, pending());
     }
 }
 

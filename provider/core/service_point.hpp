@@ -13,6 +13,9 @@ public:
 
     // Returns false if the qualifier is in use.
     bool listen(DAT_CONN_QUAL qualifier);
+    DAT_CONN_QUAL qualifier() const noexcept { return qualifier_; }
+    // Counts the requests that have been neither accepted nor rejected.
+    long pending() const noexcept { return backlog_token_.use_count() - 1; }
     virtual bool has_room() const noexcept;
     // Passes the request to receive() if there is room, and otherwise refuses it.
     void on_request(std::unique_ptr<ConnectRequest> request) noexcept;
@@ -29,7 +32,6 @@ protected:
     // that is accepted.
     Endpoint& make_tentative_endpoint(DAT_SERVICE_TYPE service_type) const;
     Evd& evd() const noexcept { return *evd_; }
-    DAT_CONN_QUAL qualifier() const noexcept { return qualifier_; }
 
 private:
     Use<Evd> evd_;

@@ -44,10 +44,10 @@ DAT_RETURN Srq::post(SegmentList segments, DAT_DTO_COOKIE context) noexcept {
     Cookie* const cookie = pool().take();
     if (cookie == nullptr) return queue_full;
     cookie->prepare(Opcode::receive, 0, true, length, context);
-    ++posted_;
+    posted_ += 1;
     if (const DAT_RETURN refused =
             queue_->post_and_unlock(*cookie, without_empty(segments.checked(), *cookie))) {
-        --posted_;
+        posted_ -= 1;
         pool().put_back(*cookie);
         return refused;
     }

@@ -25,6 +25,10 @@ public:
     void resize(DAT_COUNT depth);
     void set_low_watermark(DAT_COUNT mark);
     DAT_SRQ_PARAM parameters() noexcept;
+    // These two take no lock. The second also counts what endpoints that still exist have
+    // completed.
+    uint32_t depth() const noexcept { return pool_.front().depth(); }
+    uint64_t unaccounted() const noexcept { return posted_ - completed_; }
 
 private:
     void low_watermark_reached() noexcept override;
@@ -33,7 +37,7 @@ private:
     Use<Pz> pz_;
     std::list<CookiePool> pool_;
     std::unique_ptr<SharedQueue> queue_;
-    uint64_t posted_ = 0;  // under `lock`
+    Relaxed<uint64_t> posted_;  // written under `lock`
     uint64_t completed_ = 0;
     DAT_COUNT low_watermark_ = DAT_SRQ_LW_DEFAULT;
 };

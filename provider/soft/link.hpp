@@ -14,6 +14,10 @@
 #include "provider/soft/frame.hpp"
 #include "provider/soft/memory/sgl.hpp"
 
+namespace dapple {
+struct RailReport;
+}
+
 namespace dapple::soft {
 
 class Link;
@@ -233,6 +237,25 @@ public:
     // Withdraws the grants of a key, or with every_key all of them. Returns false while the peer
     // may still be using one, and the caller must then ask again.
     virtual bool revoke(uint32_t /*key*/) noexcept { return true; }
+
+    // -- For `datinfo --pid`. These may be slow, and may throw.
+
+    // Adds a RailReport (provider/core/spi/report.hpp) for each path that the link's packets take.
+    virtual void describe_rails(std::vector<RailReport>& /*rails*/) const {}
+
+    // What this side can see of the other.
+    struct PeerReport {
+        enum class Delivery : uint8_t {
+            complete,     // all that was flushed has reached the peer's host
+            in_transit,   // some has not been acknowledged
+            socket_full,  // some waits until the peer reads its socket
+        };
+
+        pid_t process = 0;            // 0 if it is not known
+        std::optional<bool> stopped;  // empty if it is not known
+        Delivery delivery = Delivery::complete;
+    };
+    virtual PeerReport describe_peer() const { return {}; }
 
     // -- These need no lock
 

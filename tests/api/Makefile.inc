@@ -13,6 +13,7 @@ tests_api_tests_SOURCES = \
 	tests/api/handles.cpp \
 	tests/api/ia.cpp \
 	tests/api/lmr.cpp \
+	tests/api/log_callback.cpp \
 	tests/api/post.cpp \
 	tests/api/programs_connect.cpp \
 	tests/api/programs_transfer.cpp \

@@ -17,6 +17,21 @@ const char* dapple_open_failure(void);
 /* For providers: gives the reason why the open in progress on this thread is about to fail. */
 void dapple_report_open_failure(const char* reason);
 
+/* ---- The log (symbol version DAPPLE_1.1) ---- */
+
+/* A line's topic is its bit in DAT_DBG_TYPE or DAPL_DBG_TYPE, such as these. */
+#define DAPPLE_LOG_ERROR 0x1
+#define DAPPLE_LOG_WARNING 0x2
+
+typedef void (*DAPPLE_LOG_CALLBACK)(void* context, DAT_UINT32 topic, const char* line);
+
+/* Sends log lines to `callback`, or with null to stderr or syslog again. The callback runs on a
+ * thread of its own, under none of the library's locks. */
+DAT_RETURN dapple_set_log_callback(DAPPLE_LOG_CALLBACK callback, void* context);
+
+/* For providers: queues a line for the callback. Fails if the caller is to write it instead. */
+DAT_RETURN dapple_report_log_line(DAT_UINT32 topic, const char* line);
+
 /* ---- Attributes and events ---- */
 
 /* Provider-specific attribute: "soft" or "verbs". */

@@ -66,7 +66,13 @@ public:
     // Lets a transport append outside a consumer's poll, and then tells whoever is waiting.
     template <typename Producer>
     void append_batch(Producer&& produce) noexcept {
-        const std::lock_guard guard(lock_);
+        lock_.lock();
+        append_batch_and_unlock(produce);
+    }
+    // The same, for a caller that has taken lock() itself.
+    template <typename Producer>
+    void append_batch_and_unlock(Producer&& produce) noexcept {
+        const std::lock_guard guard(lock_, std::adopt_lock);
         const uint64_t before = notifications_;
         produce();
         if (notifications_ != before && notify_armed_.load()) announce();

@@ -39,7 +39,10 @@ struct Extension {
     void (*advertise)(const Capabilities& capabilities, DAT_IA_ATTR& adapter, NamedValues& named);
     // Returns null if the IA's transport cannot carry the service.
     std::unique_ptr<Service> (*open_service)(Ia& ia);
-    // Called under the control lock when an IA is about to close.
+    // Returns what answers `datinfo --pid` for as long as it exists, or null.
+    std::unique_ptr<Interface> (*open_inspector)(Ia& ia);
+    // Called under the control lock when an IA is about to close, or the process exits with it
+    // open.
     void (*closing)(Ia& ia);
     // Bits of DAT_MEM_PRIV_FLAGS beyond DAT's own.
     uint32_t privileges;

@@ -253,6 +253,8 @@ struct Operands {
     Window* window = nullptr;
 };
 
+struct ChannelReport;
+
 // One connection attempt and the connection that follows. An endpoint has a channel only from
 // connect or accept until reset or free.
 class Channel : public Interface {
@@ -279,6 +281,9 @@ public:
     // Brings `requests.finished()` up to date although no consumer polls, and asks the device about
     // suppressed requests, whose completions the next call then finds. It does not wait.
     virtual void update_requests() noexcept {}
+    // Says what is outstanding and why (report.hpp). It sends nothing, touches none of the
+    // consumer's memory, and waits for no lock longer than report_lock_wait.
+    virtual void describe(ChannelReport& /*out*/) {}
 
     // These three run under the endpoint's lock alone. The first changes while data moves, even if
     // nothing completes.

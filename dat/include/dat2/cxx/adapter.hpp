@@ -1,6 +1,7 @@
 // Interface adapters, their addresses and protection zones.
 #pragma once
 
+#include <dlfcn.h>
 #include <netdb.h>
 #include <netinet/in.h>
 
@@ -65,6 +66,13 @@ namespace detail {
 
 inline DAT_RETURN close_ia(DAT_HANDLE ia) { return dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG); }
 
+// The function is looked up, since a program that imported it would not load on uDAPL's libdat2.
+inline std::string open_failure(const std::string& name) {
+    const auto reason = reinterpret_cast<decltype(&dapple_open_failure)>(
+        dlsym(RTLD_DEFAULT, "dapple_open_failure"));
+    return reason != nullptr ? reason() : "opening IA " + name;
+}
+
 inline std::optional<std::string_view> find(const DAT_NAMED_ATTR* list, DAT_COUNT count,
                                             std::string_view name) {
     for (DAT_COUNT i = 0; i < count; ++i) {
@@ -80,7 +88,8 @@ public:
     Ia() noexcept = default;
     explicit Ia(std::string name, DAT_COUNT async_queue_length = 8) {
         const DAT_RETURN code = dat_ia_open(name.data(), async_queue_length, &async_evd_, &handle_);
-        if (code != DAT_SUCCESS) throw std::system_error(return_error(code), "opening IA " + name);
+        if (code != DAT_SUCCESS)
+            throw std::system_error(return_error(code), detail::open_failure(name));
     }
 
     // The IA owns this EVD. dat::EvdRef(ia.async_evd()) reads its events.
