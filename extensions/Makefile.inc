@@ -1,4 +1,5 @@
 noinst_LTLIBRARIES += provider/libextensions.la
+provider_libextensions_la_CPPFLAGS = $(AM_CPPFLAGS) $(JSON_CFLAGS)
 provider_libextensions_la_SOURCES = \
 	extensions/ib.cpp extensions/ib.hpp \
 	extensions/counters/calls.cpp extensions/counters/calls.hpp \
@@ -6,6 +7,9 @@ provider_libextensions_la_SOURCES = \
 	extensions/counters/numbered.cpp extensions/counters/numbered.hpp \
 	extensions/dto/calls.hpp \
 	extensions/dto/events.cpp extensions/dto/events.hpp \
+	extensions/inspect/answers.cpp extensions/inspect/answers.hpp \
+	extensions/inspect/inspector.cpp extensions/inspect/inspector.hpp \
+	extensions/inspect/protocol.hpp \
 	extensions/ud/calls.cpp extensions/ud/calls.hpp \
 	extensions/ud/channel.cpp extensions/ud/channel.hpp \
 	extensions/ud/matching.cpp extensions/ud/matching.hpp \

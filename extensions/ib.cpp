@@ -6,6 +6,7 @@
 
 #include "extensions/counters/calls.hpp"
 #include "extensions/dto/events.hpp"
+#include "extensions/inspect/inspector.hpp"
 #include "extensions/ud/calls.hpp"
 #include "provider/core/calls/entry.hpp"
 
@@ -109,7 +110,7 @@ const Extension extension = {
     .describe = describe_completion,
     .advertise = advertise,
     .open_service = ud::open_service,
-    .open_inspector = nullptr,
+    .open_inspector = inspect::open_inspector,
     .closing = log_counters_at_close,
     .privileges = DAT_IB_MEM_PRIV_REMOTE_ATOMIC,
 };

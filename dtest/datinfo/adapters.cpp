@@ -4,6 +4,8 @@
 #include <dat2/dat_registry.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -13,6 +15,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <set>
 
 #include "dat/common/settings.hpp"
 #include "dat/registry/builtin.hpp"
@@ -186,7 +189,34 @@ std::vector<Adapter> choose(const registry::Catalogue& catalogue,
     return adapters;
 }
 
+bool is_reachable(const ifaddrs& entry) {
+    if ((entry.ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP || entry.ifa_addr == nullptr) {
+        return false;
+    }
+    const auto* const v6 = reinterpret_cast<const sockaddr_in6*>(entry.ifa_addr);
+    return entry.ifa_addr->sa_family == AF_INET ||
+           (entry.ifa_addr->sa_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr));
+}
+
 }  // namespace
+
+std::vector<Adapter> probe_interfaces() {
+    std::set<std::string> interfaces;
+    if (ifaddrs* first = nullptr; getifaddrs(&first) == 0) {
+        for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+            if (is_reachable(*entry)) interfaces.insert(entry->ifa_name);
+        }
+        freeifaddrs(first);
+    }
+    std::vector<Adapter> adapters;
+    for (const std::string& interface : interfaces) {
+        Adapter adapter;
+        adapter.name = "dapl-soft:" + interface;
+        probe(adapter, false);
+        if (adapter.opens) adapters.push_back(std::move(adapter));
+    }
+    return adapters;
+}
 
 std::vector<Adapter> probe_adapters(const registry::Catalogue& catalogue,
                                     const std::vector<std::string>& names) {

@@ -32,5 +32,8 @@ struct Adapter {
 // With no `names`: every listed entry, and the built-in names. Changes the environment.
 std::vector<Adapter> probe_adapters(const registry::Catalogue& catalogue,
                                     const std::vector<std::string>& names);
+// The names that open the software provider on each interface that another host could reach. It
+// follows probe_adapters().
+std::vector<Adapter> probe_interfaces();
 
 }  // namespace dapple::datinfo

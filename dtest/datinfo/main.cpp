@@ -1,4 +1,5 @@
-// datinfo: says which IAs open on this host and why the others do not; checks and writes dat.conf.
+// datinfo: says which IAs open on this host and why the others do not; checks and writes dat.conf;
+// shows what another process's connections are doing.
 #include <dat2/udat.h>
 #include <dlfcn.h>
 #include <getopt.h>
@@ -6,9 +7,13 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstring>
+#include <optional>
 
+#include "dat/common/settings.hpp"
 #include "dat/registry/builtin.hpp"
 #include "dtest/common/command.hpp"
+#include "dtest/datinfo/inspect.hpp"
 #include "dtest/datinfo/report.hpp"
 #include "dtest/datinfo/unicode.hpp"
 
@@ -18,14 +23,22 @@ namespace {
 constexpr const char* usage = R"(usage: datinfo [-v] [--json] [NAME...]
        datinfo --check [--strict] [--json] [FILE]
        datinfo --generate
+       datinfo --processes [--json]
+       datinfo --pid PID [-v] [--json] [--watch] [--interval MS]
+       datinfo --pid PID --log-mask MASK
 
 Tries to open each IA, or those named, and shows the result with the settings and limits in force.
 
-  -v, --verbose    show every attribute and setting
+  -v, --verbose    show every attribute, setting and failure, or every endpoint
   -j, --json       print one JSON object
   -c, --check      check FILE, or the dat.conf in use, line by line; fail if a line is skipped
       --strict     with --check, fail on warnings too
   -g, --generate   print a dat.conf for the devices present
+      --processes  list the processes that --pid can ask
+  -p, --pid        show a running process's IAs and connections, and what they are waiting for
+  -w, --watch      with --pid, report again after every interval
+      --interval   with --pid, the milliseconds over which rates are measured (1000)
+      --log-mask   with --pid, replace the process's DAPL_DBG_TYPE
   -h, --help
   -V, --version
 )";
@@ -36,31 +49,73 @@ struct Options {
     bool check = false;
     bool strict = false;
     bool generate = false;
+    bool processes = false;
+    pid_t pid = 0;
+    bool watch = false;
+    std::optional<std::chrono::milliseconds> interval;
+    std::optional<uint32_t> log_mask;
     bool help = false;
     bool version = false;
     std::vector<std::string> operands;
 };
 
+uint32_t parse_mask(const char* text) {
+    if (const auto problem = settings::why_invalid(settings::dbg_type, text)) {
+        tools::fail_usage("--log-mask %s: %s", text, problem->c_str());
+    }
+    return static_cast<uint32_t>(std::stoul(text, nullptr, std::strpbrk(text, "xX") ? 16 : 10));
+}
+
+void check_process_options(const Options& options) {
+    const bool reporting = options.watch || options.interval;
+    if (options.pid == 0 && (reporting || options.log_mask)) {
+        tools::fail_usage("--watch, --interval and --log-mask need --pid");
+    }
+    if (options.log_mask && (reporting || options.json)) {
+        tools::fail_usage("--log-mask takes only --pid");
+    }
+    const bool about_this_host = options.check || options.generate || !options.operands.empty();
+    if (int{options.pid != 0} + int{options.processes} + int{about_this_host} > 1) {
+        tools::fail_usage("--pid and --processes go with no name, file or other mode");
+    }
+}
+
 Options parse_options(int argc, char** argv) {
-    constexpr std::array<option, 8> long_options = {{
+    constexpr std::array<option, 13> long_options = {{
         {"verbose", no_argument, nullptr, 'v'},
         {"json", no_argument, nullptr, 'j'},
         {"check", no_argument, nullptr, 'c'},
         {"strict", no_argument, nullptr, 's'},
         {"generate", no_argument, nullptr, 'g'},
+        {"processes", no_argument, nullptr, 'P'},
+        {"pid", required_argument, nullptr, 'p'},
+        {"watch", no_argument, nullptr, 'w'},
+        {"interval", required_argument, nullptr, 'i'},
+        {"log-mask", required_argument, nullptr, 'm'},
         {"help", no_argument, nullptr, 'h'},
         {"version", no_argument, nullptr, 'V'},
         {},
     }};
     Options options;
     for (int letter = 0;
-         (letter = getopt_long(argc, argv, ":vjcghV", long_options.data(), nullptr)) != -1;) {
+         (letter = getopt_long(argc, argv, ":vjcgp:whV", long_options.data(), nullptr)) != -1;) {
         switch (letter) {
             case 'v': options.verbose = true; break;
             case 'j': options.json = true; break;
             case 'c': options.check = true; break;
             case 's': options.strict = true; break;
             case 'g': options.generate = true; break;
+            case 'P': options.processes = true; break;
+            case 'p':
+                options.pid =
+                    static_cast<pid_t>(tools::parse_number("--pid", optarg, 1, INT32_MAX));
+                break;
+            case 'w': options.watch = true; break;
+            case 'i':
+                options.interval.emplace(
+                    tools::parse_number("--interval", optarg, 1, settings::day_ms));
+                break;
+            case 'm': options.log_mask = parse_mask(optarg); break;
             case 'h': options.help = true; break;
             case 'V': options.version = true; break;
             default: tools::fail_option(letter, argv);
@@ -72,6 +127,7 @@ Options parse_options(int argc, char** argv) {
     }
     if (options.check && options.operands.size() > 1) tools::fail_usage("--check takes one file");
     if (options.strict && !options.check) tools::fail_usage("--strict needs --check");
+    check_process_options(options);
     return options;
 }
 
@@ -118,6 +174,7 @@ void survey(const Options& options) {
         .limits = examine_limits(),
         .shared_memory = examine_shared_memory(),
         .adapters = probe_adapters(catalogue, options.operands),
+        .interfaces = options.operands.empty() ? probe_interfaces() : std::vector<Adapter>(),
     };
     if (options.json) {
         std::puts(report_json(report).c_str());
@@ -142,6 +199,16 @@ void run(int argc, char** argv) {
         std::puts("datinfo (Dapple) " PACKAGE_VERSION);
     } else if (options.generate) {
         generate();
+    } else if (options.processes) {
+        show_processes(options.json);
+    } else if (options.log_mask) {
+        set_log_mask(options.pid, *options.log_mask);
+    } else if (options.pid != 0) {
+        inspect_process({.pid = options.pid,
+                         .interval = options.interval.value_or(std::chrono::seconds(1)),
+                         .watch = options.watch,
+                         .json = options.json,
+                         .verbose = options.verbose});
     } else if (options.check) {
         check(options);
     } else {

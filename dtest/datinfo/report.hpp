@@ -20,6 +20,7 @@ struct Report {
     std::vector<Limit> limits;
     std::vector<SharedMemoryPath> shared_memory;
     std::vector<Adapter> adapters;
+    std::vector<Adapter> interfaces;
 };
 
 void print_report(const Report& report, bool verbose);

@@ -130,6 +130,7 @@ std::string report_json(const Report& report) {
         {"dat_conf", json(report.catalogue)},
         {"devices", array(report.devices)},
         {"adapters", array(report.adapters)},
+        {"interfaces", array(report.interfaces)},
         {"settings", array(report.environment.settings)},
         {"warnings", array(report.environment.warnings)},
         {"limits", array(report.limits)},

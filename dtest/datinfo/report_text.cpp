@@ -1,8 +1,10 @@
 // The report for people.
 #include <algorithm>
 #include <cstdio>
+#include <iterator>
 #include <map>
 
+#include "dtest/datinfo/failures.hpp"
 #include "dtest/datinfo/report.hpp"
 #include "dtest/datinfo/unicode.hpp"
 
@@ -46,7 +48,7 @@ bool has_stand_in(const Adapter& adapter) {
 
 void print_configuration(const Report& report) {
     const std::string& path = report.catalogue.source().path;
-    line("Dapple " PACKAGE_VERSION);
+    heading("Configuration");
     row("registry", report.registry_path);
     row("dat.conf", path.empty() ? "none; looked for " + joined(registry::standard_paths()) : path);
     for (const registry::Diagnostic& diagnostic : report.catalogue.diagnostics()) {
@@ -94,6 +96,29 @@ void print_shared_memory(const std::vector<SharedMemoryPath>& paths) {
     }
 }
 
+std::vector<Adapter> those_that_open(const std::vector<Adapter>& adapters, bool open) {
+    std::vector<Adapter> chosen;
+    std::copy_if(adapters.begin(), adapters.end(), std::back_inserter(chosen),
+                 [&](const Adapter& adapter) { return adapter.opens == open; });
+    return chosen;
+}
+
+void print_failures(const Report& report, bool verbose) {
+    const std::vector<Adapter> failures = those_that_open(report.adapters, false);
+    if (failures.empty()) return;
+    heading("Interface adapters that do not open");
+    if (verbose) return print_adapters(failures, verbose);
+    const std::vector<FailureGroup> groups = group_failures(report.catalogue, failures);
+    for (const auto& [first, count, reason] : groups) {
+        if (count == 1) {
+            print_adapters({*first}, verbose);
+        } else {
+            row(first->name + " and " + std::to_string(count - 1) + " more", "fail: " + reason);
+        }
+    }
+    if (groups.size() != failures.size()) line("  -v lists each one");
+}
+
 }  // namespace
 
 void print_adapters(const std::vector<Adapter>& adapters, bool verbose) {
@@ -125,10 +150,16 @@ void print_warnings(const Environment& environment) {
 }
 
 void print_report(const Report& report, bool verbose) {
+    line("Dapple " PACKAGE_VERSION);
+    heading("Interface adapters that open");
+    const std::vector<Adapter> working = those_that_open(report.adapters, true);
+    if (working.empty()) line("  none");
+    print_adapters(working, verbose);
+    if (!report.interfaces.empty()) heading("Names for a server that other hosts are to reach");
+    print_adapters(report.interfaces, false);
+    print_failures(report, verbose);
     print_configuration(report);
     print_devices(report.devices);
-    heading("Interface adapters");
-    print_adapters(report.adapters, verbose);
     print_settings(report.environment, verbose);
     print_limits(report.limits);
     print_shared_memory(report.shared_memory);

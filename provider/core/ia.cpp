@@ -72,6 +72,7 @@ Ia& Ia::open(const Registration& registration, DAT_COUNT async_length, DAT_EVD_H
         ia->address_ = ia->transport_->address().with_port(0);
         ia->service_ = ia->extension_.open_service(*ia);
         ia->describe();
+        ia->inspector_ = ia->extension_.open_inspector(*ia);
         if (async_evd == nullptr) {
             require(async_length >= 0, bad_argument(2));
             ia->own_async_evd_ = &ia->create<Evd>(std::max(async_length, 1), DAT_EVD_ASYNC_FLAG);
@@ -94,6 +95,7 @@ Ia::~Ia() {
     OpenAdapters::remove(*this);
     {
         const ControlLock control(reactor);
+        inspector_.reset();
         for (const DAT_HANDLE_TYPE kind : teardown_order) {
             if (kind == DAT_HANDLE_TYPE_EP) abort_connections();
             while (!objects_[kind].empty()) destroy(*objects_[kind].back());
@@ -104,6 +106,7 @@ Ia::~Ia() {
     const ControlLock control(reactor);
     service_.reset();
     transport_.reset();
+    log::flush_repeats();
 }
 
 // Every connection is aborted before any is waited for, so that a slow one keeps no other running.

@@ -98,11 +98,13 @@ bool OpenAdapters::report_to(const Evd& evd, const Ia* except) noexcept {
 // Exit must not hang, whatever this or another thread was doing, so every lock is only tried.
 void OpenAdapters::process_exiting() noexcept {
     const Uncancellable uncancellable;
+    log::flush_repeats();
     const std::unique_lock guard(adapters_lock, std::try_to_lock);
     if (!guard) return;
     for (Ia* ia : *adapters) {
         if (!lock_soon(ia->reactor)) continue;
         ia->transport().process_exiting();
+        ia->extension().closing(*ia);
         ia->reactor.unlock();
     }
 }

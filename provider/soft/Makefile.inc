@@ -5,6 +5,7 @@ noinst_LTLIBRARIES += provider/libsoft.la
 provider_libsoft_la_SOURCES = \
 	provider/soft/carrier.hpp \
 	provider/soft/connection.cpp provider/soft/connection.hpp \
+	provider/soft/connection_report.cpp \
 	provider/soft/device.hpp \
 	provider/soft/fast_path.hpp \
 	provider/soft/frame.hpp \

@@ -114,6 +114,7 @@ void Connection::on_established(Link& link, const Path& path, const LinkTraits& 
                                 Bytes private_data) noexcept {
     qp_.state.order.note_arrival();
     link_ = &link;
+    remote_ = path.remote;
     if (guarded("connection", [&] { qp_.open(*link_, traits); }) != DAT_SUCCESS) {
         return close(dialer_ ? CloseReason::broken : CloseReason::accept_failed, Fault::local);
     }
@@ -216,8 +217,8 @@ void Connection::on_ended(CloseReason reason, Bytes reject_data) noexcept {
 
 void Connection::on_terminated(Fault fault) noexcept {
     const FaultReport report = report_of(fault);
-    log::warning("the peer broke the connection: %s", report.text);
     qp_.requester.blame_next(report.status);
+    log_break("the connection was broken by", report.text);
     close(CloseReason::broken, Fault::none);
 }
 
@@ -230,7 +231,7 @@ void Connection::end(Fault fault) noexcept {
     } else if (fault == Fault::protocol) {
         qp_.state.count(TrafficCounter::malformed_frames);
     }
-    log::warning("breaking a connection: %s", report.text);
+    log_break("breaking the connection with", report.text);
     close(CloseReason::broken, fault);
 }
 

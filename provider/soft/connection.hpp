@@ -32,6 +32,7 @@ public:
     uint32_t shared_receives_held() const noexcept override {
         return qp_.responder.receives_held();
     }
+    void describe(ChannelReport& out) override;
 
 private:
     // While `revoking`, the link is closed but the peer may still be accessing memory (guarantee
@@ -57,6 +58,7 @@ private:
     // These need the endpoint's lock.
     void start_handshake() noexcept;
     void report_fallback(const Path& path) noexcept;
+    void log_break(const char* event, const char* cause) const noexcept;
     void serve_requests() noexcept;
     void close(CloseReason reason, Fault fault, Bytes reject_data = {}) noexcept;
     void report_closed(Bytes reject_data) noexcept;
@@ -77,6 +79,7 @@ private:
     Link* link_ = nullptr;  // the handshake's, once it is established
     std::unique_ptr<Dialer> dialer_;
     Timer timer_;
+    Address remote_;  // once established
 };
 
 }  // namespace dapple::soft

@@ -6,6 +6,7 @@ provider_libverbs_la_SOURCES = \
 	provider/verbs/async_events.cpp provider/verbs/async_events.hpp \
 	provider/verbs/completions.cpp provider/verbs/completions.hpp \
 	provider/verbs/connection.cpp provider/verbs/connection.hpp \
+	provider/verbs/connection_report.cpp \
 	provider/verbs/cq_sizing.cpp \
 	provider/verbs/device.cpp provider/verbs/device.hpp \
 	provider/verbs/device_list.cpp provider/verbs/device_list.hpp \

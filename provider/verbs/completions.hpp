@@ -55,6 +55,10 @@ public:
 
     // Takes the EVD's lock and delivers everything that has completed.
     void collect() noexcept;
+    // The same, unless the lock is not to be had within `limit`.
+    void try_collect(Clock::duration limit) noexcept {
+        if (evd_lock().try_lock_for(limit)) events_.append_batch_and_unlock([this] { poll(); });
+    }
     BiasedLock& evd_lock() noexcept { return events_.lock(); }
 
     void set_has_cno(bool has_cno) override;

@@ -192,8 +192,13 @@ CloseReason Connection::diagnose() const noexcept {
     if (fault == nullptr) return CloseReason::disconnected;
     if (!ia_.async.device_lost()) {
         guarded("disconnect", [&] {
-            log::warning("the connection with %s on %s broke: %s", remote_.text().c_str(),
-                         ia_.device.name(), fault);
+            const std::optional<RequestReport>& request = queue_pair_.requests.culprit();
+            const std::string detail = request
+                                           ? std::string("; the ") + name_of(request->opcode) +
+                                                 " has length " + std::to_string(request->length)
+                                           : "";
+            log::warning("the connection with %s on %s broke: %s%s", remote_.text().c_str(),
+                         ia_.device.name(), fault, detail.c_str());
         });
     }
     return CloseReason::broken;

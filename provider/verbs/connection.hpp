@@ -25,6 +25,7 @@ public:
     void abort(CloseReason reason) noexcept final { close(reason); }
     void await_closed() noexcept final;
     void update_requests() noexcept final;
+    void describe(ChannelReport& out) final;
 
 protected:
     enum class State : uint8_t {

@@ -38,15 +38,19 @@ enter_tree() {
 # These programs count the system calls of a polling loop, so no other test runs beside them.
 run_alone='^tests/perf'
 
-# Only root can run this case of tests/behaviour-tests, so the ordinary user's run leaves it out.
-root_only=link_choice/another_user
+# Only root can run these cases, so the ordinary user's run leaves them out.
+declare -A root_only=(
+    [tests/behaviour-tests]=link_choice/another_user
+    [tests/inspect-tests]=trust/another_user
+)
 
 # Root also repeats trapped_tail, since only root can trap the kernel's own stores.
 run_root_cases() {
-    local filter
-    for filter in "$root_only" trapped_tail; do
-        run_counted "$1root ${filter%/*}" tests/behaviour-tests "$filter"
+    local program
+    for program in "${!root_only[@]}"; do
+        run_counted "$1root ${root_only[$program]%/*}" "$program" "${root_only[$program]}"
     done
+    run_counted "$1root trapped_tail" tests/behaviour-tests trapped_tail
 }
 
 # This script needs the git history and the home directory, which the test user lacks. It runs from
@@ -61,7 +65,7 @@ drops_root_itself=tests/isolation-tests
 run_as_user() {
     local command=("$tree/$2")
     [[ -e $tree/$2 ]] || command=("$top/$2")
-    [[ $EUID != 0 || $2 != tests/behaviour-tests ]] || command+=(--except "$root_only")
+    [[ $EUID != 0 || -z ${root_only[$2]-} ]] || command+=(--except "${root_only[$2]}")
     [[ $2 == "$drops_root_itself" ]] || command=("${as_user[@]}" "${command[@]}")
     [[ $2 != "$needs_checkout" ]] || command=("$checkout/$2")
     run_counted "$1${2#tests/}" "${command[@]}"

@@ -3,6 +3,7 @@ TESTS += tests/faults-tests tests/reload-tests
 tests_faults_tests_SOURCES = \
 	tests/faults/cycles.cpp \
 	tests/faults/environment.cpp \
+	tests/faults/faulting_call.hpp \
 	tests/faults/flow.cpp tests/faults/flow.hpp \
 	tests/faults/held_locks.cpp \
 	tests/faults/host_threads.cpp \

@@ -24,6 +24,24 @@ holds says_why_each_entry_opens_or_not "$(run | tr -s ' ')" \
     "unplugged fails: $DAT_OVERRIDE:2: $provider: the device is unplugged" \
     "absent fails: $DAT_OVERRIDE:3: the library libnowhere.so.2 is not installed" \
     "dapl-shm opens" "exit 0"
+same leads_with_what_opens "good dapl-soft dapl-shm dapl-tcp" \
+    "$(run | sed -n '3,/^$/s/^  \([^ ]*\).*/\1/p' | xargs)"
+{
+    for number in 0 1 2; do entry "gone$number" libnowhere.so.2 "ib$number 0"; done
+    entry other libelsewhere.so.2 "ib0 0"
+} >"$scratch/many"
+holds folds_entries_that_fail_for_one_reason "$(DAT_OVERRIDE=$scratch/many run | tr -s ' ')" \
+    "gone0 and 2 more fail: the library libnowhere.so.2" "other fails: $scratch/many:4: "
+same verbose_keeps_every_failure 4 "$(DAT_OVERRIDE=$scratch/many run -v | grep -c ' fails: ')"
+if unshare --map-root-user --net true 2>/dev/null; then
+    # shellcheck disable=SC2016 # the inner shell expands these
+    same names_the_interfaces_for_a_server " dapl-soft:a opens: dapl-soft at 192.0.2.1" \
+        "$(unshare --map-root-user --net sh -c 'PATH=$PATH:/usr/sbin; ip link set lo up &&
+            ip link add name a up type veth peer name b && ip link set dev b up &&
+            ip address add 192.0.2.1/24 dev a && "$0"' "$datinfo" | grep dapl-soft: | tr -s ' ')"
+else
+    echo "SKIP datinfo/names_the_interfaces_for_a_server: no network namespace can be made"
+fi
 holds shows_a_named_ias_attributes "$(run good | tr -s ' ')" \
     "provider $provider" "max_eps 1234" "TEST_FEATURE TRUE" "exit 0"
 holds fails_for_a_named_ia_that_does_not_open "$(run good other)" "has no entry" "exit 1"
@@ -67,6 +85,10 @@ holds a_generated_entry_opens "$(DAT_OVERRIDE=$scratch/generated run dapl-shm)" 
 
 holds refuses_a_wrong_option "$(run --frobnicate)" "frobnicate" "exit 2"
 holds refuses_options_that_conflict "$(run --generate --check)" "exit 2"
+for wrong in --watch "--pid 0" "--pid $$ dapl-soft" "--pid $$ --processes" "--pid $$ --log-mask on"; do
+    # shellcheck disable=SC2086 # one argument for each word
+    holds "refuses_$(tr -cs '[:lower:]' _ <<<"$wrong" | sed 's/^_//; s/_$//')" "$(run $wrong)" "exit 2"
+done
 holds escapes_control_characters "$(run $'a\e[2Jb')" 'a\x1b[2Jb'
 
 if ! command -v jq >/dev/null; then

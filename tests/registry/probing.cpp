@@ -131,7 +131,7 @@ DAPPLE_TEST(datinfo_gives_each_entry_its_reason) {
     setenv("LD_LIBRARY_PATH",
            text(built_file("dat/.libs"), ":", built_file("provider/.libs")).c_str(), 1);
     run_command(
-        text("'", built_file("dtest/datinfo/datinfo"), "' | tr -s ' ' >", site.path("out")));
+        text("'", built_file("dtest/datinfo/datinfo"), "' -v | tr -s ' ' >", site.path("out")));
     const std::string report = read_file(site.path("out"));
     for (size_t index = 0; index < entry_count; ++index) {
         CHECK_CONTAINS(report, text(name_of(index), " fails: ", explanation(site, kinds, index)));

@@ -82,6 +82,16 @@ DAPPLE_TEST(error_codes_compare_by_type_and_explain_themselves) {
     CHECK(error_of([] { dat::Ia("no-such-ia"); }) == dat::errc::provider_not_found);
 }
 
+DAPPLE_TEST(a_failed_open_throws_its_reason) {
+    std::string message;
+    try {
+        dat::Ia("dapl-soft:192.0.2.7");
+    } catch (const std::system_error& failure) {
+        message = failure.what();
+    }
+    CHECK_CONTAINS(message, "192.0.2.7 is not an address of this host");
+}
+
 DAPPLE_TEST(addresses_resolve_or_throw) {
     CHECK_EQUAL("192.0.2.7", dat::Address("192.0.2.7").to_string());
     CHECK_EQUAL("2001:db8::1", dat::Address("2001:db8::1").to_string());

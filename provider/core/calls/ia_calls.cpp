@@ -12,7 +12,7 @@ DAT_RETURN ia_open(DAT_NAME_PTR name, DAT_COUNT async_length, DAT_EVD_HANDLE* as
         require(name != nullptr, bad_argument(1));
         require(async_evd != nullptr, bad_argument(3));
         require(out != nullptr, bad_argument(4));
-        log::configure(settings::dbg_type, settings::dbg_dest);
+        log::configure(settings::dbg_type, settings::dbg_dest, log::Repeats::fold);
         try {
             *out = Ia::open(*find_registration(name), async_length, *async_evd).handle();
             return DAT_SUCCESS;

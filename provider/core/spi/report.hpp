@@ -23,12 +23,13 @@ inline constexpr Clock::duration report_lock_wait = std::chrono::milliseconds(1)
     X(peer_receive, "the peer has posted no receive")                                              \
     X(peer_receive_or_stopped, "the peer has posted no receive, or is stopped")                    \
     X(peer_stopped, "the peer's process is stopped")                                               \
-    X(peer_silent, "the peer has the request but does not answer; it may be stopped")              \
+    X(peer_silent, "the peer has it but does not answer, as if stopped or in a page fault")        \
     X(socket_full, "the socket is full, because the peer is not reading")                          \
     X(link_full, "the link has no room, because the peer or the network is behind")                \
     X(network, "the peer's host has not acknowledged the data")                                    \
     X(device, "the device has not completed it")                                                   \
-    X(device_or_peer_receive, "the device has not completed it; the peer has probably posted no receive") \
+    X(device_or_peer_receive,                                                                      \
+      "the device has not completed it; the peer has probably posted no receive")                  \
     X(suppressed, "it may be complete, since the device does not report suppressed requests")      \
     X(receive, "this endpoint has no receive posted")                                              \
     X(shared_receive, "the SRQ is empty")
@@ -50,19 +51,20 @@ struct RailReport {
     std::vector<Counter> counters;
 };
 
-struct RequestReport {
-    struct Target {
-        DAT_RMR_CONTEXT key;
-        uint64_t address;
-    };
+// An address, and the local or remote key that goes with it.
+struct KeyedAddress {
+    uint32_t key;
+    uint64_t address;
+};
 
+struct RequestReport {
     explicit RequestReport(const Cookie& cookie) noexcept
         : opcode(cookie.opcode), length(cookie.length), context(cookie.context.as_64) {}
 
     Opcode opcode;
     uint32_t length;
-    uint64_t context;              // the consumer's cookie
-    std::optional<Target> target;  // if the transport keeps it
+    uint64_t context;                    // the consumer's cookie
+    std::optional<KeyedAddress> target;  // if the transport keeps it
 };
 
 struct ChannelReport {

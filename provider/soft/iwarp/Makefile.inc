@@ -16,6 +16,7 @@ provider_libiwarp_la_SOURCES = \
 	provider/soft/iwarp/tcp_carrier.cpp provider/soft/iwarp/tcp_carrier.hpp \
 	provider/soft/iwarp/tcp_handshake.cpp \
 	provider/soft/iwarp/tcp_link.cpp provider/soft/iwarp/tcp_link.hpp \
+	provider/soft/iwarp/tcp_report.cpp \
 	provider/soft/iwarp/terminate.cpp provider/soft/iwarp/terminate.hpp \
 	provider/soft/iwarp/transmitter.cpp provider/soft/iwarp/transmitter.hpp \
 	provider/soft/iwarp/wire.cpp provider/soft/iwarp/wire.hpp

@@ -61,6 +61,9 @@ public:
     Clock::duration reaction_time() const noexcept override;
     void nudge() noexcept override;
 
+    void describe_rails(std::vector<RailReport>& rails) const override;
+    PeerReport describe_peer() const override;
+
     // This needs no lock. Once the link is closed, the number may be another file's.
     int polled_socket() const noexcept { return polled_socket_; }
 

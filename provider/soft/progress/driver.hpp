@@ -49,6 +49,10 @@ public:
     // Precedes an abrupt close. Completes what the peer has already done, and touches no memory.
     void drain() noexcept;
     void take_placed_sends() noexcept;
+    // No outstanding request was posted after this. In polling mode a post may read no clock.
+    std::optional<Clock::time_point> last_post_by() const noexcept {
+        return polling_ ? std::nullopt : std::optional(std::max(last_post_.get(), armed_at_));
+    }
 
     // -- For a Poller, under its EVD's lock alone
 
@@ -185,6 +189,7 @@ private:
     Relaxed<Clock::time_point> last_post_;
     Relaxed<Clock::time_point> last_served_;
     Clock::time_point held_since_;
+    Clock::time_point armed_at_;
 
     // These are under the watchdog's lock.
     uint32_t arrivals_at_review_ = 0;

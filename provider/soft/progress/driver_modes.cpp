@@ -76,6 +76,7 @@ void Driver::enter_polling_mode() noexcept {
 
 void Driver::leave_polling_mode(bool work_was_left) noexcept {
     polling_ = false;
+    armed_at_ = Clock::now();
     waited_ = true;
     evidence_.note_lapse(work_was_left);
     placements_seen_ = link_->placements_by_peer();

@@ -169,7 +169,7 @@ Fault Requester::on_response(const Frame& frame, uint32_t placed, Bytes rest,
     return Fault::none;
 }
 
-void Requester::blame(const Cookie& cookie, DAT_DTO_COMPLETION_STATUS status) noexcept {
+void Requester::blame(Cookie& cookie, DAT_DTO_COMPLETION_STATUS status) noexcept {
     blamed_ = &cookie;
     blamed_status_ = status;
 }
@@ -179,6 +179,33 @@ void Requester::blame_next(DAT_DTO_COMPLETION_STATUS status) noexcept {
         if (is_ahead(context_of(*cookie).sequence, peer_.executed)) return blame(*cookie, status);
     }
     if (stage_ == Stage::pushing) blame(*waiting_.front(), status);
+}
+
+std::optional<Culprit> Requester::culprit() const noexcept {
+    if (blamed_ == nullptr) return std::nullopt;
+    if (blamed_status_ == DAT_DTO_ERR_LOCAL_PROTECTION) {
+        return first_segment_of(*blamed_, "request's first segment");
+    }
+    return Culprit{name_of(blamed_->opcode), blamed_->length, target_of(*blamed_)};
+}
+
+// post() does not record a request that uses a receive.
+std::optional<KeyedAddress> Requester::target_of(Cookie& cookie) noexcept {
+    if (cookie.opcode != Opcode::write && !needs_response(cookie.opcode)) return std::nullopt;
+    return KeyedAddress{context_of(cookie).key, context_of(cookie).address};
+}
+
+std::optional<Requester::Oldest> Requester::oldest() const noexcept {
+    if (!has_in_flight() && waiting_.empty()) return std::nullopt;
+    Cookie& cookie = has_in_flight() ? *in_flight_.front() : *waiting_.front();
+    uint32_t credit = credits_used_ + 1;
+    for (Cookie* sent = has_in_flight() ? &cookie : nullptr; sent != nullptr;
+         sent = next_of(*sent)) {
+        credit -= receives_used_by(sent->opcode);
+    }
+    return Oldest{cookie, has_in_flight(),
+                  state_.traits.flow_control && receives_used_by(cookie.opcode) != 0 &&
+                      is_ahead(credit, peer_.credits)};
 }
 
 void Requester::flush() noexcept {

@@ -48,6 +48,17 @@ public:
     // Changes while requests are sent, placed or answered.
     uint64_t progress() const noexcept { return bytes_moved_ + peer_.executed; }
 
+    // The oldest request that the peer has not executed.
+    struct Oldest {
+        Cookie& cookie;
+        bool sent;
+        bool lacks_credit;  // it needs a receive that the peer has not told of
+    };
+    std::optional<Oldest> oldest() const noexcept;
+    // The peer's memory that a request names, if that has been recorded.
+    static std::optional<KeyedAddress> target_of(Cookie& cookie) noexcept;
+    std::optional<Culprit> culprit() const noexcept;
+
     // on_ack() and on_response() return Fault::none, or the reason to end the connection.
     Fault on_ack(Ack ack, EventQueue* held) noexcept;
     Fault on_response(const Frame& frame, uint32_t placed, Bytes rest, EventQueue* held) noexcept;
@@ -91,7 +102,7 @@ private:
     Cookie* request_for(const Frame& response) const noexcept;
     void complete_first(EventQueue* held) noexcept;
     [[gnu::noinline]] void retire(EventQueue* held) noexcept;
-    void blame(const Cookie& cookie, DAT_DTO_COMPLETION_STATUS status) noexcept;
+    void blame(Cookie& cookie, DAT_DTO_COMPLETION_STATUS status) noexcept;
 
     QueuePairState& state_;
     Fifo<Cookie> in_flight_;
@@ -112,7 +123,7 @@ private:
     uint64_t bytes_moved_ = 0;
 
     Fifo<Cookie> late_;
-    const Cookie* blamed_ = nullptr;
+    Cookie* blamed_ = nullptr;
     DAT_DTO_COMPLETION_STATUS blamed_status_ = DAT_DTO_ERR_FLUSHED;
 };
 

@@ -119,6 +119,9 @@ Fault Responder::resume(EventQueue* held) noexcept {
 }
 
 Fault Responder::fail_receive(Fault fault, EventQueue* held) noexcept {
+    const Cookie& receive = *receives_.front();
+    culprit_ = fault == Fault::bad_receive ? first_segment_of(receive, "receive's first segment")
+                                           : Culprit{"receive", receive.length, std::nullopt};
     ++receives_used_;
     message_offset_ = 0;
     receive_begun_ = false;
@@ -145,10 +148,15 @@ bool Responder::may_use(const Extent& extent) const noexcept {
            (extent.only_for == 0 || extent.only_for == state_.serial);
 }
 
+Fault Responder::refuse(Fault fault, uint32_t key, uint64_t address, uint64_t length) noexcept {
+    culprit_ = {"access", length, KeyedAddress{key, address}};
+    return fault;
+}
+
 Fault Responder::invalidate(uint32_t key) noexcept {
     const Extent* const extent = state_.memory.look_up(key);
     if (extent == nullptr || !extent->is_window || !may_use(*extent)) {
-        return Fault::cannot_invalidate;
+        return refuse(Fault::cannot_invalidate, key, 0, 0);
     }
     state_.memory.invalidate(key);
     return Fault::none;
@@ -159,11 +167,12 @@ Responder::Target Responder::locate(FrameType type, uint32_t key, uint64_t addre
     // An empty transfer touches nothing, and is not checked (RFC 5041, section 5.2).
     if (length == 0) return {};
     const Extent* const extent = state_.memory.look_up(key);
-    if (extent == nullptr) return {Fault::invalid_key};
-    if (!may_use(*extent)) return {Fault::wrong_zone};
-    if ((extent->privileges & privilege_for({type})) == 0) return {Fault::no_privilege};
+    const auto refused = [&](Fault fault) { return Target{refuse(fault, key, address, length)}; };
+    if (extent == nullptr) return refused(Fault::invalid_key);
+    if (!may_use(*extent)) return refused(Fault::wrong_zone);
+    if ((extent->privileges & privilege_for({type})) == 0) return refused(Fault::no_privilege);
     std::byte* const memory = extent->locate(address, length);
-    if (memory == nullptr) return {Fault::out_of_bounds};
+    if (memory == nullptr) return refused(Fault::out_of_bounds);
 
     // A window is never granted, since its invalidation cannot wait for a peer to let go.
     if (!extent->is_window) {
@@ -179,7 +188,8 @@ Fault Responder::write_uncached(Frame frame, uint32_t placed, Bytes rest) noexce
     const Target target =
         locate(frame.type, frame.key, frame.address, uint64_t{frame.length} + frame.remaining);
     if (target.fault != Fault::none) return target.fault;
-    return scatter(target.sgl(), placed, rest, frame.last) ? Fault::none : Fault::bad_memory;
+    if (scatter(target.sgl(), placed, rest, frame.last)) return Fault::none;
+    return refuse(Fault::bad_memory, frame.key, frame.address, frame.length);
 }
 
 Spans Responder::placement(const Frame& frame, uint32_t offset, uint32_t length,
@@ -219,8 +229,12 @@ Fault Responder::queue_response(Frame frame) noexcept {
         ++reads_queued_;
     } else {
         std::byte* const word = start_of(target.span);
-        if (reinterpret_cast<uintptr_t>(word) % sizeof value != 0) return Fault::misaligned;
-        if (target.sgl().may_fault && !fault_in(word, sizeof value)) return Fault::bad_memory;
+        if (reinterpret_cast<uintptr_t>(word) % sizeof value != 0) {
+            return refuse(Fault::misaligned, frame.key, frame.address, sizeof value);
+        }
+        if (target.sgl().may_fault && !fault_in(word, sizeof value)) {
+            return refuse(Fault::bad_memory, frame.key, frame.address, sizeof value);
+        }
         value = apply_atomic(frame, word);
         ++state_.ack.executed;
     }
@@ -254,7 +268,8 @@ Step Responder::step() noexcept {
     if (pushed == Link::Pushed::partly) return Step::blocked;
     if (pushed == Link::Pushed::bad_memory) {
         failed_type_ = FrameType::read;
-        response_fault_ = source.fault != Fault::none ? source.fault : Fault::bad_memory;
+        response_fault_ = refuse(source.fault != Fault::none ? source.fault : Fault::bad_memory,
+                                 response.key, response.value, response.length);
         return Step::failed;
     }
     if (response.is_read) {

@@ -25,6 +25,7 @@ public:
     uint32_t receives_held() const noexcept {
         return state_.ack.credits - receives_used_ - unbacked_credits_;
     }
+    bool shares_receives() const noexcept { return shared_ != nullptr; }
     // Lets the peer fill the oldest receives itself.
     void grant_receives() noexcept;
     void forget_receive_grants() noexcept { receives_granted_ = receives_used_; }
@@ -60,6 +61,7 @@ public:
     // Why step() has failed.
     Fault response_fault() const noexcept { return response_fault_; }
 
+    const std::optional<Culprit>& culprit() const noexcept { return culprit_; }
     Termination termination(Fault fault) const noexcept;
     // Completes every receive as flushed, or returns it to the shared queue.
     void flush() noexcept;
@@ -103,6 +105,8 @@ private:
     Fault fail_receive(Fault fault, EventQueue* held) noexcept;
     Fault invalidate(uint32_t key) noexcept;
     Target locate(FrameType type, uint32_t key, uint64_t address, uint64_t length) noexcept;
+    [[gnu::cold]] Fault refuse(Fault fault, uint32_t key, uint64_t address,
+                               uint64_t length) noexcept;
     bool may_use(const Extent& extent) const noexcept;
 
     QueuePairState& state_;
@@ -132,6 +136,7 @@ private:
     uint32_t reads_queued_ = 0;
     uint32_t response_offset_ = 0;
     std::array<Response, max_reads> responses_;
+    std::optional<Culprit> culprit_;
 };
 
 // Every request from the peer goes through these inline functions. A link that knows a frame's type

@@ -1,6 +1,7 @@
 // The state that a queue pair's requester and responder share. It is under the endpoint's lock.
 #pragma once
 
+#include "provider/core/spi/report.hpp"
 #include "provider/soft/memory/region_cache.hpp"
 #include "provider/soft/sanitizer.hpp"
 
@@ -20,6 +21,20 @@ enum class Step : uint8_t {
     blocked,    // the link took part of the message or none, and nothing else may go
     failed,     // the connection must end
 };
+
+// The access, request or receive for which a connection is ending. It is kept for the log.
+struct Culprit {
+    const char* name;  // a static string
+    uint64_t length;
+    std::optional<KeyedAddress> memory;
+};
+
+// Needs a cookie whose segments have been kept.
+inline Culprit first_segment_of(const Cookie& cookie, const char* name) noexcept {
+    if (cookie.kept().empty()) return {name, 0, std::nullopt};
+    const DAT_LMR_TRIPLET& first = cookie.kept().front();
+    return {name, first.segment_length, KeyedAddress{first.lmr_context, first.virtual_address}};
+}
 
 struct QueuePairState {
     template <typename LinkT, typename Local>

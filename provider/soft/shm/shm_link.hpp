@@ -98,6 +98,11 @@ public:
     void take_placed_sends(FrameSink& sink) noexcept override;
     bool revoke(uint32_t key) noexcept override;
 
+    PeerReport describe_peer() const override {
+        if (peer_->process() == 0) return {};  // it is in another PID namespace
+        return {.process = peer_->process(), .stopped = peer_->is_suspended()};
+    }
+
     uint32_t placements_by_peer() const noexcept override {
         return peers_.kernel_copies.load(std::memory_order_relaxed);
     }

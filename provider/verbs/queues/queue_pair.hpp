@@ -22,6 +22,7 @@ public:
     uint32_t number() const noexcept { return qp_->qp_num; }
     bool shares_receives() const noexcept { return srq_attachment_.has_value(); }
     Completions& request_completions() const noexcept { return send_cq_->completions(); }
+    Completions& receive_completions() const noexcept { return receive_cq().completions(); }
 
     // Calls ibv_modify_qp, and returns its errno.
     int modify(QpAttributes attributes) noexcept {

@@ -142,9 +142,7 @@ RequestQueue::AheadOfProbe RequestQueue::ahead_of_probe() const noexcept {
     for (int32_t i = 0; i < count; ++i) {
         const Cookie& cookie = queue_.ring.at(head + static_cast<uint32_t>(i));
         ahead.bytes += cookie.length;
-        ahead.needs_receive |= cookie.opcode == Opcode::send ||
-                               cookie.opcode == Opcode::send_invalidate ||
-                               cookie.opcode == Opcode::write_immediate;
+        ahead.needs_receive |= uses_peer_receive(cookie.opcode);
     }
     return ahead;
 }
@@ -205,6 +203,7 @@ void RequestQueue::advance_to(uint32_t position, EventQueue& held) noexcept {
 void RequestQueue::retire_front(DAT_DTO_COMPLETION_STATUS status, EventQueue* held) noexcept {
     if (status == DAT_DTO_SUCCESS) return work_.complete(queue_.ring.pop(), held);
     flushing_ = true;
+    if (status != DAT_DTO_ERR_FLUSHED && !culprit_) culprit_.emplace(queue_.ring.front());
     first_failure_ = std::min(first_failure_.get(), queue_.ring.head());
     work_.fail(queue_.ring.pop(), status, held);
 }

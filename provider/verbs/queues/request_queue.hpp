@@ -7,6 +7,7 @@
 #include <array>
 
 #include "provider/core/spi/fast_path.hpp"
+#include "provider/core/spi/report.hpp"
 #include "provider/verbs/memory.hpp"
 #include "provider/verbs/queues/device_queue.hpp"
 
@@ -69,6 +70,11 @@ public:
         bool needs_receive = false;
     };
     AheadOfProbe ahead_of_probe() const noexcept;
+    // This needs the endpoint's lock too.
+    void describe(ChannelReport& out) const;
+    // The first request that failed for more than a flush. Its remote key and address went to the
+    // device alone.
+    const std::optional<RequestReport>& culprit() const noexcept { return culprit_; }
 
     // ---- Under any lock
 
@@ -111,6 +117,11 @@ private:
         WrContext context{};
         std::atomic<uint32_t> outstanding{0};
     };
+
+    static constexpr bool uses_peer_receive(Opcode opcode) {
+        return opcode == Opcode::send || opcode == Opcode::send_invalidate ||
+               opcode == Opcode::write_immediate;
+    }
 
     static constexpr unsigned flag_mask = 0xf;
     static constexpr auto verbs_flags = [] {
@@ -198,6 +209,7 @@ private:
     Marker probe_{*this};
     Marker drain_marker_{*this};
     Invalidations invalidations_{health_};
+    std::optional<RequestReport> culprit_;
 };
 
 inline int RequestQueue::try_post(Cookie& cookie, Opcode opcode, Segments segments,
