@@ -48,7 +48,8 @@ dat_libdat2_la_SOURCES = \
 	dat/registry/provider_calls.cpp \
 	dat/registry/providers.cpp dat/registry/providers.hpp \
 	dat/registry/registry_calls.cpp \
-	dat/registry/strerror.cpp
+	dat/registry/strerror.cpp \
+	dat/registry/wrapper_calls.cpp
 dat_libdat2_la_LIBADD = dat/libcatalogue.la dat/libcommon.la -ldl
 # nodelete: the registry's state lasts as long as the process, so dlclose has nothing to leak.
 dat_libdat2_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,nodelete $(BIND_NOW) \
@@ -56,19 +57,33 @@ dat_libdat2_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,nodelete $(BIND_NOW) \
 EXTRA_dat_libdat2_la_DEPENDENCIES = dat/registry/libdat2.map
 EXTRA_DIST += dat/registry/libdat2.map
 
+# uDAPL installs a libdat2.a, which a static link would take if there were none here. This one is
+# made from the shared library's objects. It too loads the providers with dlopen.
+execarchivedir = $(libdir)
+execarchive_DATA = dat/libdat2.a
+dat/libdat2.a: $(dat_libdat2_la_OBJECTS) dat/libcatalogue.la dat/libcommon.la
+	$(AM_V_GEN)rm -f $@ && $(LIBTOOL) --quiet --tag=CXX --mode=link $(CXX) -o $@ $^
+CLEANFILES += dat/libdat2.a
+
 # DAT 1.2 is adapted in its headers, so -ldat is another name for -ldat2.
 dat12includedir = $(includedir)/dat
 dat12include_HEADERS = dat/include/dat/dat.h dat/include/dat/dat_convert.h dat/include/dat/udat.h
 
 install-exec-hook:
 	ln -sf libdat2.so '$(DESTDIR)$(libdir)/libdat.so'
+	ln -sf libdat2.a '$(DESTDIR)$(libdir)/libdat.a'
 uninstall-hook:
-	rm -f '$(DESTDIR)$(libdir)/libdat.so'
+	rm -f '$(DESTDIR)$(libdir)/libdat.so' '$(DESTDIR)$(libdir)/libdat.a'
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = dat/dat2.pc dat/dat.pc
+# The run path is left out in the system's own directories. Anywhere else, a program without one
+# would fail to start or load uDAPL's library.
 $(pkgconfig_DATA): $(srcdir)/dat/dat2.pc.in $(srcdir)/dat/dat.pc.in Makefile
-	$(AM_V_GEN)$(MKDIR_P) dat && sed -e 's|@''prefix@|$(prefix)|' -e 's|@''libdir@|$(libdir)|' \
+	$(AM_V_GEN)$(MKDIR_P) dat && case '$(libdir)' in \
+		/lib | /lib64 | /usr/lib | /usr/lib64 | /usr/lib/*-linux-* ) edit='s| -Wl,-rpath,[^ ]*||' ;; \
+		*) edit= ;; \
+	esac && sed -e "$$edit" -e 's|@''prefix@|$(prefix)|' -e 's|@''libdir@|$(libdir)|' \
 		-e 's|@''includedir@|$(includedir)|' -e 's|@''VERSION@|$(VERSION)|' \
 		'$(srcdir)/$@.in' >$@
 EXTRA_DIST += dat/dat2.pc.in dat/dat.pc.in

@@ -8,3 +8,4 @@ examples_hello_SOURCES = examples/hello.cpp
 examples_hello_LDADD = dat/libdat2.la
 examples_ping_pong_SOURCES = examples/ping_pong.c
 examples_ping_pong_LDADD = dat/libdat2.la
+EXTRA_DIST += examples/hello.py

@@ -12,6 +12,7 @@ include tests/datagram/Makefile.inc
 include tests/sites/Makefile.inc
 include tests/faults/Makefile.inc
 include tests/inspect/Makefile.inc
+include tests/installed/Makefile.inc
 include tests/isolation/Makefile.inc
 include tests/perf/Makefile.inc
 include tests/tools/Makefile.inc

@@ -10,6 +10,7 @@
 #include <string>
 #include <utility>
 
+#include "dat/common/tsan.hpp"
 #include "dat/common/uncancellable.hpp"
 
 namespace dapple {
@@ -61,6 +62,7 @@ std::string errno_text(int number);
 template <typename Body>
 DAT_RETURN guarded(const char* call, Body&& body) {
     const Uncancellable uncancellable;
+    const tsan::ControlCall annotated;
     try {
         if constexpr (std::is_void_v<decltype(body())>) {
             body();

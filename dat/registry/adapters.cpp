@@ -179,6 +179,7 @@ DAT_RETURN open_adapter(const Request& request, const OpenCall& open, DAT_IA_HAN
 
 DAT_RETURN close_adapter(DAT_IA_HANDLE ia, const CloseCall& close) {
     const Uncancellable uncancellable;
+    const tsan::ControlCall annotated;
     DAT_HANDLE number = ia_number(ia);
     ProviderUse provider(claim_ia(number));
     if (!provider) return error(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_IA);

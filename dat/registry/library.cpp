@@ -28,6 +28,9 @@ std::string publish_self() {
     return origin.data();
 }
 
+// Only a static link can hide the registry from the providers.
+bool registry_is_visible() { return dlsym(RTLD_DEFAULT, "dat_registry_add_provider") != nullptr; }
+
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 // Tests whether more address space is free than a provider and its dependencies need.
@@ -67,6 +70,11 @@ Library::Library(const std::string& name) {
         if (!absent_) fail_if_shortage(shortage_behind(complaint), "load " + name);
         problem_ = absent_ ? "the library " + name + " is not installed"
                            : "the library " + name + " does not load: " + complaint;
+        if (!absent_ && !registry_is_visible()) {
+            problem_ +=
+                "; a program with libdat2.a must be linked with the flags of "
+                "`pkg-config --static --libs dat2`, and without -static";
+        }
         return;
     }
     init_ =

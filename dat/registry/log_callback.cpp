@@ -4,9 +4,9 @@
 #include <pthread.h>
 
 #include <array>
+#include <chrono>
 #include <cinttypes>
 #include <condition_variable>
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "dat/common/log.hpp"
+#include "dat/common/signals_blocked.hpp"
 #include "dat/common/status.hpp"
 
 namespace dapple::registry {
@@ -62,17 +63,8 @@ private:
 
 Delivery::Delivery(DAPPLE_LOG_CALLBACK callback, void* context)
     : callback_(callback), context_(context) {
-    // As on the providers' threads, only the signals of faults stay unblocked.
-    sigset_t blocked;
-    sigset_t previous;
-    sigfillset(&blocked);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) {
-        sigdelset(&blocked, fault);
-    }
-    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    const int problem = pthread_create(&thread_, nullptr, run, this);
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-    if (problem != 0) {
+    const SignalsBlocked inherited;
+    if (const int problem = pthread_create(&thread_, nullptr, run, this)) {
         fail(error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY),
              "cannot start a thread: %s; check ulimit -u", errno_text(problem).c_str());
     }

@@ -28,6 +28,7 @@ provider_libcore_la_SOURCES = \
 	provider/core/calls/ia_calls.cpp \
 	provider/core/calls/ia_inherited.cpp \
 	provider/core/calls/registrations.cpp provider/core/calls/registrations.hpp \
+	provider/core/calls/tsan_calls.cpp \
 	provider/core/memory/allocations.cpp provider/core/memory/allocations.hpp \
 	provider/core/memory/lmr.cpp provider/core/memory/lmr.hpp \
 	provider/core/memory/pz.cpp provider/core/memory/pz.hpp \
@@ -53,12 +54,12 @@ provider_libcore_la_SOURCES = \
 	provider/core/sys/index_entry.hpp \
 	provider/core/sys/lock_rank.hpp \
 	provider/core/sys/mapping.cpp provider/core/sys/mapping.hpp \
+	provider/core/sys/memcheck.cpp provider/core/sys/memcheck.hpp \
 	provider/core/sys/mutex.hpp \
 	provider/core/sys/never_destroyed.hpp \
 	provider/core/sys/port_range.cpp provider/core/sys/port_range.hpp \
 	provider/core/sys/reactor.cpp provider/core/sys/reactor.hpp \
 	provider/core/sys/relaxed.hpp \
-	provider/core/sys/sanitizers.hpp \
 	provider/core/sys/sleeper.cpp provider/core/sys/sleeper.hpp \
 	provider/core/sys/spin_lock.cpp provider/core/sys/spin_lock.hpp \
 	provider/core/sys/thread.cpp provider/core/sys/thread.hpp \

@@ -8,6 +8,15 @@
 #include "provider/core/sys/thread.hpp"
 
 namespace dapple {
+namespace {
+
+void call_agent(DAT_OS_WAIT_PROXY_AGENT agent, DAT_EVD_HANDLE evd) noexcept {
+    const tsan::Scope<tsan::acquire, tsan::release> ordered;
+    const tsan::Shown shown;
+    agent.proxy_agent_func(agent.instance_data, evd);
+}
+
+}  // namespace
 
 // A thread in wait(). The constructor adds it to waiters_ and the destructor removes it, both under
 // the CNO's lock.
@@ -191,7 +200,7 @@ void Cno::run_agents() noexcept {
             triggering = evd.handle();
         }
         guard.unlock();
-        agent.proxy_agent_func(agent.instance_data, triggering);
+        call_agent(agent, triggering);
         guard.lock();
     }
 }

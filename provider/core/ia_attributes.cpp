@@ -112,6 +112,8 @@ void Ia::describe() {
     named_values_ = capabilities().attributes;
     extension_.advertise(capabilities(), adapter_attributes_, named_values_);
     named_values_.emplace_back(DAPPLE_ATTR_TRANSPORT, capabilities().transport);
+    named_values_.emplace_back(DAPPLE_ATTR_MAX_LMR_SIZE,
+                               std::to_string(capabilities().region_size));
     for (const auto& [attribute, value] : named_values_) {
         named_attributes_.push_back({attribute.c_str(), value.c_str()});
     }

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 
-#include "provider/core/sys/sanitizers.hpp"
+#include "dat/common/sanitizers.hpp"
 
 #if DAPPLE_TSAN
 #include <sanitizer/tsan_interface.h>

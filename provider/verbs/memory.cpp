@@ -5,6 +5,7 @@
 #include <cinttypes>
 
 #include "dat/common/status.hpp"
+#include "provider/core/sys/memcheck.hpp"
 #include "provider/verbs/status_map.hpp"
 #include "provider/verbs/window.hpp"
 
@@ -123,6 +124,7 @@ MemoryRegion::MemoryRegion(ProtectionDomain& domain, const RegionSpec& spec) {
     const bool writable = (spec.privileges & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) != 0 ||
                           (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0;
     if (writable) access |= IBV_ACCESS_LOCAL_WRITE;
+    if (writable) memcheck::mark_initialised(spec.start, spec.length);
 
     const auto register_with = [&](unsigned flags) {
         mr_.reset(ibv_reg_mr_iova2(domain.pd(), spec.start, spec.length,

@@ -5,7 +5,7 @@ source "$top/scripts/lib/user.sh"
 
 # The interoperability and ABI tests compare Dapple with uDAPL 2.1.10.
 test_packages=(libcppunit-dev libdapl2 libdapl-dev dapl2-utils iproute2 tshark mandoc python3
-    util-linux)
+    util-linux valgrind)
 
 need_packages_for() {
     local stage packages=()
@@ -104,9 +104,9 @@ stage_host() { run_programs default ''; }
 # released_peer.sh because it may have to build the released version.
 stage_quick() { run_programs default '' '^tests/(interop|compat/released_peer)'; }
 
-# Debian's programs cannot load a sanitized library, and a sanitizer's own allocations and system
+# Ordinary programs cannot load a sanitized library, and a sanitizer's own allocations and system
 # calls would be counted against the fast path's budget.
-unsanitizable='^tests/(interop|perf|compat/released_peer)'
+unsanitizable='^tests/(interop|installed|perf|compat/released_peer)'
 
 stage_asan() { DAPPLE_TEST_SLOWDOWN=3 run_programs asan 'asan ' "$unsanitizable"; }
 

@@ -22,8 +22,9 @@ tests_api_tests_SOURCES = \
 	tests/api/rmr.cpp \
 	tests/api/service_point.cpp \
 	tests/api/srq.cpp \
+	tests/api/symbols.cpp \
 	tests/api/troubles.cpp
-tests_api_tests_LDADD = tests/libsupport.la dat/libdat2.la
+tests_api_tests_LDADD = tests/libsupport.la dat/libdat2.la -ldl
 tests_api_tests_LDFLAGS = $(TEST_LINK_FLAGS)
 TESTS += tests/api-tests tests/api/declared.sh tests/api/manual.sh
 EXTRA_DIST += tests/api/declared.sh tests/api/manual.sh tests/api/names.sh

@@ -130,6 +130,13 @@ DAPPLE_IA_TEST(extension_posts_check_their_arguments, has_atomics) {
     expect_message_passes(pair);
 }
 
+DAPPLE_IA_TEST(the_longest_region_is_a_named_attribute) {
+    const Adapter adapter;
+    const uint64_t longest = std::stoull(adapter.attribute(DAPPLE_ATTR_MAX_LMR_SIZE));
+    CHECK_EQUAL(std::min<uint64_t>(longest, UINT32_MAX), adapter.limits.max_lmr_block_size);
+    if (adapter.is_soft()) CHECK_EQUAL(UINT64_MAX, longest);
+}
+
 DAPPLE_IA_TEST(collectives_are_neither_advertised_nor_implemented) {
     const Adapter adapter;
     for (DAT_COUNT i = 0; i < adapter.provider.num_provider_specific_attr; ++i) {

@@ -14,7 +14,7 @@ declared_functions() {
 
 # Calls that the headers define themselves, as inline functions or macros.
 wrappers() {
-    sed -nE -e 's/^static __inline__ DAT_RETURN ([a-z_0-9]+)\(.*/\1/p' \
+    sed -nE -e 's/^DAPPLE_INLINE DAT_RETURN ([a-z_0-9]+)\(.*/\1/p' \
         -e 's/^#define (dat_[a-z_]+)[( ].*/\1/p' "$headers"/*.h | sort -u
 }
 

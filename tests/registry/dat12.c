@@ -93,6 +93,7 @@ static void opens_and_queries(void) {
     OK(dat_ia_open(ia_name, 8, &async_evd, &ia));
     OK(dat_ia_query(ia, &async_evd, DAT_IA_ALL, &attr, DAT_PROVIDER_FIELD_ALL, &provider));
     CHECK(attr.max_mtu_size >= sizeof memory && attr.max_rdma_read_per_ep > 0);
+    CHECK(attr.max_lmr_block_size != 0xFFFFFFFFU);
     CHECK(provider.dapl_version_major == DAT_VERSION_MAJOR && DAT_VERSION_MAJOR == 1);
     address = attr.ia_address_ptr;
     OK(dat_pz_create(ia, &pz));

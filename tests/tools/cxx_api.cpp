@@ -2,6 +2,9 @@
 #include <dat2/dat.hpp>
 
 #include <array>
+#include <atomic>
+#include <csignal>
+#include <thread>
 #include <vector>
 
 #include "tests/support/dat.hpp"
@@ -61,6 +64,7 @@ void accept_call(const Node& a, const Node& b, bool datagram = false) {
     const auto request = b.requests.expect<dat::ConnectionRequest>(patience());
     CHECK_EQUAL(listener.qualifier(), request.qualifier);
     CHECK_EQUAL(datagram, request.datagram);
+    CHECK_EQUAL(a.ia.address().to_string(), request.peer().to_string());
     CHECK((request.private_data().as<std::array<char, 2>>() == std::array{'h', 'i'}));
     b.ep.accept(request, 7);
 }
@@ -69,6 +73,12 @@ void join_nodes(const Node& a, const Node& b) {
     accept_call(a, b);
     CHECK_EQUAL(7, a.connections.expect<dat::Established>(patience()).private_data.as<int>());
     CHECK(b.connections.expect<dat::Established>(patience()).ep == b.ep.get());
+}
+
+DAT_RMR_PARAM query(const dat::Rmr& window) {
+    DAT_RMR_PARAM parameters{};
+    CHECK_OK(dat_rmr_query(window.get(), DAT_RMR_FIELD_ALL, &parameters));
+    return parameters;
 }
 
 DAPPLE_TEST(error_codes_compare_by_type_and_explain_themselves) {
@@ -244,6 +254,119 @@ DAPPLE_IA_TEST(windows_allocations_and_shared_queues_work) {
     CHECK_EQUAL(4, b.done<dat::Completed>().cookie);
     CHECK(allocation.bytes()[8] == std::byte{0xff});
     b.ep.close();
+}
+
+DAPPLE_IA_TEST(a_send_invalidates_the_window_of_one_endpoint, has_ep_windows) {
+    Node a;
+    Node b;
+    join_nodes(a, b);
+    const dat::Rmr window = dat::Rmr::for_endpoint(b.pz);
+    CHECK_EQUAL(DAT_RMR_SCOPE_EP, query(window).rmr_scope);
+    const dat::Remote opened =
+        b.ep.bind(window, b.region, b.region.local(b.memory.word), dat::Access::remote_write);
+    b.done<dat::BindCompleted>();
+    b.ep.receive(b.region.local(b.memory.text));
+    a.ep.send_invalidate(a.region.local(a.memory.word), opened);
+    const auto received = b.done<dat::Completed>();
+    CHECK_EQUAL(DAT_DTO_RECEIVE_WITH_INVALIDATE, received.operation);
+    CHECK_EQUAL(opened.rmr_context, received.invalidated);
+    CHECK_EQUAL(0, query(window).lmr_triplet.segment_length);
+}
+
+DAPPLE_IA_TEST(a_slice_is_no_bound_and_an_unbound_window_is_closed, has_ep_windows,
+               not_on_iwarp_device) {
+    Node a;
+    Node b;
+    join_nodes(a, b);
+    a.memory.text = {"beyond"};
+    dat::Remote moved = dat::slice(b.region.remote(), 0, sizeof b.memory.word);
+    moved.virtual_address += sizeof b.memory.word;
+    a.ep.write(dat::slice(a.region.local(a.memory.text), 0, 8), moved);
+    a.done<dat::Completed>();
+    CHECK_EQUAL("beyond", b.memory.text.data());
+
+    const dat::Rmr window = dat::Rmr::for_endpoint(b.pz);
+    const dat::Remote opened =
+        b.ep.bind(window, b.region, b.region.local(b.memory.word), dat::Access::remote_write);
+    b.done<dat::BindCompleted>();
+    b.ep.unbind(window, {.cookie = 5});
+    CHECK_EQUAL(5, b.done<dat::BindCompleted>().cookie);
+    a.ep.write(a.region.local(a.memory.word), opened);
+    CHECK(error_of([&] { a.done<dat::Completed>(); }) ==
+          dat::completion_error(DAT_DTO_ERR_REMOTE_ACCESS));
+}
+
+DAPPLE_IA_TEST(watermarks_become_async_events, on_soft) {
+    const Node node;
+    const dat::EvdRef async(node.ia.async_evd());
+    const dat::Srq srq(node.pz, 4);
+    srq.receive({});
+    srq.set_low_watermark(2);
+    CHECK_EQUAL(1, srq.parameters().available_dto_count);
+    const auto low = async.expect<dat::AsyncEvent>(patience());
+    CHECK(low.event_number == DAPPLE_ASYNC_WATERMARK && low.handle == srq.get());
+
+    node.ep.set_high_watermarks(1);
+    node.ep.receive({});
+    CHECK(!async.poll());
+    node.ep.receive({});
+    CHECK(async.expect<dat::AsyncEvent>(patience()).handle == node.ep.get());
+}
+
+DAPPLE_IA_TEST(status_tells_the_state_and_which_queue_is_idle) {
+    const Node a;
+    const Node b;
+    CHECK_EQUAL(DAT_EP_STATE_UNCONNECTED, a.ep.status().state);
+    CHECK(a.ep.status().receives_idle);
+    a.ep.receive({});
+    join_nodes(a, b);
+    const dat::EpStatus status = a.ep.status();
+    CHECK_EQUAL(DAT_EP_STATE_CONNECTED, status.state);
+    CHECK(!status.receives_idle && status.requests_idle);
+}
+
+DAPPLE_IA_TEST(a_dispatcher_moves_between_cnos) {
+    const dat::Ia ia(ia_name());
+    const dat::Cno first(ia);
+    const dat::Cno second(ia);
+    const dat::Evd evd(ia, dat::Streams::software, 4, first);
+    evd.set_cno(second);
+    evd.post(nullptr);
+    evd.post(nullptr);
+    CHECK(!first.wait(0s));
+    CHECK(second.wait(patience()) == evd.get());
+    CHECK(evd.poll());
+    CHECK(second.wait(patience()) == evd.get());
+    evd.set_cno({});
+    evd.post(nullptr);
+    CHECK(!second.wait(0s));
+}
+
+DAPPLE_IA_TEST(counters_are_listed_with_their_values) {
+    const Node node;
+    node.ep.receive({});
+    uint64_t sum = 0;
+    for (const dat::Counter& each : dat::counters(node.ep)) {
+        CHECK_EQUAL(dat::counter(node.ep, each.name), each.value);
+        CHECK(*each.help != '\0');
+        sum += each.value;
+    }
+    CHECK(sum != 0);
+    CHECK(error_of([&] { dat::counters(node.pz); }) == dat::errc::invalid_handle);
+}
+
+DAPPLE_IA_TEST(a_signal_ends_a_wait_with_an_exception) {
+    const dat::Ia ia(ia_name());
+    const dat::Cno cno(ia);
+    const dat::Evd evd(ia, dat::Streams::software);
+    std::signal(SIGUSR1, [](int) {});
+    std::atomic<bool> returned{false};
+    const Thread sender([&, waiter = pthread_self()] {
+        for (; !returned; std::this_thread::sleep_for(1ms)) pthread_kill(waiter, SIGUSR1);
+    });
+    const std::array errors{error_of([&] { evd.wait(); }), error_of([&] { cno.wait(); })};
+    returned = true;
+    for (const std::error_code& error : errors) CHECK(error == dat::errc::interrupted_call);
 }
 
 DAPPLE_IA_TEST(datagrams_have_their_own_event_types, has_datagrams) {

@@ -135,7 +135,9 @@ static __inline__ void dat12_return_ia_attr(DAT_IA_ATTR* to, const DAT2_IA_ATTR*
     to->max_evd_qlen = from->max_evd_qlen;
     to->max_iov_segments_per_dto = dat12_cap_segments(from->max_iov_segments_per_dto);
     to->max_lmrs = from->max_lmrs;
-    to->max_lmr_block_size = from->max_lmr_block_size;
+    /* DAT 2.0's field has 32 bits, and its largest value is no limit. */
+    to->max_lmr_block_size =
+        from->max_lmr_block_size == 0xFFFFFFFFU ? ~(DAT_VLEN)0 : from->max_lmr_block_size;
     to->max_lmr_virtual_address = from->max_lmr_virtual_address;
     to->max_pzs = from->max_pzs;
     to->max_message_size = from->max_message_size;

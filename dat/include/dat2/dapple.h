@@ -41,6 +41,10 @@ DAT_RETURN dapple_report_log_line(DAT_UINT32 topic, const char* line);
  * separated by commas. "0.0.0.0" and "::" each stand for all those of one family. */
 #define DAPPLE_ATTR_ADDRESSES "DAPPLE_ADDRESSES"
 
+/* Provider-specific attribute: the longest LMR in bytes, in decimal. max_lmr_block_size has only
+ * 32 bits for it. */
+#define DAPPLE_ATTR_MAX_LMR_SIZE "DAPPLE_MAX_LMR_SIZE"
+
 /* In ep_attr.ep_transport_specific of a connected endpoint: "shm", "tcp" or "verbs". */
 #define DAPPLE_ATTR_LINK "DAPPLE_LINK"
 
@@ -62,46 +66,45 @@ typedef enum dapple_op DAT_ENUM_BASE {
 
 /* Allocates memory that, once registered, a peer on this host reaches with plain loads and stores.
  */
-static __inline__ DAT_RETURN dapple_allocate(DAT_IA_HANDLE ia, DAT_VLEN size, void** memory) {
+DAPPLE_INLINE DAT_RETURN dapple_allocate(DAT_IA_HANDLE ia, DAT_VLEN size, void** memory) {
     return dat_extension_op(ia, DAPPLE_OP_ALLOCATE, size, memory);
 }
 
 /* Fails with DAT_INVALID_STATE while the memory is registered. */
-static __inline__ DAT_RETURN dapple_release(DAT_IA_HANDLE ia, void* memory) {
+DAPPLE_INLINE DAT_RETURN dapple_release(DAT_IA_HANDLE ia, void* memory) {
     return dat_extension_op(ia, DAPPLE_OP_RELEASE, memory);
 }
 
 /* Gives up an object whose free has failed because it is in use. An LMR is freed at once, and its
  * RMRs are unbound. A PZ, EVD, CNO, SRQ or EP is freed when its last user has gone. */
-static __inline__ DAT_RETURN dapple_abandon(DAT_HANDLE handle) {
+DAPPLE_INLINE DAT_RETURN dapple_abandon(DAT_HANDLE handle) {
     return dat_extension_op(handle, DAPPLE_OP_ABANDON);
 }
 
 /* Releases memory from dapple_allocate as soon as it is no longer registered. */
-static __inline__ DAT_RETURN dapple_abandon_memory(DAT_IA_HANDLE ia, void* memory) {
+DAPPLE_INLINE DAT_RETURN dapple_abandon_memory(DAT_IA_HANDLE ia, void* memory) {
     return dat_extension_op(ia, DAPPLE_OP_ABANDON_MEMORY, memory);
 }
 
 /* As dat_ep_connect, to the first of a peer's addresses at which it listens. */
 #define DAPPLE_MAX_CONNECT_ADDRESSES 16
-static __inline__ DAT_RETURN dapple_connect_any(DAT_EP_HANDLE ep,
-                                                const struct sockaddr_storage* addresses,
-                                                DAT_COUNT count, DAT_CONN_QUAL qualifier,
-                                                DAT_TIMEOUT timeout, DAT_COUNT private_data_size,
-                                                const void* private_data) {
+DAPPLE_INLINE DAT_RETURN dapple_connect_any(DAT_EP_HANDLE ep,
+                                            const struct sockaddr_storage* addresses,
+                                            DAT_COUNT count, DAT_CONN_QUAL qualifier,
+                                            DAT_TIMEOUT timeout, DAT_COUNT private_data_size,
+                                            const void* private_data) {
     return dat_extension_op(ep, DAPPLE_OP_CONNECT_ANY, addresses, count, qualifier, timeout,
                             private_data_size, private_data);
 }
 
 /* Reads a counter of an IA, EP or EVD. */
-static __inline__ DAT_RETURN dapple_counter(DAT_HANDLE handle, const char* name,
-                                            DAT_UINT64* value) {
+DAPPLE_INLINE DAT_RETURN dapple_counter(DAT_HANDLE handle, const char* name, DAT_UINT64* value) {
     return dat_extension_op(handle, DAPPLE_OP_COUNTER_BY_NAME, name, value);
 }
 
 /* Lists an object's counters, from index 0 until DAT_INVALID_PARAMETER. */
-static __inline__ DAT_RETURN dapple_counter_at(DAT_HANDLE handle, int index, const char** name,
-                                               const char** help, DAT_UINT64* value) {
+DAPPLE_INLINE DAT_RETURN dapple_counter_at(DAT_HANDLE handle, int index, const char** name,
+                                           const char** help, DAT_UINT64* value) {
     return dat_extension_op(handle, DAPPLE_OP_COUNTER_AT, index, name, help, value);
 }
 

@@ -719,7 +719,7 @@ typedef struct dat_ia_attr {
     DAT_COUNT max_evd_qlen;
     DAT_COUNT max_iov_segments_per_dto;
     DAT_COUNT max_lmrs;
-    DAT_SEG_LENGTH max_lmr_block_size;
+    DAT_SEG_LENGTH max_lmr_block_size; /* 0xFFFFFFFF means that much or more */
     DAT_VADDR max_lmr_virtual_address;
     DAT_COUNT max_pzs;
     DAT_SEG_LENGTH max_message_size;

@@ -1,4 +1,5 @@
 /* The InfiniBand extensions: immediate data, atomics, datagrams, counters and collectives.
+ * <dat2/udat_config.h> says why each call is both a function and a macro.
  * The macros cast their arguments because dat_extension_op is variadic. */
 #ifndef DAT2_DAT_IB_EXTENSIONS_H
 #define DAT2_DAT_IB_EXTENSIONS_H
@@ -169,14 +170,14 @@ typedef struct dat_ib_extension_event_data {
     DAT_CONTEXT context;
 } DAT_IB_EXTENSION_EVENT_DATA;
 
-static __inline__ DAT_RETURN dat_strerror_extension(DAT_RETURN code, const char** message) {
+DAPPLE_INLINE DAT_RETURN dat_strerror_extension(DAT_RETURN code, const char** message) {
     const char* subtype;
     if (DAT_GET_TYPE(code) != (DAT_UINT32)DAT_IB_ERR) return dat_strerror(code, message, &subtype);
     *message = "DAT_IB_ERR";
     return DAT_SUCCESS;
 }
 
-static __inline__ DAT_RETURN dat_strerror_ext_status(DAT_IB_STATUS status, const char** message) {
+DAPPLE_INLINE DAT_RETURN dat_strerror_ext_status(DAT_IB_STATUS status, const char** message) {
     switch (status) {
         case DAT_OP_SUCCESS: *message = " "; return DAT_SUCCESS;
         case DAT_IB_OP_ERR: *message = "DAT_IB_OP_ERR"; return DAT_SUCCESS;
@@ -189,15 +190,24 @@ static __inline__ DAT_RETURN dat_strerror_ext_status(DAT_IB_STATUS status, const
 /* ---- Atomics and immediate data ---- */
 
 /* The target is an aligned 64-bit word in host order; its old value lands in local. */
+DAT_RETURN dat_ib_post_fetch_and_add(DAT_EP_HANDLE ep, DAT_UINT64 add, DAT_LMR_TRIPLET* local,
+                                     DAT_DTO_COOKIE cookie, DAT_RMR_TRIPLET* remote,
+                                     DAT_COMPLETION_FLAGS flags);
 #define dat_ib_post_fetch_and_add(ep, add, local, cookie, remote, flags)                        \
     dat_extension_op(ep, DAT_IB_FETCH_AND_ADD_OP, (DAT_UINT64)(add), (DAT_LMR_TRIPLET*)(local), \
                      cookie, (DAT_RMR_TRIPLET*)(remote), (DAT_COMPLETION_FLAGS)(flags))
+DAT_RETURN dat_ib_post_cmp_and_swap(DAT_EP_HANDLE ep, DAT_UINT64 compare, DAT_UINT64 swap,
+                                    DAT_LMR_TRIPLET* local, DAT_DTO_COOKIE cookie,
+                                    DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags);
 #define dat_ib_post_cmp_and_swap(ep, compare, swap, local, cookie, remote, flags)           \
     dat_extension_op(ep, DAT_IB_CMP_AND_SWAP_OP, (DAT_UINT64)(compare), (DAT_UINT64)(swap), \
                      (DAT_LMR_TRIPLET*)(local), cookie, (DAT_RMR_TRIPLET*)(remote),         \
                      (DAT_COMPLETION_FLAGS)(flags))
 
 /* A write of count segments that also completes one receive at the target. */
+DAT_RETURN dat_ib_post_rdma_write_immed(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET* local,
+                                        DAT_DTO_COOKIE cookie, DAT_RMR_TRIPLET* remote,
+                                        DAT_UINT32 immediate, DAT_COMPLETION_FLAGS flags);
 #define dat_ib_post_rdma_write_immed(ep, count, local, cookie, remote, immediate, flags) \
     dat_extension_op(ep, DAT_IB_RDMA_WRITE_IMMED_OP, (DAT_COUNT)(count),                 \
                      (DAT_LMR_TRIPLET*)(local), cookie, (DAT_RMR_TRIPLET*)(remote),      \
@@ -205,27 +215,38 @@ static __inline__ DAT_RETURN dat_strerror_ext_status(DAT_IB_STATUS status, const
 
 /* ---- Unreliable datagrams ---- */
 
+DAT_RETURN dat_ib_post_send_ud(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET* local,
+                               DAT_IB_ADDR_HANDLE* destination, DAT_DTO_COOKIE cookie,
+                               DAT_COMPLETION_FLAGS flags);
 #define dat_ib_post_send_ud(ep, count, local, destination, cookie, flags)                  \
     dat_extension_op(ep, DAT_IB_UD_SEND_OP, (DAT_COUNT)(count), (DAT_LMR_TRIPLET*)(local), \
                      (DAT_IB_ADDR_HANDLE*)(destination), cookie, (DAT_COMPLETION_FLAGS)(flags))
+DAT_RETURN dat_ib_post_recv_ud(DAT_EP_HANDLE ep, DAT_COUNT count, DAT_LMR_TRIPLET* local,
+                               DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags);
 #define dat_ib_post_recv_ud dat_ep_post_recv
 
 /* These release the context and the remote_ah of a UD connection event. */
+DAT_RETURN dat_ib_ud_cm_free(DAT_EP_HANDLE ep, DAT_CONTEXT context);
 #ifdef __cplusplus
 #define dat_ib_ud_cm_free(ep, context) dat_extension_op(ep, DAT_IB_UD_CM_FREE_OP, context)
 #else /* GNU C also takes a pointer or a 64-bit integer for the union */
 #define dat_ib_ud_cm_free(ep, context) \
     dat_extension_op(ep, DAT_IB_UD_CM_FREE_OP, __extension__(DAT_CONTEXT)(context))
 #endif
+DAT_RETURN dat_ib_ud_ah_free(DAT_EP_HANDLE ep, DAT_IB_ADDR_HANDLE* destination);
 #define dat_ib_ud_ah_free(ep, destination) \
     dat_extension_op(ep, DAT_IB_UD_AH_FREE_OP, (DAT_IB_ADDR_HANDLE*)(destination))
 
 /* ---- Reading attributes without a full open. The handle is good only for closing ---- */
 
+DAT_RETURN dat_ib_open_query(const char* name, DAT_IA_HANDLE* ia, DAT_IA_ATTR_MASK ia_mask,
+                             DAT_IA_ATTR* ia_attr, DAT_PROVIDER_ATTR_MASK provider_mask,
+                             DAT_PROVIDER_ATTR* provider_attr);
 #define dat_ib_open_query(name, ia, ia_mask, ia_attr, provider_mask, provider_attr)              \
     dat_extension_op(DAT_HANDLE_NULL, DAT_IB_OPEN_QUERY_OP, (const char*)(name),                 \
                      (DAT_IA_HANDLE*)(ia), (DAT_IA_ATTR_MASK)(ia_mask), (DAT_IA_ATTR*)(ia_attr), \
                      (DAT_PROVIDER_ATTR_MASK)(provider_mask), (DAT_PROVIDER_ATTR*)(provider_attr))
+DAT_RETURN dat_ib_close_query(DAT_IA_HANDLE ia);
 #define dat_ib_close_query(ia) dat_extension_op(ia, DAT_IB_CLOSE_QUERY_OP)
 
 /* ---- Counters. Each list's last member stands for the whole array, and is its length ---- */
@@ -368,19 +389,25 @@ typedef enum dat_ia_counter_type DAT_ENUM_BASE {
     DCNT_IA_DIAG
 } DAT_IA_COUNTER_TYPE;
 
+DAT_RETURN dat_ib_query_counters(DAT_HANDLE handle, int counter, DAT_UINT64* values, int reset);
 #define dat_ib_query_counters(handle, counter, values, reset)                                 \
     dat_extension_op(handle, DAT_IB_QUERY_COUNTERS_OP, (int)(counter), (DAT_UINT64*)(values), \
                      (int)(reset))
+DAT_RETURN dat_ib_print_counters(DAT_HANDLE handle, int counter, int reset);
 #define dat_ib_print_counters(handle, counter, reset) \
     dat_extension_op(handle, DAT_IB_PRINT_COUNTERS_OP, (int)(counter), (int)(reset))
+DAT_RETURN dat_ib_start_counter(DAT_IA_HANDLE ia, DAT_IA_COUNTER_TYPE type);
 #define dat_ib_start_counter(ia, type) \
     dat_extension_op(ia, DAT_IB_START_COUNTERS_OP, (DAT_IA_COUNTER_TYPE)(type))
+DAT_RETURN dat_ib_stop_counter(DAT_IA_HANDLE ia, DAT_IA_COUNTER_TYPE type);
 #define dat_ib_stop_counter(ia, type) \
     dat_extension_op(ia, DAT_IB_STOP_COUNTERS_OP, (DAT_IA_COUNTER_TYPE)(type))
 
 /* Older spellings. */
 #define DAT_ATTR_COUNTERS DAT_IB_ATTR_COUNTERS
+DAT_RETURN dat_query_counters(DAT_HANDLE handle, int counter, DAT_UINT64* values, int reset);
 #define dat_query_counters dat_ib_query_counters
+DAT_RETURN dat_print_counters(DAT_HANDLE handle, int counter, int reset);
 #define dat_print_counters dat_ib_print_counters
 #define DAT_QUERY_COUNTERS_OP DAT_IB_QUERY_COUNTERS_OP
 #define DAT_PRINT_COUNTERS_OP DAT_IB_PRINT_COUNTERS_OP

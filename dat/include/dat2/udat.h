@@ -17,6 +17,8 @@ DAT_RETURN dat_registry_list_providers(DAT_COUNT capacity, DAT_COUNT* count,
                                        DAT_PROVIDER_INFO* list[]);
 
 /* Set *async_evd to DAT_HANDLE_NULL first, to have an EVD for asynchronous errors created. */
+DAT_RETURN dat_ia_open(const char* name, DAT_COUNT async_qlen, DAT_EVD_HANDLE* async_evd,
+                       DAT_IA_HANDLE* ia);
 #define dat_ia_open(name, async_qlen, async_evd, ia)                                    \
     dat_ia_openv(name, async_qlen, async_evd, ia, DAT_VERSION_MAJOR, DAT_VERSION_MINOR, \
                  DAT_THREADSAFE)

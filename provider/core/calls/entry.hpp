@@ -58,5 +58,7 @@ void install_connection_calls(DAT_PROVIDER& table) noexcept;
 void install_post_calls(DAT_PROVIDER& table) noexcept;
 void install_service_point_calls(DAT_PROVIDER& table) noexcept;
 void install_cr_calls(DAT_PROVIDER& table) noexcept;
+// Wraps the data-path calls of a finished table, if the program is built with ThreadSanitizer.
+void annotate_data_calls(DAT_PROVIDER& table) noexcept;
 
 }  // namespace dapple

@@ -30,6 +30,7 @@ DAT_PROVIDER make_table(const ProviderSpec& spec) {
     }
     spec.install_data_calls(table);
     table.handle_extendedop_func = spec.extension_op;
+    annotate_data_calls(table);
     return table;
 }
 

@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "provider/core/sys/sanitizers.hpp"
+#include "dat/common/sanitizers.hpp"
 
 namespace dapple {
 

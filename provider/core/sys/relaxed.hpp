@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "provider/core/sys/sanitizers.hpp"
+#include "dat/common/sanitizers.hpp"
 
 namespace dapple {
 

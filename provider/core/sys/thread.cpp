@@ -15,28 +15,13 @@
 
 #include "dat/common/log.hpp"
 #include "dat/common/settings.hpp"
+#include "dat/common/signals_blocked.hpp"
 #include "dat/common/status.hpp"
+#include "dat/common/tsan.hpp"
 #include "provider/core/sys/basics.hpp"
 
 namespace dapple {
 namespace {
-
-class SignalsBlocked : NonCopyable {
-public:
-    SignalsBlocked() noexcept {
-        sigset_t all;
-        sigfillset(&all);
-        // A fault with its signal blocked would kill the process without running the program's
-        // handler.
-        for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS})
-            sigdelset(&all, fault);
-        pthread_sigmask(SIG_SETMASK, &all, &previous_);
-    }
-    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
-
-private:
-    sigset_t previous_{};
-};
 
 // The C library takes a thread's thread-local variables out of its stack.
 size_t thread_local_bytes() noexcept {
@@ -78,6 +63,7 @@ struct ThreadStart {
 };
 
 void* run_thread(void* argument) {
+    const tsan::Hidden hidden;
     const std::unique_ptr<ThreadStart> start(static_cast<ThreadStart*>(argument));
     pthread_setname_np(pthread_self(), start->name);
     start->body();

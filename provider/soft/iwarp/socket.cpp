@@ -8,11 +8,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <climits>
 #include <string_view>
 
 #include "dat/common/status.hpp"
+#include "provider/core/sys/memcheck.hpp"
 
 namespace dapple::soft::iwarp::tcp {
 namespace {
@@ -57,7 +59,20 @@ ssize_t peek(int socket) noexcept {
     return receive_flat(socket, &first, 1, MSG_PEEK);
 }
 
-ssize_t discard(int socket) noexcept { return receive_flat(socket, nullptr, INT_MAX, MSG_TRUNC); }
+ssize_t discard(int socket) noexcept {
+    if (!memcheck::is_running()) return receive_flat(socket, nullptr, INT_MAX, MSG_TRUNC);
+
+    // TCP stores nothing, but memcheck wants room for all that is asked for.
+    static std::array<std::byte, size_t{64} * 1024> room;
+    constexpr ssize_t largest_socket_buffer = ssize_t{64} << 20;
+    ssize_t total = 0;
+    while (total < largest_socket_buffer) {
+        const ssize_t size = receive_flat(socket, room.data(), room.size(), MSG_TRUNC);
+        if (size <= 0) return total != 0 ? total : size;
+        total += size;
+    }
+    return total;
+}
 
 // With SO_REUSEADDR on both, an outgoing socket that happens to get a listener's port does not stop
 // that listener's bind, even in TIME_WAIT. Two listeners still exclude each other.
@@ -152,8 +167,10 @@ uint32_t segment_size(int socket) noexcept {
 
 // Within a host, what has been sent has arrived, though its acknowledgement may be delayed.
 bool delivered(int socket, bool same_host) noexcept {
+    // Valgrind prints a warning for SIOCOUTQNSD, which it does not know.
+    const bool unsent_only = same_host && !memcheck::is_running();
     int waiting = 0;
-    return ioctl(socket, same_host ? SIOCOUTQNSD : SIOCOUTQ, &waiting) != 0 || waiting == 0;
+    return ioctl(socket, unsent_only ? SIOCOUTQNSD : SIOCOUTQ, &waiting) != 0 || waiting == 0;
 }
 
 }  // namespace dapple::soft::iwarp::tcp

@@ -1,6 +1,6 @@
 #include "provider/soft/memory/copy.hpp"
 
-#include "provider/core/sys/sanitizers.hpp"
+#include "dat/common/sanitizers.hpp"
 
 namespace dapple::soft {
 

@@ -14,6 +14,7 @@
 
 #include "dat/common/log.hpp"
 #include "dat/common/status.hpp"
+#include "provider/core/sys/memcheck.hpp"
 #include "provider/core/sys/thread.hpp"
 #include "provider/soft/memory/memory_file.hpp"
 
@@ -84,6 +85,8 @@ void LivenessLock::release() noexcept {
 }
 
 void Peer::attach_liveness_lock(int file) noexcept {
+    // Without the lock a peer gets no direct access, whose stores memcheck could not see.
+    if (memcheck::is_running()) return;
     if (has_liveness_lock() || file < 0 || !is_sound_memory_file(file, sizeof(pthread_mutex_t))) {
         return;
     }

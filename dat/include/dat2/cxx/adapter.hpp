@@ -11,6 +11,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 namespace dat {
 
@@ -140,6 +141,25 @@ DAT_UINT64 counter(const Object& object, const char* name) {
     DAT_UINT64 value = 0;
     check(dapple_counter(object.get(), name, &value), "dapple_counter");
     return value;
+}
+
+// The strings are static.
+struct Counter {
+    const char* name;
+    const char* help;
+    DAT_UINT64 value;
+};
+
+// All the counters of an IA, endpoint or dispatcher.
+template <typename Object>
+std::vector<Counter> counters(const Object& object) {
+    std::vector<Counter> all;
+    for (Counter next{};; all.push_back(next)) {
+        const DAT_RETURN code = dapple_counter_at(object.get(), static_cast<int>(all.size()),
+                                                  &next.name, &next.help, &next.value);
+        if (detail::type_of(code) == DAT_INVALID_PARAMETER) return all;
+        check(code, "dapple_counter_at");
+    }
 }
 
 }  // namespace dat

@@ -1,4 +1,7 @@
 // Event dispatchers, and the notification objects that wait on several.
+//
+// Every wait throws errc::interrupted_call if a signal handler runs while its thread sleeps, even
+// with SA_RESTART. It has then taken nothing, and can be repeated.
 #pragma once
 
 #include <dat2/cxx/adapter.hpp>
@@ -35,8 +38,8 @@ public:
     }
     int fd() const noexcept { return fd_; }
 
-    // Returns a dispatcher that triggered the CNO, or null on timeout. Several triggers may merge
-    // into one, so drain every dispatcher.
+    // Returns a dispatcher that triggered the CNO, or null on timeout. Each dispatcher has its own
+    // trigger, which a dequeue raises again while events remain, so take one event or all.
     DAT_EVD_HANDLE wait(Timeout timeout = forever) const {
         DAT_EVD_HANDLE evd = nullptr;
         const DAT_RETURN code = dat_cno_wait(handle_, timeout.microseconds(), &evd);
@@ -96,6 +99,11 @@ public:
         raw.event_number = DAT_SOFTWARE_EVENT;
         raw.event_data.software_event_data.pointer = pointer;
         check(dat_evd_post_se(this->handle_, &raw), "dat_evd_post_se");
+    }
+
+    // Moves the dispatcher to another CNO, or with `{}` to none.
+    void set_cno(const Cno& cno) const {
+        check(dat_evd_modify_cno(this->handle_, cno.get()), "dat_evd_modify_cno");
     }
 
 private:

@@ -66,6 +66,16 @@ public:
         detail::posted(dat_srq_post_recv(handle_, into.count(), into.data(), detail::cookie(post)),
                        post, "dat_srq_post_recv");
     }
+
+    DAT_SRQ_PARAM parameters() const {
+        DAT_SRQ_PARAM result{};
+        check(dat_srq_query(handle_, DAT_SRQ_FIELD_ALL, &result), "dat_srq_query");
+        return result;
+    }
+    // Asks for one AsyncEvent, DAPPLE_ASYNC_WATERMARK, when fewer than `receives` are left.
+    void set_low_watermark(DAT_COUNT receives) const {
+        check(dat_srq_set_lw(handle_, receives), "dat_srq_set_lw");
+    }
 };
 
 // A public service point: connection requests for its qualifier arrive on `requests`.
@@ -99,6 +109,12 @@ struct EpOptions {
     bool datagram = false;
     DAT_SEG_LENGTH max_message_size = 0;  // a hint; 0 leaves it to the provider
     const Srq* srq = nullptr;
+};
+
+struct EpStatus {
+    DAT_EP_STATE state;
+    bool receives_idle;  // none is outstanding
+    bool requests_idle;
 };
 
 class Ep : public Handle<dat_ep_free> {
@@ -154,6 +170,13 @@ public:
                                         detail::flags(post)),
                        post, "dat_ep_post_send");
     }
+    // A Send that also unbinds the peer's `window`, before its receive completes.
+    void send_invalidate(Segments from, const Remote& window, Post post = {}) const {
+        detail::posted(dat_ep_post_send_with_invalidate(handle_, from.count(), from.data(),
+                                                        detail::cookie(post), detail::flags(post),
+                                                        DAT_TRUE, window.rmr_context),
+                       post, "dat_ep_post_send_with_invalidate");
+    }
     void write(Segments from, const Remote& to, Post post = {}) const {
         detail::posted(dat_ep_post_rdma_write(handle_, from.count(), from.data(),
                                               detail::cookie(post), &to, detail::flags(post)),
@@ -198,6 +221,8 @@ public:
             post, "dat_rmr_bind");
         return result;
     }
+    // The window's key has stopped working by the time of the BindCompleted event.
+    void unbind(const Rmr& window, Post post = {}) const { bind(window, {}, {}, Access{}, post); }
 
     // These are for datagram endpoints only.
     void send_to(Segments from, const DAT_IB_ADDR_HANDLE& peer, Post post = {}) const {
@@ -216,6 +241,19 @@ public:
         DAT_EP_PARAM result{};
         check(dat_ep_query(handle_, DAT_EP_FIELD_ALL, &result), "dat_ep_query");
         return result;
+    }
+    EpStatus status() const {
+        DAT_EP_STATE state{};
+        DAT_BOOLEAN receives_idle = DAT_FALSE;
+        DAT_BOOLEAN requests_idle = DAT_FALSE;
+        check(dat_ep_get_status(handle_, &state, &receives_idle, &requests_idle),
+              "dat_ep_get_status");
+        return {state, receives_idle != DAT_FALSE, requests_idle != DAT_FALSE};
+    }
+    // Holding more than `soft` receives gives one AsyncEvent, DAPPLE_ASYNC_WATERMARK. Holding more
+    // than `hard` breaks the connection.
+    void set_high_watermarks(DAT_COUNT soft, DAT_COUNT hard = DAT_WATERMARK_INFINITE) const {
+        check(dat_ep_set_watermark(handle_, soft, hard), "dat_ep_set_watermark");
     }
     // Returns "shm", "tcp" or "verbs" once connected, if the provider reports its link.
     std::optional<std::string_view> link() const {

@@ -1,7 +1,7 @@
 // Events as a variant, with a type for each extension's completion.
 #pragma once
 
-#include <dat2/cxx/handle.hpp>
+#include <dat2/cxx/adapter.hpp>
 
 #include <cstdint>
 #include <variant>
@@ -21,6 +21,8 @@ struct Transfer {
 // A plain send, receive, RDMA write or RDMA read.
 struct Completed : Transfer {
     DAT_DTOS operation;
+    // With DAT_DTO_RECEIVE_WITH_INVALIDATE, the key of the window that the Send has unbound.
+    DAT_RMR_CONTEXT invalidated = 0;
 };
 struct WriteImmediateCompleted : Transfer {};
 struct FetchAddCompleted : Transfer {};
@@ -54,10 +56,15 @@ struct ConnectionRequest {
     DAT_CONN_QUAL qualifier;
     bool datagram;
 
+    DAT_CR_PARAM parameters() const {
+        DAT_CR_PARAM result{};
+        check(dat_cr_query(cr, DAT_CR_FIELD_ALL, &result), "dat_cr_query");
+        return result;
+    }
+    Address peer() const { return Address(*parameters().remote_ia_address_ptr); }
     PrivateData private_data() const {
-        DAT_CR_PARAM parameters{};
-        check(dat_cr_query(cr, DAT_CR_FIELD_ALL, &parameters), "dat_cr_query");
-        return {parameters.private_data, parameters.private_data_size};
+        const DAT_CR_PARAM all = parameters();
+        return {all.private_data, all.private_data_size};
     }
     void reject(PrivateData data = {}) const {
         check(dat_cr_reject(cr, data.count(), data.pointer()), "dat_cr_reject");
@@ -129,7 +136,10 @@ inline Event decode_transfer(const DAT_EVENT& raw) noexcept {
     const auto& data = raw.event_data.dto_completion_event_data;
     const Transfer transfer{data.ep_handle, data.user_cookie.as_64, data.status,
                             data.transfered_length};
-    if (raw.event_number == DAT_DTO_COMPLETION_EVENT) return Completed{transfer, data.operation};
+    if (raw.event_number == DAT_DTO_COMPLETION_EVENT) {
+        const bool invalidates = data.operation == DAT_DTO_RECEIVE_WITH_INVALIDATE;
+        return Completed{transfer, data.operation, invalidates ? data.rmr_context : 0};
+    }
 
     const DAT_IB_EXTENSION_EVENT_DATA extension = extension_of(raw);
     const std::uint32_t immediate = extension.val.immed.data;

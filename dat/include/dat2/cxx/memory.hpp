@@ -26,6 +26,8 @@ constexpr Access operator|(Access a, Access b) noexcept {
 }
 
 // Part of a segment, local or remote. Throws errc::length_error if it does not lie inside.
+// A slice is no bound: it keeps the key, which opens the whole region. To limit a peer, bind an
+// Rmr.
 template <typename Segment>
 Segment slice(Segment whole, std::size_t offset, std::size_t length) {
     if (offset > whole.segment_length || length > whole.segment_length - offset) {
@@ -92,7 +94,15 @@ private:
 class Rmr : public Handle<dat_rmr_free> {
 public:
     Rmr() noexcept = default;
+    // Every endpoint of `pz` can reach this window.
     explicit Rmr(const Pz& pz) { check(dat_rmr_create(pz.get(), &handle_), "dat_rmr_create"); }
+
+    // Creates a window that only the endpoint which last bound it can reach.
+    static Rmr for_endpoint(const Pz& pz) {
+        Rmr window;
+        check(dat_rmr_create_for_ep(pz.get(), &window.handle_), "dat_rmr_create_for_ep");
+        return window;
+    }
 };
 
 // Memory from dapple_allocate, which peers on this host can map. Register it like any other memory.
