@@ -141,6 +141,10 @@ void query(DAT_IA_HANDLE ia, Adapter& adapter) {
               provider.num_provider_specific_attr);
     add_named(adapter.extensions, attr.transport_attr, attr.num_transport_attr);
     add_named(adapter.extensions, attr.vendor_attr, attr.num_vendor_attr);
+    adapter.listens_on = adapter.address;
+    for (const auto& [name, value] : adapter.extensions) {
+        if (name == DAPPLE_ATTR_ADDRESSES) adapter.listens_on = std::get<std::string>(value);
+    }
 }
 
 bool try_open(Adapter& adapter, const char* fallback) {
@@ -199,6 +203,12 @@ bool is_reachable(const ifaddrs& entry) {
 }
 
 }  // namespace
+
+std::string describe_place(const std::string& device, const std::string& address,
+                           const std::string& listens_on) {
+    return device + " at " + address +
+           (listens_on != address ? ", listening on " + listens_on : "");
+}
 
 std::vector<Adapter> probe_interfaces() {
     std::set<std::string> interfaces;

@@ -25,9 +25,14 @@ struct Adapter {
     std::string provider;     // the path of the library that serves it
     std::string device;
     std::string address;
+    std::string listens_on;  // addresses and wildcards, separated by commas
     std::vector<Attribute> attributes;
     std::vector<Attribute> extensions;  // the provider's named attributes
 };
+
+// Gives, for example, "dapl-soft at 192.0.2.1, listening on 0.0.0.0".
+std::string describe_place(const std::string& device, const std::string& address,
+                           const std::string& listens_on);
 
 // With no `names`: every listed entry, and the built-in names. Changes the environment.
 std::vector<Adapter> probe_adapters(const registry::Catalogue& catalogue,

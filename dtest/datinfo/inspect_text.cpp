@@ -2,6 +2,9 @@
 
 #include <array>
 #include <cstdio>
+#include <utility>
+
+#include "dtest/datinfo/adapters.hpp"
 
 namespace dapple::datinfo {
 namespace {
@@ -90,8 +93,9 @@ void print_endpoint(const Json& endpoint) {
 }
 
 void print_adapter(const Json& adapter, bool verbose) {
-    std::printf("\nIA %s: %s at %s, log mask 0x%x\n", text(adapter, "name").c_str(),
-                text(adapter, "device").c_str(), text(adapter, "address").c_str(),
+    const std::string place = describe_place(text(adapter, "device"), text(adapter, "address"),
+                                             text(adapter, "listens_on"));
+    std::printf("\nIA %s: %s, log mask 0x%x\n", text(adapter, "name").c_str(), place.c_str(),
                 adapter.at("log_mask").get<unsigned>());
     counter_rows("counters", "", adapter.at("counters"), adapter.at("rates"));
     for (const Json& listener : adapter.at("listeners")) {

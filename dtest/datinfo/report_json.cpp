@@ -66,6 +66,7 @@ Json json(const Adapter& adapter) {
         {"provider", text_or_null(adapter.provider)},
         {"device", text_or_null(adapter.device)},
         {"address", text_or_null(adapter.address)},
+        {"listens_on", text_or_null(adapter.listens_on)},
         {"attributes", json(adapter.attributes)},
         {"extensions", json(adapter.extensions)},
     };

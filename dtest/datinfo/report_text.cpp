@@ -103,6 +103,13 @@ std::vector<Adapter> those_that_open(const std::vector<Adapter>& adapters, bool 
     return chosen;
 }
 
+void print_interfaces(const std::vector<Adapter>& interfaces) {
+    if (interfaces.empty()) return;
+    heading("Names for a server that other hosts are to reach");
+    print_adapters(interfaces, false);
+    line("  a name may list several, with commas; dapl-soft:0.0.0.0 listens on all");
+}
+
 void print_failures(const Report& report, bool verbose) {
     const std::vector<Adapter> failures = those_that_open(report.adapters, false);
     if (failures.empty()) return;
@@ -127,7 +134,8 @@ void print_adapters(const std::vector<Adapter>& adapters, bool verbose) {
             row(adapter.name, "fails: " + adapter.reason);
             continue;
         }
-        row(adapter.name, "opens: " + adapter.device + " at " + adapter.address);
+        row(adapter.name,
+            "opens: " + describe_place(adapter.device, adapter.address, adapter.listens_on));
         if (adapter.falls_back) {
             row("", "only by DAPL_FALLBACK=soft: " + adapter.reason);
         } else if (has_stand_in(adapter)) {
@@ -155,8 +163,7 @@ void print_report(const Report& report, bool verbose) {
     const std::vector<Adapter> working = those_that_open(report.adapters, true);
     if (working.empty()) line("  none");
     print_adapters(working, verbose);
-    if (!report.interfaces.empty()) heading("Names for a server that other hosts are to reach");
-    print_adapters(report.interfaces, false);
+    print_interfaces(report.interfaces);
     print_failures(report, verbose);
     print_configuration(report);
     print_devices(report.devices);

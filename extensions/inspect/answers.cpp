@@ -1,5 +1,7 @@
 #include "extensions/inspect/answers.hpp"
 
+#include <dat2/dapple.h>
+
 #include <nlohmann/json.hpp>
 
 #include <cinttypes>
@@ -161,11 +163,22 @@ Json json(Srq& srq) {
     };
 }
 
+std::string listening_addresses(Ia& ia) {
+    for (const auto& [name, value] : ia.capabilities().attributes) {
+        if (name == DAPPLE_ATTR_ADDRESSES) return value;
+    }
+    return ia.transport().address().host();
+}
+
 Json json(Ia& ia) {
     Json out = {
-        {"handle", handle_or_null(ia.handle())},      {"name", ia.name()},
-        {"transport", ia.capabilities().transport},   {"device", ia.capabilities().device},
-        {"address", ia.transport().address().host()}, {"log_mask", log::current_mask()},
+        {"handle", handle_or_null(ia.handle())},
+        {"name", ia.name()},
+        {"transport", ia.capabilities().transport},
+        {"device", ia.capabilities().device},
+        {"address", ia.transport().address().host()},
+        {"listens_on", listening_addresses(ia)},
+        {"log_mask", log::current_mask()},
     };
     add_counters(out, ia);
     return out;

@@ -172,8 +172,9 @@ def datinfo_keys() -> Items:
         file.write("an incomplete line\n")
         file.flush()
         datinfo = partial(output_of, tool("datinfo"), DAT_OVERRIDE=file.name, DAPL_MISSPELT="1")
-        # The devices depend on the host, so datinfo_device_keys covers them.
-        yield from json_keys(json.loads(datinfo("--json")) | {"devices": []}, "report")
+        # These depend on the host. datinfo_device_keys covers one, and the other is as "adapters".
+        of_this_host: dict[str, Any] = {"devices": [], "interfaces": []}
+        yield from json_keys(json.loads(datinfo("--json")) | of_this_host, "report")
         yield from json_keys(json.loads(datinfo("--json", "--check")), "check")
 
 

@@ -1,4 +1,5 @@
 // What datinfo shows of a healthy process, and its other options.
+#include <arpa/inet.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -55,6 +56,19 @@ DAPPLE_IA_TEST(traffic_has_rates_and_goes_on_while_it_is_examined) {
         pair.server.receives.expect_completion(seed);
         in.expect_pattern(seed);
     }
+}
+
+DAPPLE_TEST(an_ia_on_several_addresses_shows_them_and_each_connections_own) {
+    Adapter server("dapl-tcp:127.0.0.2,127.0.0.3");
+    const Adapter client("dapl-tcp");
+    Listener listener(server);
+    auto& dialled = reinterpret_cast<sockaddr_in&>(listener.service.address);
+    CHECK(inet_pton(AF_INET, "127.0.0.3", &dialled.sin_addr) == 1);
+    connect(client.endpoint(), listener, server.endpoint());
+    const std::string output = report();
+    CHECK_CONTAINS(output, "at 127.0.0.2, listening on 127.0.0.2,127.0.0.3, log mask");
+    CHECK_CONTAINS(output, "at 127.0.0.1, log mask");
+    CHECK_CONTAINS(output, "rail      127.0.0.3: up");
 }
 
 DAPPLE_TEST(a_long_list_comes_whole) {

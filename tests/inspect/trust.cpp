@@ -55,8 +55,8 @@ private:
 
 // This does for both an IA and its page of endpoints.
 constexpr const char* two_rails = R"({
-    "handle": "0x1", "name": "ia\u001b[2J", "device": "d", "address": "a", "log_mask": 3,
-    "time": 1, "counters": {"bell\u0007": 1},
+    "handle": "0x1", "name": "ia\u001b[2J", "device": "d", "address": "a", "listens_on": "a",
+    "log_mask": 3, "time": 1, "counters": {"bell\u0007": 1},
     "items": [{
         "number": 1, "handle": "0x2", "service": "rc", "state": "connected", "peer": null,
         "peer_pid": null, "srq": "0x3", "requests": {"depth": 1, "outstanding": 0, "undequeued": 0},

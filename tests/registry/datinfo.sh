@@ -38,10 +38,12 @@ if unshare --map-root-user --net true 2>/dev/null; then
     same names_the_interfaces_for_a_server " dapl-soft:a opens: dapl-soft at 192.0.2.1" \
         "$(unshare --map-root-user --net sh -c 'PATH=$PATH:/usr/sbin; ip link set lo up &&
             ip link add name a up type veth peer name b && ip link set dev b up &&
-            ip address add 192.0.2.1/24 dev a && "$0"' "$datinfo" | grep dapl-soft: | tr -s ' ')"
+            ip address add 192.0.2.1/24 dev a && "$0"' "$datinfo" | grep 'soft:.*opens' | tr -s ' ')"
 else
     echo "SKIP datinfo/names_the_interfaces_for_a_server: no network namespace can be made"
 fi
+holds shows_where_an_ia_listens "$(run dapl-soft:127.0.0.2,127.0.0.3)" \
+    "opens: dapl-soft at 127.0.0.2, listening on 127.0.0.2,127.0.0.3"
 holds shows_a_named_ias_attributes "$(run good | tr -s ' ')" \
     "provider $provider" "max_eps 1234" "TEST_FEATURE TRUE" "exit 0"
 holds fails_for_a_named_ia_that_does_not_open "$(run good other)" "has no entry" "exit 1"
