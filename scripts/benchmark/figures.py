@@ -1,10 +1,10 @@
-"""One comparison with its target, and its median over rounds."""
+"""One comparison with its target, and its middle round."""
 
 import math
-import statistics
 from dataclasses import dataclass, field, replace
 
-HIGHER_IS_BETTER = {"GB/s", "M/s"}
+HIGHER_IS_BETTER = {"GB/s", "MB/s", "M/s"}
+KIB, MIB = 1 << 10, 1 << 20
 TOLERANCE = 0.05  # how much worse than another revision a figure may be
 
 
@@ -24,7 +24,7 @@ class Figure:
     percentiles: dict[str, float] = field(default_factory=dict)  # shown beside `ours`
     size: int = 0  # of a point in a sweep
     line: float = 0.0  # microseconds that a cache line took meanwhile
-    median_ratio: float | None = None
+    ratios: tuple[float, ...] = ()  # of all the rounds that this one stands for
 
     @property
     def higher_is_better(self) -> bool:
@@ -32,8 +32,6 @@ class Figure:
 
     @property
     def ratio(self) -> float:
-        if self.median_ratio is not None:
-            return self.median_ratio
         if not self.rivals:
             return self.ours
         return quotient(self.ours, (max if self.higher_is_better else min)(self.rivals.values()))
@@ -45,20 +43,26 @@ class Figure:
         return self.ratio >= self.target if self.higher_is_better else self.ratio <= self.target
 
 
-def median_of(rounds: list[Figure]) -> Figure:
-    """The ratio is taken within each round, where the machine was in one state."""
-    first, median = rounds[0], statistics.median
-    return replace(
-        first,
-        ours=median(r.ours for r in rounds),
-        rivals={name: median(r.rivals[name] for r in rounds) for name in first.rivals},
-        context={name: median(r.context[name] for r in rounds) for name in first.context},
-        percentiles={
-            name: median(r.percentiles[name] for r in rounds) for name in first.percentiles
-        },
-        line=median(r.line for r in rounds),
-        median_ratio=median(r.ratio for r in rounds),
+def rate(
+    label: str,
+    size: int | None,
+    ours: float,
+    target: float | None,
+    rivals: dict[str, float] | None = None,
+    context: dict[str, float] | None = None,
+) -> Figure:
+    """Turns microseconds for each message into bandwidth or, with no size, into a message rate."""
+    unit, scale = ("M/s", 1.0) if size is None else ("GB/s", size / 1000)
+    judged, shown = (
+        {name: scale / time for name, time in (times or {}).items()} for times in (rivals, context)
     )
+    return Figure(label, unit, scale / ours, target, judged, shown)
+
+
+def middle_round(rounds: list[Figure]) -> Figure:
+    """The round with the median ratio, or the worse of two, so that a row's figures agree."""
+    best_first = sorted(rounds, key=lambda r: r.ratio, reverse=rounds[0].higher_is_better)
+    return replace(best_first[len(rounds) // 2], ratios=tuple(r.ratio for r in rounds))
 
 
 def compared(ours: Figure, name: str, theirs: Figure) -> Figure:
@@ -72,7 +76,7 @@ def compared(ours: Figure, name: str, theirs: Figure) -> Figure:
 
 
 def size_name(size: int) -> str:
-    for unit, name in ((1 << 20, "MiB"), (1 << 10, "KiB")):
-        if size >= unit:
+    for unit, name in ((MIB, "MiB"), (KIB, "KiB")):
+        if size % unit == 0:
             return f"{size // unit} {name}"
     return f"{size} B"

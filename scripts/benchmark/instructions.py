@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from figures import Figure
-from programs import Bench, Failure, output_of, started
+from processes import Failure, output_of, started
+from programs import Bench
 
 CALLS = {"send": "send", "receive": "receive", "empty": "empty dequeue", "event": "event"}
 REPEATS = 64

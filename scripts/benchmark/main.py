@@ -1,47 +1,79 @@
 """Runs the chosen cases in interleaved rounds. Start it through scripts/bench."""
 
 import argparse
+import contextlib
 import json
+import math
 import os
 import platform
 import re
+import signal
 import sys
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from cases import CASES
-from figures import Figure, compared, median_of
+from cases import CASES, SWEEPS, Case, cases_named
+from figures import KIB, MIB, Figure, compared, middle_round
+from hosts import Hosts, two_hosts
 from output import draw_sweeps, table
-from programs import Bench, Failure, Programs
+from peers import find_libfabric, find_ucx
+from processes import Failure, kept_awake
+from programs import Bench, Programs
 
 LINE_MILLISECONDS = 10
+# A round counts if a cache line's times before and after it are within this factor.
+STEADY_LINE = 1.25
 # No cache line takes this many microseconds, unless the two processes had to wait for their CPUs.
 BUSY_LINE = 2
+SPARE_ROUNDS = 3
+# Unless --rounds or --time was given, no case that has a figure gets another round after this.
+DEFAULT_SECONDS = 330
+
+
+def size_list(text: str) -> list[int]:
+    sizes = []
+    for word in text.lower().split(","):
+        if not (parts := re.fullmatch(r"([1-9]\d*)([km]?)", word)):
+            raise argparse.ArgumentTypeError(f"{word!r} is not a size such as 8, 4k or 1m")
+        sizes.append(int(parts[1]) * {"": 1, "k": KIB, "m": MIB}[parts[2]])
+    return sorted(set(sizes))
+
+
+def chosen_cases(arguments: argparse.Namespace) -> dict[str, Case]:
+    powers = (0, 12, 20) if arguments.quick else range(0, 27, 1 if arguments.every_size else 2)
+    sizes = arguments.sizes or [1 << power for power in powers]
+    cases: dict[str, Case] = {}
+    for name in *CASES, *SWEEPS:
+        if any(fnmatchcase(name, f"{prefix}*") for prefix in arguments.names or [""]):
+            cases |= cases_named(name, sizes)
+    if arguments.against and not arguments.names:
+        return {name: case for name, case in cases.items() if case.steady_state}
+    return cases
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench")
-    parser.add_argument("cases", nargs="*")
-    parser.add_argument("--build", type=Path, required=True)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--build", type=Path)
+    parser.add_argument("--peers", type=Path)
     parser.add_argument("--against", nargs=2, metavar=("NAME", "TREE"))
     parser.add_argument("--out", type=Path)
     parser.add_argument("--rounds", type=int)
     parser.add_argument("--time", type=int)
     parser.add_argument("--cpus", type=lambda text: [int(cpu) for cpu in text.split(",")])
     parser.add_argument("--every-size", action="store_true")
+    parser.add_argument("--sizes", type=size_list)
     parser.add_argument("--quick", action="store_true")
-    arguments = parser.parse_args()
+    parser.add_argument("--print-make-targets", action="store_true")
+    arguments = parser.parse_intermixed_args()
 
-    chosen = set()
-    for prefix in arguments.cases:
-        if not (matches := {name for name in CASES if fnmatchcase(name, f"{prefix}*")}):
-            parser.error(f"no case begins with {prefix!r}; the cases are {', '.join(CASES)}")
-        chosen |= matches
-    if not chosen:
-        chosen = {name for name in CASES if CASES[name].steady_state or not arguments.against}
-    arguments.cases = [name for name in CASES if name in chosen]
+    names = [*CASES, *SWEEPS]
+    for prefix in arguments.names:
+        if not any(fnmatchcase(name, f"{prefix}*") for name in names):
+            parser.error(f"no case begins with {prefix!r}; the cases are {', '.join(names)}")
+    arguments.cases = chosen_cases(arguments)
     allowed = os.sched_getaffinity(0)
     arguments.cpus = arguments.cpus or sorted(allowed)[:2]
     if len(arguments.cpus) != 2 or len(allowed.intersection(arguments.cpus)) != 2:
@@ -52,34 +84,109 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def bench_for(arguments: argparse.Namespace) -> Bench:
-    milliseconds = arguments.time or (20 if arguments.quick else 200)
+    milliseconds = arguments.time or (20 if arguments.quick else 100)
     build = arguments.build.resolve()
-    run = Programs(build, build, (arguments.cpus[0], arguments.cpus[1]), milliseconds)
-    if arguments.quick:
-        return Bench(run, [1, 4 << 10, 1 << 20], 20, 200, quick=True)
-    sizes = [1 << power for power in range(0, 27, 1 if arguments.every_size else 2)]
-    return Bench(run, sizes, 1000, 10_000, quick=False)
+    peers = find_ucx(arguments.peers), find_libfabric(arguments.peers)
+    run = Programs(build, build, (arguments.cpus[0], arguments.cpus[1]), milliseconds, *peers)
+    few, many = (20, 200) if arguments.quick else (1000, 10_000)
+    return Bench(run, few, many, arguments.quick)
 
 
-def compare_libraries(name: str, bench: Bench, revision: str, tree: str) -> list[Figure]:
+def rounds_wanted(case: Case, arguments: argparse.Namespace) -> int:
+    if not case.timed:
+        return 1
+    usual = 1 if arguments.quick else 3 if case.long else 7 if arguments.against else 5
+    return int(arguments.rounds or usual)
+
+
+def measure(case: Case, bench: Bench) -> list[Figure]:
+    with two_hosts() if case.apart else contextlib.nullcontext(Hosts()) as hosts:
+        return list(case.measure(replace(bench, run=replace(bench.run, hosts=hosts))))
+
+
+def compare_libraries(case: Case, bench: Bench, revision: str, tree: str) -> list[Figure]:
     """Runs the case on both sets of libraries. They take turns to go first."""
     trees = [bench.run.libraries, Path(tree).resolve()]
     figures = {}
     for side in (0, 1) if bench.round % 2 else (1, 0):
         run = replace(bench.run, libraries=trees[side], dapple_only=True)
-        figures[side] = list(CASES[name].measure(replace(bench, run=run)))
+        figures[side] = measure(case, replace(bench, run=run))
     return [compared(ours, revision, theirs) for ours, theirs in zip(figures[0], figures[1])]
 
 
-def one_round(name: str, bench: Bench, against: list[str] | None) -> tuple[list[Figure], bool]:
-    """Also says whether a cache line's time held: a hypervisor may move a CPU at any time."""
-    before = bench.run.limit("line", LINE_MILLISECONDS)
-    figures = list(
-        compare_libraries(name, bench, *against) if against else CASES[name].measure(bench)
-    )
-    after = bench.run.limit("line", LINE_MILLISECONDS)
-    steady = max(before, after) < 2 * min(before, after)
-    return [replace(figure, line=(before + after) / 2) for figure in figures], steady
+@dataclass(frozen=True)
+class Round:
+    figures: list[Figure]
+    lines: tuple[float, float]  # a cache line's microseconds, before and after
+    kept: bool
+
+
+def one_round(case: Case, bench: Bench, against: list[str] | None) -> Round:
+    """A hypervisor may move a CPU at any time, and the cache line's time shows when it has."""
+    probe = replace(bench.run, milliseconds=LINE_MILLISECONDS)
+    before = probe.limit("line")
+    figures = compare_libraries(case, bench, *against) if against else measure(case, bench)
+    after = probe.limit("line")
+    steady = max(before, after) <= STEADY_LINE * min(before, after)
+    figures = [replace(figure, line=(before + after) / 2) for figure in figures]
+    return Round(figures, (before, after), steady or bench.quick or not case.timed)
+
+
+@dataclass
+class Record:
+    """What one case has given so far."""
+
+    case: Case
+    wanted: int
+    rounds: list[Round] = field(default_factory=list)
+    failure: str = ""
+
+    @property
+    def kept(self) -> list[list[Figure]]:
+        return [one.figures for one in self.rounds if one.kept]
+
+    @property
+    def finished(self) -> bool:
+        """A round that is dropped is run again, but not for ever."""
+        enough = len(self.kept) >= self.wanted or len(self.rounds) >= 2 * self.wanted + SPARE_ROUNDS
+        return enough or bool(self.failure)
+
+
+def add_round(record: Record, bench: Bench, against: list[str] | None) -> str:
+    """Returns the outcome, for the log."""
+    start = time.monotonic()
+    try:
+        result = one_round(record.case, bench, against)
+    except Failure as failure:
+        record.failure = f"FAILED: {failure}"
+        return record.failure
+    record.rounds.append(result)
+    outcome = f"{time.monotonic() - start:.1f} s"
+    if not result.kept:
+        outcome += ", dropped: a cache line took {:.3g} µs, then {:.3g}".format(*result.lines)
+    return outcome
+
+
+def run_rounds(arguments: argparse.Namespace, bench: Bench) -> dict[str, Record]:
+    """First every case gets a figure. The time that is left goes to the short cases first."""
+    records = {
+        name: Record(case, rounds_wanted(case, arguments)) for name, case in arguments.cases.items()
+    }
+    seconds = math.inf if arguments.rounds or arguments.time else DEFAULT_SECONDS
+    deadline = time.monotonic() + seconds
+
+    def rank(name: str) -> tuple[bool, bool, int]:
+        record = records[name]
+        return bool(record.kept), bool(record.kept) and record.case.long, len(record.rounds)
+
+    while unfinished := [name for name, record in records.items() if not record.finished]:
+        name = min(unfinished, key=rank)
+        if records[name].kept and time.monotonic() > deadline:
+            break
+        number = len(records[name].rounds) + 1
+        outcome = add_round(records[name], replace(bench, round=number), arguments.against)
+        print(f"round {number}: {name}: {outcome}", file=sys.stderr)
+    return records
 
 
 def machine() -> str:
@@ -87,46 +194,46 @@ def machine() -> str:
     return f"{model[1] if model else platform.machine()}, Linux {platform.release()}"
 
 
+def heading(bench: Bench, figures: list[Figure]) -> str:
+    run = bench.run
+    parts = [machine(), f"CPUs {run.cpus[0]} and {run.cpus[1]}"]
+    parts.append(", ".join(build.name for build in (*run.ucx_builds, *run.libfabric_builds)))
+    if bench.quick:
+        parts.append("a quick run, too short to quote")
+    if any(figure.line > BUSY_LINE for figure in figures):
+        parts.append("other programs were using these CPUs, so the figures cannot be trusted")
+    return "; ".join(parts)
+
+
 def main() -> int:
     arguments = parse_arguments()
-    bench = bench_for(arguments)
-    round_count = arguments.rounds or (1 if arguments.quick else 7 if arguments.against else 5)
-    round_count = min(round_count, max(CASES[name].most_rounds for name in arguments.cases))
+    if arguments.print_make_targets:
+        print(*{Case.make_target, *(case.make_target for case in arguments.cases.values())})
+        return 0
+    try:
+        bench = bench_for(arguments)
+    except Failure as failure:
+        sys.exit(f"scripts/bench: {failure}")
     out = arguments.out or arguments.build / "bench"
     out.mkdir(parents=True, exist_ok=True)
+    # Unwinding ends the programs that were started.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    timed = any(case.timed for case in arguments.cases.values())
+    with kept_awake(bench.run.cpus if timed else ()):
+        records = run_rounds(arguments, bench)
 
-    rounds: dict[str, list[tuple[list[Figure], bool]]] = {name: [] for name in arguments.cases}
-    failures: dict[str, str] = {}
-    for index in range(round_count):
-        for name in arguments.cases:
-            if index >= CASES[name].most_rounds or name in failures:
-                continue
-            start = time.monotonic()
-            try:
-                result = one_round(name, replace(bench, round=index + 1), arguments.against)
-                rounds[name].append(result)
-                outcome = f"{time.monotonic() - start:.1f} s"
-            except Failure as failure:
-                outcome = failures[name] = f"FAILED: {failure}"
-            print(f"round {index + 1} of {round_count}: {name}: {outcome}", file=sys.stderr)
-
-    figures = []
-    for results in rounds.values():
-        usable = [found for found, steady in results if steady] or [found for found, _ in results]
-        figures += [median_of(list(same)) for same in zip(*usable)]
-    heading = f"{machine()}; CPUs {bench.run.cpus}; medians of up to {round_count} rounds"
-    if arguments.quick:
-        heading += "; a quick run, too short to quote"
-    if any(figure.line > BUSY_LINE for figure in figures):
-        heading += "; other programs were using these CPUs, so the figures cannot be trusted"
-    text = f"{heading}.\n\n{table(figures, failures)}"
+    figures = [middle_round(list(same)) for r in records.values() for same in zip(*r.kept)]
+    failures = {
+        name: record.failure or "a cache line's time changed in every round"
+        for name, record in records.items()
+        if record.failure or not record.kept
+    }
+    text = f"{heading(bench, figures)}.\n\n{table(figures, failures, bool(arguments.sizes))}"
     print(text)
 
     (out / "table.md").write_text(text)
-    raw = {
-        name: [{"steady": steady, "figures": list(map(asdict, found))} for found, steady in results]
-        for name, results in rounds.items()
-    }
+    (out / "sizes.md").write_text(table([f for f in figures if f.size], {}, each_size=True))
+    raw = {name: list(map(asdict, record.rounds)) for name, record in records.items()}
     (out / "rounds.json").write_text(json.dumps(raw, indent=1))
     draw_sweeps(figures, out)
     print(f"The table, every round's figures and the plots are in {out}", file=sys.stderr)

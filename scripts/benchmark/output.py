@@ -16,13 +16,16 @@ def number(value: float) -> str:
 
 def row(figure: Figure, label: str, verdict: str) -> str:
     others = "; ".join(
-        f"{name} {number(v)}" for name, v in (figure.rivals | figure.context).items()
+        f"{name}: {number(v)}" for name, v in (figure.rivals | figure.context).items()
     )
     percentiles = ", ".join(f"{name} {number(v)}" for name, v in figure.percentiles.items())
     target = ""
     if figure.target is not None:
         sign = "≥" if figure.higher_is_better else "≤"
         target = f"{sign} {figure.target:g} {'×' if figure.rivals else figure.unit}"
+    spread = ""
+    if len(figure.ratios) > 1:
+        spread = f": {number(min(figure.ratios))} to {number(max(figure.ratios))}"
     cells = [
         label,
         f"{number(figure.ours)} {figure.unit}" + (f" ({percentiles})" if percentiles else ""),
@@ -30,6 +33,7 @@ def row(figure: Figure, label: str, verdict: str) -> str:
         f"{figure.ratio:.2f}" if figure.rivals else "",
         target,
         verdict if target else "",
+        f"{len(figure.ratios)}{spread}",
         number(figure.line),
     ]
     return "| " + " | ".join(cells) + " |"
@@ -39,12 +43,17 @@ def by_label(figures: list[Figure]) -> Iterator[list[Figure]]:
     return (list(group) for _, group in itertools.groupby(figures, lambda figure: figure.label))
 
 
-def table(figures: list[Figure], failures: dict[str, str]) -> str:
-    lines = ["| Case | Dapple | Peers and limits | Ratio | Target | Met | Cache line, µs |"]
-    lines.append("|---" * 7 + "|")
+def table(figures: list[Figure], failures: dict[str, str], each_size: bool) -> str:
+    """A sweep has a row for each size, or else one row for its worst."""
+    lines = [
+        "| Case | Dapple | Peers and limits | Ratio | Target | Met | Rounds | Cache line, µs |"
+    ]
+    lines.append("|---" * 8 + "|")
     for points in by_label(figures):
-        if not points[0].size:
-            lines.append(row(points[0], points[0].label, "yes" if points[0].met else "**no**"))
+        if each_size or not points[0].size:
+            for point in points:
+                label = f"{point.label}, {size_name(point.size)}" if point.size else point.label
+                lines.append(row(point, label, "yes" if point.met else "**no**"))
             continue
         worst = (min if points[0].higher_is_better else max)(points, key=lambda p: p.ratio)
         misses = ", ".join(size_name(point.size) for point in points if not point.met)
@@ -52,13 +61,16 @@ def table(figures: list[Figure], failures: dict[str, str]) -> str:
         lines.append(row(worst, label, f"**no**: {misses}" if misses else "yes"))
     for name, reason in failures.items():
         text = " ".join(reason.replace("|", "/").split())
-        lines.append(f"| {name} | | {text} | | | **not measured** | |")
+        lines.append(f"| {name} | | {text} | | | **not measured** | | |")
     return "\n".join(lines) + "\n"
 
 
 def plot(points: list[Figure], path: Path) -> None:
     series = {"Dapple": [point.ours for point in points]}
-    series |= {name: [point.rivals[name] for point in points] for name in points[0].rivals}
+    for point in points:
+        for build, value in point.rivals.items():
+            # A library's curve joins the points of whichever build was better.
+            series.setdefault(build.split()[0], []).append(value)
     marks = points[:: len(points) // 8 + 1]
     tics = ", ".join(f"'{size_name(point.size)}' {point.size}" for point in marks)
     curves = ", ".join(
@@ -84,5 +96,5 @@ def plot(points: list[Figure], path: Path) -> None:
 
 def draw_sweeps(figures: list[Figure], directory: Path) -> None:
     for points in by_label(figures):
-        if points[0].size:
+        if len(points) > 1:
             plot(points, directory / f"{points[0].label.replace(' ', '-')}.svg")

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from figures import Figure
-from programs import Bench, Delay, started
+from processes import started
+from programs import Bench, Delay
 
 # A rhythm runs this many times as long as a steady measurement, since it gives fewer samples.
 LENGTH_FACTOR = 3
@@ -38,7 +39,7 @@ def judged(label: str, ours: Delay, target: Target) -> Figure:
     name = f"{target.control_name} {target.control_statistic}"
     others = {
         f"its {statistic}": getattr(target.control, statistic)
-        for statistic in ("p50", "p99")
+        for statistic in (("p50", "p99") if target.control.supports_p99 else ("p50",))
         if statistic != target.control_statistic
     }
     return Figure(
@@ -48,7 +49,7 @@ def judged(label: str, ours: Delay, target: Target) -> Figure:
         target.factor,
         {name: getattr(target.control, target.control_statistic)},
         others,
-        percentiles={"p50": ours.p50, "p99": ours.p99},
+        percentiles={"p50": ours.p50} | ({"p99": ours.p99} if ours.supports_p99 else {}),
     )
 
 
@@ -57,13 +58,20 @@ def control(bench: Bench, kind: str) -> tuple[str, Delay]:
 
 
 def delay_of(result: dict[str, Any]) -> Delay:
-    return Delay(result["mean_us"], result["median_us"], result["p90_us"], result["p99_us"])
+    mean, p50, p90, p99 = (result[f"{key}_us"] for key in ("mean", "median", "p90", "p99"))
+    return Delay(mean, p50, p90, p99, result["highest_percentile"] >= 99)
 
 
 def rhythm(bench: Bench, link: str, name: str, test: str, *arguments: object) -> list[Delay]:
     length = LENGTH_FACTOR * bench.run.milliseconds
     results = bench.run.datperf(link, "-R", name, "-t", test, "-T", length, *arguments)
     return [delay_of(result) for result in results]
+
+
+def pacing(bench: Bench, link: str) -> Sequence[object]:
+    """Each sample takes milliseconds, so these rhythms run for a count that gives a p99."""
+    samples = 10 if bench.quick else max(100, bench.run.milliseconds)
+    return "--exchanges", EXCHANGES[link], "--pause", 3000, "-n", samples
 
 
 def woken_thread_target(bench: Bench, link: str) -> Target:
@@ -88,18 +96,18 @@ def reap_then_spin(link: str, bench: Bench) -> Iterator[Figure]:
 def target_computes(link: str, bench: Bench) -> Iterator[Figure]:
     by_thread = woken_thread_target(bench, link)
     one_sided = Target("p90", 5, *control(bench, "vm-write")) if link == "shm" else by_thread
-    pacing = ("--exchanges", EXCHANGES[link], "--pause", 3000)
     for test in ("write", "read", "fetch-add", "send"):
-        (ours,) = rhythm(bench, link, "target-computes", test, *pacing)
+        (ours,) = rhythm(bench, link, "target-computes", test, *pacing(bench, link))
         target = one_sided if test in ("write", "read") else by_thread
         yield judged(f"{link} {test}, the target computes", ours, target)
 
 
 def post_then_compute(link: str, bench: Bench) -> Iterator[Figure]:
     """A burst is timed from its start, so N messages sent alone would take N times one's delay."""
-    pacing = ("--exchanges", EXCHANGES[link], "--pause", 3000)
     alone, *bursts = (
-        rhythm(bench, link, "post-then-compute", "write", *pacing, "--burst", count)[-1]
+        rhythm(bench, link, "post-then-compute", "write", *pacing(bench, link), "--burst", count)[
+            -1
+        ]
         for count in (1, 2, 8)
     )
     for count, last in zip((2, 8), bursts):

@@ -8,10 +8,14 @@ from pathlib import Path
 
 from figures import Figure
 from instructions import CALLS, HERE, REPEATS, per_call
-from programs import Failure, Programs, datperf_results
+from processes import Failure
+from programs import Bench, datperf_results
+
+MOST_INSTRUCTIONS = {"send": 70, "receive": 55, "empty": 45, "event": 95}
 
 
-def verbs_costs(run: Programs, connections: int) -> Iterator[Figure]:
+def verbs_costs(bench: Bench) -> Iterator[Figure]:
+    run, connections = bench.run, bench.few
     with tempfile.TemporaryDirectory() as name:
         out = Path(name)
         programs = [run.binary("scripts/benchmark/calls"), run.binary("dtest/datperf/datperf")]
@@ -30,11 +34,12 @@ def verbs_costs(run: Programs, connections: int) -> Iterator[Figure]:
         guarded = per_call(out, "dapple", run.libraries, guard_counts=True)["send"]
         cost = datperf_results((out / "connections.json").read_text())[0]
 
-    for call, label in CALLS.items():
-        rivals = {"stock": stock[call]}
-        context = {"with Soft-RoCE's cancellation guard": guarded} if call == "send" else {}
-        title = f"verbs {label}, outside the driver"
-        yield Figure(title, "instructions", ours[call], 0.5, rivals, context=context)
+    for call, words in CALLS.items():
+        label, most = f"verbs {words}, outside the driver", MOST_INSTRUCTIONS[call]
+        context = {"stock": stock[call]}
+        if call == "send":
+            context["with Soft-RoCE's cancellation guard"] = guarded
+        yield Figure(label, "instructions", ours[call], most, context=context)
     # The driver maps the queues from the device, so anonymous memory leaves just those out.
     label = f"verbs memory per idle connection, at {connections}"
     with_queues = {"with the queues": cost["resident_bytes_each"] / 1024}
