@@ -8,12 +8,14 @@ namespace {
 struct Builtin {
     const char* name;
     const char* parameter_tail;
+    bool is_listed = true;  // Open MPI takes every listed IA for a rail
 };
 
 constexpr std::array builtins = {
     Builtin{"dapl-soft", " 0"},
     Builtin{"dapl-shm", " 0 shm"},
     Builtin{"dapl-tcp", " 0 tcp"},
+    Builtin{"dapl-flow", " 0 flow", false},
 };
 
 constexpr const char* loopback = "127.0.0.1";
@@ -27,7 +29,9 @@ Entry soft_entry(const std::string& name, const std::string& address, const Buil
 std::vector<Entry> builtin_entries() {
     std::vector<Entry> entries;
     entries.reserve(builtins.size());
-    for (const Builtin& kind : builtins) entries.push_back(soft_entry(kind.name, loopback, kind));
+    for (const Builtin& kind : builtins) {
+        if (kind.is_listed) entries.push_back(soft_entry(kind.name, loopback, kind));
+    }
     return entries;
 }
 

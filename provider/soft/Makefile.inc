@@ -1,3 +1,4 @@
+include provider/soft/flow/Makefile.inc
 include provider/soft/iwarp/Makefile.inc
 include provider/soft/udp/Makefile.inc
 
@@ -19,6 +20,7 @@ provider_libsoft_la_SOURCES = \
 	provider/soft/cm/socket_listener.cpp provider/soft/cm/socket_listener.hpp \
 	provider/soft/memory/area_probe.cpp provider/soft/memory/area_probe.hpp \
 	provider/soft/memory/arena.cpp provider/soft/memory/arena.hpp \
+	provider/soft/memory/block_pool.cpp provider/soft/memory/block_pool.hpp \
 	provider/soft/memory/copy.cpp provider/soft/memory/copy.hpp \
 	provider/soft/memory/keys.cpp provider/soft/memory/keys.hpp \
 	provider/soft/memory/memory_file.cpp provider/soft/memory/memory_file.hpp \
@@ -29,6 +31,7 @@ provider_libsoft_la_SOURCES = \
 	provider/soft/progress/driver.cpp provider/soft/progress/driver.hpp \
 	provider/soft/progress/driver_escalation.cpp \
 	provider/soft/progress/driver_modes.cpp \
+	provider/soft/progress/nudge.cpp provider/soft/progress/nudge.hpp \
 	provider/soft/progress/policy.hpp \
 	provider/soft/progress/poller.cpp provider/soft/progress/poller.hpp \
 	provider/soft/progress/threads.cpp provider/soft/progress/threads.hpp \
@@ -56,8 +59,8 @@ provider_libsoft_la_SOURCES = \
 
 lib_LTLIBRARIES += provider/libdaplsoft.la
 provider_libdaplsoft_la_SOURCES = provider/soft/provider.cpp
-provider_libdaplsoft_la_LIBADD = provider/libsoft.la provider/libiwarp.la provider/libudp.la \
-	provider/libextensions.la provider/libcore.la dat/libcommon.la
+provider_libdaplsoft_la_LIBADD = provider/libsoft.la provider/libflow.la provider/libiwarp.la \
+	provider/libudp.la provider/libextensions.la provider/libcore.la dat/libcommon.la
 # Never unloaded: a waiter that dat_ia_close has released may still be returning through it.
 provider_libdaplsoft_la_LDFLAGS = -version-info 2:0:0 -Wl,-z,nodelete $(BIND_NOW) \
 	-Wl,--version-script=$(top_srcdir)/provider/provider.map

@@ -11,6 +11,7 @@ namespace dapple::soft {
 
 class PendingHandshakes;
 class ProgressThreads;
+class Watchdog;
 
 // Sets up one link, on the reactor, and reports to its LinkOwner. It owns the link that results.
 // Its methods run under the control lock and the endpoint's.
@@ -56,7 +57,7 @@ public:
     virtual std::unique_ptr<Listener> listen(const ServiceAddress& at,
                                              LinkRequestHandler handler) = 0;
     virtual bool reaches(const DialSpec& spec) const noexcept = 0;
-    // Returns false only if it is cheap to tell that nothing listens at this host's `address`.
+    // Returns true unless a cheap check shows that this host's `address` is free.
     virtual bool may_have_listener(const Address& /*address*/) const noexcept { return true; }
     virtual std::unique_ptr<Handshake> dial(LinkOwner& owner, const DialSpec& spec) = 0;
 
@@ -68,19 +69,27 @@ public:
     // These are the first and last things that the reactor's thread does, with no lock.
     virtual void thread_started() noexcept {}
     virtual void thread_stopping() noexcept {}
+    // As Transport::process_exiting(), after every connection has flushed its link.
+    virtual void process_exiting() noexcept {}
 };
 
 // What an IA provides to its carriers.
 struct CarrierContext {
     TransportOwner& owner;
     ProgressThreads& threads;
+    Watchdog& watchdog;
     PendingHandshakes& handshakes;
+    std::string names;  // the first word of the IA's parameters
 };
 
 struct LinkKind {
     const char* name;  // as the third word of the IA's parameters spells it
+    bool is_default;   // an IA with no third word has it
     bool maps_memory;  // its peers can map the allocator's memory
     std::unique_ptr<Carrier> (*make_carrier)(const CarrierContext& context);
+    // Reads the first word of the IA's parameters. The IA's last kind of link decides. Throws
+    // Failure.
+    std::vector<Address> (*addresses_of)(std::string_view names) = resolve_ia_addresses;
 };
 
 }  // namespace dapple::soft

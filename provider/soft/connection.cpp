@@ -130,8 +130,8 @@ void Connection::report_fallback(const Path& path) noexcept {
     qp_.state.count(TrafficCounter::link_fallbacks);
     if (std::exchange(device_.fallback_logged, true)) return;
     log::warning(
-        "connected to %s, on this host, over TCP: %s; link_fallbacks counts such connections",
-        path.remote.numeric().data(), cause);
+        "connected to %s, on this host, over %s: %s; link_fallbacks counts such connections",
+        path.remote.numeric().data(), path.link, cause);
 }
 
 // ---- While open

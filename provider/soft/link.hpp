@@ -37,6 +37,8 @@ struct LinkTraits {
     bool uses_system_calls = false;
     // The peer nudges this side when it waits for something that this side is holding back.
     bool peer_nudges = false;
+    // A waiter can sleep on Link::sleep_descriptor().
+    bool has_descriptor = true;
     // The peer may be told what FrameSink::placement() answers, and may be slow to let go of it.
     bool shares_placement = false;
     // Both ends of a connection have the same value, and other connections seldom do.
@@ -65,6 +67,12 @@ public:
 
 protected:
     ~FrameSink() = default;
+};
+
+// The UDP port, at the connection's own address, and the token with which to nudge one end.
+struct NudgeAddress {
+    uint16_t port = 0;
+    uint64_t token = 0;
 };
 
 // Why a link could not be set up.
@@ -173,9 +181,9 @@ public:
 
     // Returns false if there is input or room already, of which the watcher would not be told.
     virtual bool watch(const Interest& interest) noexcept = 0;
-    virtual pollfd sleep_descriptor(const Interest& interest) const noexcept = 0;
+    virtual pollfd sleep_descriptor(const Interest& /*interest*/) const noexcept { return {}; }
     // The watcher was woken with these epoll events. A receive() follows.
-    virtual void on_woken(uint32_t events) noexcept = 0;
+    virtual void on_woken(uint32_t /*events*/) noexcept {}
 
     // -- Escalation toward a peer that relies on its consumer's polls (guarantee 10)
 

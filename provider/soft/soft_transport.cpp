@@ -80,11 +80,6 @@ private:
     std::unique_ptr<LinkRequest> request_;
 };
 
-std::vector<Address> addresses_in(const std::string& parameters) {
-    const std::vector<std::string> words = split_words(parameters);
-    return words.empty() ? std::vector{Address::loopback(AF_INET)} : resolve_ia_addresses(words[0]);
-}
-
 // Listens for one qualifier on every carrier, at every address.
 struct SoftListener final : Listener {
     std::vector<std::unique_ptr<Listener>> each;
@@ -92,32 +87,40 @@ struct SoftListener final : Listener {
 
 }  // namespace
 
-SoftTransport::SoftTransport(TransportOwner& owner, const std::string& parameters,
-                             std::span<const LinkKind> kinds, const FastBinding& fast)
-    : addresses_(addresses_in(parameters)),
+SoftTransport::Parameters::Parameters(const std::string& text, std::span<const LinkKind> known) {
+    const std::vector<std::string> words = split_words(text);
+    if (!words.empty()) names = words[0];
+    if (words.size() > 2) links = words[2];
+    for (const LinkKind& kind : known) {
+        const bool is_named =
+            ("," + links + ",").find(std::string(",") + kind.name + ",") != std::string::npos;
+        if (words.size() > 2 ? is_named : kind.is_default) kinds.push_back(kind);
+    }
+    // The second word is a device's port in other providers' lines, so any number will do.
+    const bool numbered =
+        words.size() < 2 || words[1].find_first_not_of("0123456789") == std::string::npos;
+    const bool all_known = std::cmp_equal(std::ranges::count(links, ',') + 1, kinds.size());
+    if (!numbered || words.size() > 3 || (words.size() == 3 && !all_known)) {
+        fail(error(DAT_INVALID_PARAMETER),
+             R"(the IA parameters are "%s"; write "ADDRESS 0", with shm, tcp, flow or shm,flow as )"
+             "a third word",
+             text.c_str());
+    }
+}
+
+SoftTransport::SoftTransport(TransportOwner& owner, const Parameters& parameters,
+                             const FastBinding& fast)
+    : addresses_(parameters.kinds.back().addresses_of(parameters.names)),
       ports_(owner.ports),
       connect_grace_(settings::read_milliseconds(settings::connect_grace_ms)),
       device_(owner, fast),
       handshakes_(owner, settings::read_milliseconds(settings::handshake_timeout_ms)),
       datagrams_(owner, *this, addresses_, device_.keys) {
-    const std::vector<std::string> words = split_words(parameters);
-    const std::string link = words.size() > 2 ? words[2] : "soft";
-    const auto is_named = [&](const LinkKind& kind) { return link == kind.name; };
-    // The second word is a device's port in other providers' lines, so any number will do.
-    const bool numbered = words.size() < 2 || std::ranges::all_of(words[1], [](char c) {
-                              return c >= '0' && c <= '9';
-                          });
-    if (!numbered || words.size() > 3 ||
-        (words.size() == 3 && std::ranges::none_of(kinds, is_named))) {
-        fail(error(DAT_INVALID_PARAMETER),
-             R"(the IA parameters are "%s"; write "ADDRESS 0", with shm or tcp as a third word)",
-             parameters.c_str());
-    }
-    capabilities_ = soft_capabilities("dapl-" + link);
+    capabilities_ = soft_capabilities("dapl-" + parameters.links);
     capabilities_.attributes.emplace_back(DAPPLE_ATTR_ADDRESSES, addresses_.text());
-    for (const LinkKind& kind : kinds) {
-        if (words.size() == 3 && !is_named(kind)) continue;
-        carriers_.push_back(kind.make_carrier({owner, device_.threads, handshakes_}));
+    for (const LinkKind& kind : parameters.kinds) {
+        carriers_.push_back(kind.make_carrier(
+            {owner, device_.threads, device_.watchdog, handshakes_, parameters.names}));
         peers_map_memory_ |= kind.maps_memory;
     }
     owner.thread_policy.warn_if_starved();
@@ -135,6 +138,7 @@ void SoftTransport::thread_stopping() noexcept {
 
 void SoftTransport::process_exiting() noexcept {
     device_.watchdog.flush_before_exit();
+    for (const auto& carrier : carriers_) carrier->process_exiting();
     datagrams_.linger();
 }
 

@@ -10,10 +10,17 @@ namespace dapple::soft {
 
 class SoftTransport final : public Transport {
 public:
-    // `parameters` are "ADDRESS[,ADDRESS...] [PORT [KIND]]". The port is ignored, no address means
-    // 127.0.0.1, and no kind means all of `kinds`, in that order of preference.
-    SoftTransport(TransportOwner& owner, const std::string& parameters,
-                  std::span<const LinkKind> kinds, const FastBinding& fast);
+    // An IA's parameters, "NAME[,NAME...] [PORT [KIND[,KIND]]]". The port is ignored.
+    struct Parameters {
+        // Throws Failure.
+        Parameters(const std::string& text, std::span<const LinkKind> known);
+
+        std::string names = "127.0.0.1";
+        std::string links = "soft";
+        std::vector<LinkKind> kinds;  // in the order of `known`, which is that of preference
+    };
+
+    SoftTransport(TransportOwner& owner, const Parameters& parameters, const FastBinding& fast);
 
     const Capabilities& capabilities() const noexcept override { return capabilities_; }
     const Address& address() const noexcept override { return addresses_.advertised(); }

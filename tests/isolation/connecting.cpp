@@ -273,13 +273,13 @@ DAPPLE_TEST(a_fall_back_to_tcp_is_counted_and_logged_once_for_each_ia) {
     const Adapter soft("dapl-soft");
     CHECK_EQUAL(0, fallbacks_of_connection(tcp, soft));
     CHECK_EQUAL(0, fallbacks_of_connection(Adapter("dapl-soft"), soft));
-    CHECK_EQUAL(0, lines_with(log.text(), "over TCP").size());
+    CHECK_EQUAL(0, lines_with(log.text(), "over tcp").size());
 
     for (size_t opened = 1; opened <= 2; ++opened) {
         const Adapter dialling("dapl-soft");
         for (int i = 0; i < 3; ++i) CHECK_EQUAL(1, fallbacks_of_connection(dialling, tcp));
         CHECK_EQUAL(3, counter(dialling.ia, "link_fallbacks"));
-        const std::vector<std::string> lines = lines_with(log.text(), "over TCP");
+        const std::vector<std::string> lines = lines_with(log.text(), "over tcp");
         CHECK_EQUAL(opened, lines.size());
         CHECK_CONTAINS(lines.back(), "listen");  // The cause is that nothing listens on shm.
     }

@@ -88,7 +88,7 @@ bool Transcript::on_response(const soft::iwarp::OpenRequest& /*request*/, const 
 
 bool Transcript::on_hello(uint16_t version) noexcept { return say("hello %u", version); }
 
-bool Transcript::on_nudge_address(soft::iwarp::NudgeAddress address) noexcept {
+bool Transcript::on_nudge_address(soft::NudgeAddress address) noexcept {
     return say("nudge %u %llx", address.port, static_cast<unsigned long long>(address.token));
 }
 

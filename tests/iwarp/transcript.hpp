@@ -37,7 +37,7 @@ private:
     bool on_response(const soft::iwarp::OpenRequest& request, const Frame& frame, uint32_t placed,
                      Bytes rest) noexcept override;
     bool on_hello(uint16_t version) noexcept override;
-    bool on_nudge_address(soft::iwarp::NudgeAddress address) noexcept override;
+    bool on_nudge_address(soft::NudgeAddress address) noexcept override;
     bool on_ack(soft::Ack ack) noexcept override;
     bool on_control(soft::ControlState control) noexcept override;
     void on_terminate(soft::iwarp::Cause cause) noexcept override;
@@ -45,8 +45,8 @@ private:
 
     [[gnu::format(printf, 2, 3)]] bool say(const char* format, ...);
 
-    soft::iwarp::BlockPool pool_;
-    soft::iwarp::BlockPool::Reservation blocks_{pool_};
+    soft::BlockPool pool_;
+    soft::BlockPool::Reservation blocks_{pool_, 3};
     soft::iwarp::Parser parser_{*this, open, pool_};
     std::vector<std::byte> payload_;
     const Chooser* choose_ = nullptr;

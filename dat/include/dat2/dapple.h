@@ -45,12 +45,17 @@ DAT_RETURN dapple_report_log_line(DAT_UINT32 topic, const char* line);
  * 32 bits for it. */
 #define DAPPLE_ATTR_MAX_LMR_SIZE "DAPPLE_MAX_LMR_SIZE"
 
-/* In ep_attr.ep_transport_specific of a connected endpoint: "shm", "tcp" or "verbs". */
+/* In ep_attr.ep_transport_specific of a connected endpoint: "shm", "tcp", "flow" or "verbs". */
 #define DAPPLE_ATTR_LINK "DAPPLE_LINK"
 
 /* Event on the async EVD: an SRQ fell below its low watermark (reason DAT_SRQ_LOW_WATERMARK_EVENT)
  * or an endpoint passed its soft high one (DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT). */
 #define DAPPLE_ASYNC_WATERMARK ((DAT_EVENT_NUMBER)0x08006)
+
+/* Events on the async EVD of a flow IA: a rail has failed and the others carry its traffic, or it
+ * works again. The reason is the rail's position in the IA's list, counted from 0. */
+#define DAPPLE_ASYNC_RAIL_DOWN ((DAT_EVENT_NUMBER)0x08101)
+#define DAPPLE_ASYNC_RAIL_UP ((DAT_EVENT_NUMBER)0x08102)
 
 /* ---- Extension operations. Other providers answer DAT_NOT_IMPLEMENTED ---- */
 

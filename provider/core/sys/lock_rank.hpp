@@ -18,8 +18,11 @@ enum class LockRank : uint8_t {
     evd,
     endpoint,
     srq,
+    rail_watch,  // whether a progress thread watches the flow link's rails
     watchdog,
     link,  // a table that the connections of one kind of link share
+    flow,
+    flow_timers,
     task_queue,
     buffer_pool,
     srq_routes,     // the queue pairs of a verbs SRQ

@@ -1,12 +1,10 @@
 noinst_LTLIBRARIES += provider/libiwarp.la
 provider_libiwarp_la_LIBADD = $(ISAL_LIBS)
 provider_libiwarp_la_SOURCES = \
-	provider/soft/iwarp/block_pool.cpp provider/soft/iwarp/block_pool.hpp \
 	provider/soft/iwarp/linger.cpp provider/soft/iwarp/linger.hpp \
 	provider/soft/iwarp/liveness.cpp provider/soft/iwarp/liveness.hpp \
 	provider/soft/iwarp/log_text.hpp \
 	provider/soft/iwarp/mpa.cpp provider/soft/iwarp/mpa.hpp \
-	provider/soft/iwarp/nudge.cpp provider/soft/iwarp/nudge.hpp \
 	provider/soft/iwarp/open_requests.hpp \
 	provider/soft/iwarp/parser.cpp provider/soft/iwarp/parser.hpp \
 	provider/soft/iwarp/parser_checks.cpp \

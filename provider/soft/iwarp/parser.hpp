@@ -4,9 +4,9 @@
 
 #include <array>
 
-#include "provider/soft/iwarp/block_pool.hpp"
 #include "provider/soft/iwarp/open_requests.hpp"
 #include "provider/soft/iwarp/terminate.hpp"
+#include "provider/soft/memory/block_pool.hpp"
 
 namespace dapple::soft::iwarp {
 

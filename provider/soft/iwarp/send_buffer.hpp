@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "provider/soft/iwarp/block_pool.hpp"
 #include "provider/soft/iwarp/wire.hpp"
+#include "provider/soft/memory/block_pool.hpp"
 
 namespace dapple::soft::iwarp {
 

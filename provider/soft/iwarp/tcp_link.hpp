@@ -4,9 +4,9 @@
 #include "provider/soft/carrier.hpp"
 #include "provider/soft/iwarp/linger.hpp"
 #include "provider/soft/iwarp/liveness.hpp"
-#include "provider/soft/iwarp/nudge.hpp"
 #include "provider/soft/iwarp/receiver.hpp"
 #include "provider/soft/iwarp/transmitter.hpp"
+#include "provider/soft/progress/nudge.hpp"
 
 namespace dapple::soft::iwarp {
 
@@ -134,7 +134,8 @@ private:
     bool dapple_ = false;
     std::unique_ptr<Setup> handshake_;
 
-    BlockPool::Reservation blocks_{shared_.pool};
+    // These are for output, for an FPDU that is arriving, and to read ahead.
+    BlockPool::Reservation blocks_{shared_.pool, 3};
     SendBuffer send_buffer_;
     OpenRequests open_;
     Transmitter transmitter_{send_buffer_, open_};

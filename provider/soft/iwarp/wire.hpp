@@ -95,12 +95,6 @@ inline constexpr uint32_t status_streaming = 0x4;
 inline constexpr uint32_t status_polling = 0x8;
 inline constexpr uint32_t nudge_address_size = 12;
 
-// The UDP port, at the connection's own address, and the token with which to nudge one end.
-struct NudgeAddress {
-    uint16_t port = 0;
-    uint64_t token = 0;
-};
-
 // On the wire, a connection's counts start at zero.
 constexpr Ack to_wire(Ack ack) { return {ack.executed - first_count, ack.credits - first_count}; }
 constexpr Ack from_wire(Ack ack) { return {ack.executed + first_count, ack.credits + first_count}; }

@@ -143,7 +143,8 @@ bool Driver::begin_sleep(PollEntry& entry, pollfd* descriptor) noexcept {
     const bool is_only_sleeper = std::ranges::none_of(entries(), [&](const PollEntry& other) {
         return &other != &entry && other.poller->is_asleep();
     });
-    if (descriptor != nullptr && (polling_ || (busy && is_only_sleeper && !needs_thread()))) {
+    const bool can_watch = descriptor != nullptr && qp_.state.traits.has_descriptor;
+    if (can_watch && (polling_ || (busy && is_only_sleeper && !needs_thread()))) {
         join_pollers();
         polling_ = true;
         entry.has_sleeper = true;

@@ -1,5 +1,6 @@
 // A requester asks for credits by naming the count that it wants. Every status repeats the last
 // such count, so the responder takes only a changed one as a request.
+// Its counts are totals since the connection began.
 #pragma once
 
 #include "provider/soft/frame.hpp"

@@ -201,6 +201,8 @@ inline Event decode(const DAT_EVENT& raw) noexcept {
         case DAT_ASYNC_ERROR_TIMED_OUT:
         case DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR:
         case DAPPLE_ASYNC_WATERMARK:
+        case DAPPLE_ASYNC_RAIL_DOWN:
+        case DAPPLE_ASYNC_RAIL_UP:
             return AsyncEvent{number, data.asynch_error_event_data.dat_handle,
                               data.asynch_error_event_data.reason};
         case DAT_SOFTWARE_EVENT: return SoftwareEvent{data.software_event_data.pointer};

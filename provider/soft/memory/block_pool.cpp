@@ -1,19 +1,17 @@
-#include "provider/soft/iwarp/block_pool.hpp"
+#include "provider/soft/memory/block_pool.hpp"
 
 #include <mutex>
 
-namespace dapple::soft::iwarp {
+namespace dapple::soft {
 
 // Lingering sockets keep blocks beyond their reservations, so only the free blocks are counted.
-BlockPool::Reservation::Reservation(BlockPool& pool) : pool_(pool) {
-    constexpr size_t blocks_each =
-        3;  // for output, for an FPDU that is arriving, and to read ahead
-    const size_t needed = blocks_each * (pool.reservations_ + 1);
+BlockPool::Reservation::Reservation(BlockPool& pool, size_t blocks) : pool_(pool), blocks_(blocks) {
+    const size_t needed = pool.reserved_ + blocks;
     std::unique_lock guard(pool.lock_);
     const size_t available = pool.free_.size();
     guard.unlock();
     if (available < needed) pool.grow(std::max(needed - available, pool.blocks_ / 8));
-    ++pool.reservations_;
+    pool.reserved_ = needed;
 }
 
 void BlockPool::grow(size_t count) {
@@ -40,4 +38,4 @@ void BlockPool::give_back(std::byte* block) noexcept {
     free_.push_back(block);
 }
 
-}  // namespace dapple::soft::iwarp
+}  // namespace dapple::soft

@@ -1,13 +1,15 @@
-#include "provider/soft/iwarp/nudge.hpp"
+#include "provider/soft/progress/nudge.hpp"
 
 #include <sys/epoll.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "dat/common/status.hpp"
-#include "provider/soft/iwarp/socket.hpp"
+#include <cerrno>
 
-namespace dapple::soft::iwarp {
+#include "dat/common/status.hpp"
+#include "provider/core/sys/wire_fields.hpp"
+
+namespace dapple::soft {
 
 class NudgeSockets::Socket : NonCopyable {
 public:
@@ -33,8 +35,8 @@ private:
         constexpr int batch = 64;
         for (int count = 0; count < batch; ++count) {
             std::array<std::byte, sizeof(uint64_t) + 1> datagram;
-            const ssize_t size = tcp::receive(descriptor.get(), datagram);
-            if (size == -EAGAIN) return false;
+            const ssize_t size = recv(descriptor.get(), datagram.data(), datagram.size(), 0);
+            if (size < 0 && errno == EAGAIN) return false;
             if (size != sizeof(uint64_t)) continue;
             const std::lock_guard guard(lock);
             const auto found = tasks_by_token.find(FieldReader(datagram).get<uint64_t>());
@@ -83,4 +85,4 @@ void NudgeSockets::Registration::send(const Address& peer, NudgeAddress to) cons
             MSG_DONTWAIT | MSG_NOSIGNAL, target.get(), target.size());
 }
 
-}  // namespace dapple::soft::iwarp
+}  // namespace dapple::soft

@@ -1,7 +1,6 @@
-// Buffers big enough for any FPDU. A connection borrows one only while it holds such a frame or
-// reads its socket. Address space for each connection's blocks is reserved when it is created, so
-// borrowing never allocates, and since the last block returned is the first lent, few are ever
-// touched.
+// Buffers big enough for any FPDU or UDP datagram. A connection borrows one only while it has data
+// for it. Address space for each connection's blocks is reserved when it is created, so borrowing
+// never allocates, and since the last block returned is the first lent, few are ever touched.
 #pragma once
 
 #include <memory>
@@ -10,7 +9,7 @@
 #include "provider/core/sys/mapping.hpp"
 #include "provider/core/sys/spin_lock.hpp"
 
-namespace dapple::soft::iwarp {
+namespace dapple::soft {
 
 // The pool outlives its blocks. Any thread may borrow and return them.
 class BlockPool : NonCopyable {
@@ -27,25 +26,27 @@ public:
     class Reservation : NonCopyable {
     public:
         // Throws Failure.
-        explicit Reservation(BlockPool& pool);
-        ~Reservation() { --pool_.reservations_; }
+        Reservation(BlockPool& pool, size_t blocks);
+        ~Reservation() { pool_.reserved_ -= blocks_; }
 
     private:
         BlockPool& pool_;
+        const size_t blocks_;
     };
 
     // The result is empty only for a caller that has no Reservation.
     Block borrow() noexcept;
+    // Takes a block that has been released from its Block.
+    void give_back(std::byte* block) noexcept;
 
 private:
     void grow(size_t count);
-    void give_back(std::byte* block) noexcept;
 
     SpinLock lock_{LockRank::buffer_pool};
     std::vector<std::byte*> free_;  // its capacity is the number of blocks
     size_t blocks_ = 0;
-    size_t reservations_ = 0;
+    size_t reserved_ = 0;
     std::vector<Mapping> slabs_;
 };
 
-}  // namespace dapple::soft::iwarp
+}  // namespace dapple::soft

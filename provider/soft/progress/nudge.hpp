@@ -7,10 +7,10 @@
 #include <unordered_map>
 
 #include "provider/core/sys/port_range.hpp"
-#include "provider/soft/iwarp/wire.hpp"
+#include "provider/soft/link.hpp"
 #include "provider/soft/progress/threads.hpp"
 
-namespace dapple::soft::iwarp {
+namespace dapple::soft {
 
 // It is created, used and destroyed under the control lock, unless a method says otherwise.
 class NudgeSockets : NonCopyable {
@@ -44,4 +44,4 @@ private:
     std::list<std::weak_ptr<Socket>> sockets_;
 };
 
-}  // namespace dapple::soft::iwarp
+}  // namespace dapple::soft
