@@ -2,6 +2,8 @@
 
 #include <sys/epoll.h>
 
+#include <algorithm>
+
 #include "dat/common/status.hpp"
 #include "provider/core/sys/sleeper.hpp"
 
