@@ -1,5 +1,5 @@
-// Blocks the asynchronous signals for a scope. A thread that is started in it inherits that mask, so
-// the program's signals go to the program's own threads.
+// Blocks the asynchronous signals for a scope. A thread that is started in it inherits that mask,
+// so the program's signals go to the program's own threads.
 #pragma once
 
 #include <pthread.h>

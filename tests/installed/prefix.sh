@@ -9,7 +9,8 @@ unset LD_LIBRARY_PATH
 mkdir "$libdir"
 cp -P dat/libdat2.a dat/.libs/libdat2.so* provider/.libs/libdapl*.so* "$libdir"
 
-# flags OPTION...
+# flags [OPTION...]
+# shellcheck disable=SC2120 # only some callers give options
 flags() {
     pkg-config --define-variable=libdir="$libdir" --define-variable=includedir="$top/dat/include" \
         --cflags --libs "$@" dat/dat2.pc
