@@ -12,6 +12,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <new>
+#include <string_view>
 
 #include "tests/support/check.hpp"
 #include "tests/support/usage.hpp"
@@ -29,6 +30,16 @@ thread_local bool thread_is_spared = false;
     if (successes_left-- != 0) return false;
     fault_struck = true;
     return true;
+}
+
+// Each library has a hidden operator new of its own, which shows only as a call of the C allocator.
+[[maybe_unused]] bool must_fail_allocation_by(const void* caller) {
+    Dl_info object{};
+    if (successes_left < 0 || dladdr(caller, &object) == 0) return false;
+    const std::string_view path = object.dli_fname;
+    const std::string_view name = path.substr(path.rfind('/') + 1);
+    return (name.starts_with("libdat2.") || name.starts_with("libdapl")) &&
+           must_fail(Resource::allocation);
 }
 
 rlim_t set_descriptor_limit(rlim_t count) {
@@ -117,6 +128,21 @@ REPLACE_FORMS(new[], delete[])
 #if !DAPPLE_SANITIZED
 #pragma GCC visibility push(default)
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" void* __libc_malloc(size_t size);
+extern "C" void* __libc_memalign(size_t alignment, size_t size);
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
+extern "C" void* malloc(size_t size) noexcept {
+    if (dapple::test::must_fail_allocation_by(__builtin_return_address(0))) return nullptr;
+    return __libc_malloc(size);
+}
+
+extern "C" void* aligned_alloc(size_t alignment, size_t size) noexcept {
+    if (dapple::test::must_fail_allocation_by(__builtin_return_address(0))) return nullptr;
+    return __libc_memalign(alignment, size);
+}
+
 extern "C" void* mmap(void* address, size_t size, int protection, int flags, int file,
                       off_t offset) noexcept {
     static const auto real = reinterpret_cast<decltype(&mmap)>(dlsym(RTLD_NEXT, "mmap"));
