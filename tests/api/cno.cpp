@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "tests/api/fixtures.hpp"
+#include "tests/support/usage.hpp"
 
 namespace dapple::test {
 namespace {
@@ -46,7 +47,7 @@ struct Agent {
         return {this, [](DAT_PVOID self, DAT_EVD_HANDLE evd) {
                     auto& agent = *static_cast<Agent*>(self);
                     agent.last_evd = evd;
-                    agent.last_thread = gettid();
+                    agent.last_thread = thread_id();
                     if (agent.action) agent.action(evd);
                     ++agent.calls;
                 }};
@@ -326,7 +327,7 @@ DAPPLE_IA_TEST(an_agent_is_called_once_on_a_library_thread) {
     post_software(evd, 1);
     agent.await_calls(1);
     CHECK_EQUAL(evd.handle, agent.last_evd.load());
-    CHECK(agent.last_thread != gettid());
+    CHECK(agent.last_thread != thread_id());
     CHECK_EQUAL(DAT_PROXY_TYPE_NONE, query_cno(cno).proxy_type);
 
     evd.next();

@@ -17,7 +17,7 @@ DAT_TIMEOUT long_enough() {
 
 BlockedCall::BlockedCall(std::function<DAT_RETURN()> call, Where where)
     : thread_([this, body = std::move(call)] {
-          id_ = gettid();
+          id_ = thread_id();
           code_ = body();
           returned_ = true;
       }) {

@@ -20,7 +20,7 @@ public:
     LibraryThreads() {
         // ThreadSanitizer starts a thread of its own along with the program's first.
         pid_t first = 0;
-        Thread([&] { first = gettid(); }).join();
+        Thread([&] { first = thread_id(); }).join();
         sleep_until([&] { return std::ranges::count(before_ = list_threads(), first) == 0; },
                     "a joined thread to go");
     }
@@ -68,7 +68,7 @@ std::string process_settings() {
         all += text("signal ", signal, ": ", reinterpret_cast<void*>(action.sa_handler), "\n");
     }
     for (const char* field : {"SigBlk", "Umask", "Cpus_allowed", "NoNewPrivs"}) {
-        all += text(field, ": ", thread_status(gettid(), field), "\n");
+        all += text(field, ": ", thread_status(thread_id(), field), "\n");
     }
     all += text("dumpable: ", prctl(PR_GET_DUMPABLE), "\nslack: ", prctl(PR_GET_TIMERSLACK), "\n");
     for (char** variable = environ; *variable != nullptr; ++variable) all += text(*variable, "\n");

@@ -6,6 +6,7 @@
 #include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -83,6 +84,8 @@ std::string thread_status(pid_t thread, const std::string& field) {
     return status.substr(start, status.find('\n', start) - start);
 }
 
+pid_t thread_id() { return static_cast<pid_t>(syscall(SYS_gettid)); }
+
 int64_t resident_bytes() {
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     const auto kilobytes = [](const char* field) {
@@ -94,9 +97,12 @@ int64_t resident_bytes() {
 int64_t heap_bytes() {
 #if DAPPLE_SANITIZED
     return static_cast<int64_t>(__sanitizer_get_current_allocated_bytes());
-#else
+#elif __GLIBC_PREREQ(2, 33)
     const struct mallinfo2 heap = mallinfo2();
     return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
+#else
+    const struct mallinfo heap = mallinfo();
+    return int64_t{heap.uordblks} + heap.hblkhd;
 #endif
 }
 

@@ -38,6 +38,8 @@ void require_descriptors(size_t count);
 
 int count_descriptors();
 std::vector<pid_t> list_threads();
+// glibc has gettid() only since 2.30.
+pid_t thread_id();
 // Lines of /proc/self/maps that hold `part`.
 int count_mappings(const std::string& part);
 
