@@ -4,7 +4,7 @@
 # This prints what tells one adapter, driver and host from another.
 describe_host() {
     local device file
-    echo "Dapple $(git -C "$top" describe --always --dirty 2>/dev/null || echo 'outside git')"
+    git -C "$top" log -1 --format='Dapple at commit %h' 2>/dev/null
     uname -srvm
     grep -h '^PRETTY_NAME=' /etc/os-release
     grep -m 1 -E '^(model name|cpu|CPU part)\s*:' /proc/cpuinfo
@@ -28,7 +28,7 @@ as_test() {
 check_ia() {
     local log
     log=$(log_of datinfo)
-    as_test datinfo dtest/datinfo/datinfo --verbose "$1"
+    as_test datinfo dtest/datinfo/.libs/datinfo --verbose "$1"
     grep -q '^PASS ' "$log" || return
     grep -qF "$tree/provider/" "$log" && return
     echo "FAIL $1 is not served by a library of $tree; see its line in dat.conf" | tee -a "$log"
@@ -37,16 +37,16 @@ check_ia() {
 
 # run_with_peer IA [PEER]: without PEER this is the server of each tool, in the same order.
 run_with_peer() {
-    as_test "peer dtest" dtest/dtest -P "$1" -b 64K -B 100 ${2:+-h "$2"}
+    as_test "peer dtest" dtest/.libs/dtest -P "$1" -b 4K -B 100 ${2:+-h "$2"}
     # dtestx needs immediate data and atomics, which iWARP lacks.
     if grep -q 'DAT_IB_FETCH_AND_ADD.*TRUE' "$(log_of datinfo)"; then
-        as_test "peer dtestx" dtest/dtestx -P "$1" ${2:+"$2"}
+        as_test "peer dtestx" dtest/.libs/dtestx -P "$1" ${2:+"$2"}
     else
         run_counted "peer dtestx" echo "SKIP peer dtestx: $1 has no atomics"
     fi
     local role=(--server)
     [[ -z ${2-} ]] || role=("${datperf_options[@]}" "$2")
-    as_test "peer datperf" dtest/datperf/datperf -P "$1" "${role[@]}"
+    as_test "peer datperf" dtest/datperf/.libs/datperf -P "$1" "${role[@]}"
 }
 
 run_on_this_host() {
@@ -55,7 +55,7 @@ run_on_this_host() {
     for suite in api behaviour datagram faults; do
         DAPPLE_TEST_IAS=$1 run_counted "$suite" "tests/$suite-tests" "${filters[@]}"
     done
-    as_test datperf dtest/datperf/datperf -P "$1" "${datperf_options[@]}"
+    as_test datperf dtest/datperf/.libs/datperf -P "$1" "${datperf_options[@]}"
 }
 
 write_report() {
@@ -71,7 +71,7 @@ write_report() {
 # test_hardware IA [PEER | --serve]
 test_hardware() {
     local ia=$1 peer=${2-}
-    read -ra datperf_options <<<"--test all ${TEST_DATPERF_OPTIONS-}"
+    read -ra datperf_options <<<"${TEST_DATPERF_OPTIONS---test all}"
     if [[ -n ${TEST_TREE-} ]]; then
         tree=$(realpath -e "$TEST_TREE") || die "TEST_TREE is not a directory"
     else

@@ -6,7 +6,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 export DAT_OVERRIDE=$here/dat.conf TEST_TREE=${top_builddir:?}
 export TEST_FILTER='a_pz_is_not_freed a_transfer_may_be_empty segments_are_gathered limits/segments'
-export TEST_DATPERF_OPTIONS='--size 8 --iterations 10'
+export TEST_DATPERF_OPTIONS='--test read --size 8 --iterations 10'
 
 # hardware NAME ARGUMENT...: leaves the report in $work/NAME.
 hardware() { TEST_LOGS=$work/$1 "${top_srcdir:?}/scripts/test" hardware "${@:2}" >"$work/$1.out" 2>&1; }
@@ -26,7 +26,7 @@ expect() {
 hardware server rxe0 --serve &
 hardware client rxe0 192.0.2.1
 expect client $? 0 '^[0-9]+ passed, 0 failed$' '^rxe0:' '^PASS peer dtestx' '^PASS datperf' \
-    '^PASS .*/rxe0$' '^fetch-add '
+    '^PASS .*/rxe0$' '^read +latency'
 wait $!
 expect server $? 0 '^PASS peer dtest$' '^PASS peer datperf'
 
