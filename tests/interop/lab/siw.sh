@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs dapl-tcp and our openib_cma against the stock provider on siw, the kernel's own iWARP.
+# Runs the software provider and our openib_cma against the stock provider on siw, the kernel's own iWARP.
 source "$(dirname "$0")/../lib/cases.sh"
 set_up
 
@@ -15,6 +15,9 @@ for provider in soft ours; do
     for sides in "stock/ours/$provider stock/stock/stock" "stock/stock/stock stock/ours/$provider"; do
         read -r server client <<<"$sides"
         use "siw/server=${server##*/},client=${client##*/}" sw0 198.51.100.1 "$server" "$client"
+        # The siw listener is on this host, and offers no shared memory.
+        client_warning=
+        [[ $client != */soft ]] || client_warning='on this host, over TCP'
         dtest -b 4096 -B 100
         [[ $provider == ours ]] || dtest -b 200000 -B 10
     done

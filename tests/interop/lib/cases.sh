@@ -48,7 +48,10 @@ dtest() {
     begin dtest "$@" || return 0
     # With -c, dtest warns, and tries again, whenever the CNO names its other EVD.
     local harmless='WARNING: CNO notification: without EVD'
+    # A script sets $client_warning where the client must give that warning.
+    harmless+=${client_warning:+|$client_warning}
     pair dtest "$@"
+    expect client ${client_warning:+"$client_warning"}
     expect_both 'DAPL Test Complete\. PASSED'
     local side
     for side in server client; do
