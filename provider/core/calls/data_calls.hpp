@@ -32,7 +32,8 @@ private:
         auto* const endpoint = called_as<Endpoint>(handle);
         if (endpoint == nullptr) [[unlikely]]
             return invalid_handle<Endpoint>();
-        return opaque(endpoint)->post<Fast>({Opcode::send, {count, segments}, context, flags});
+        return opaque(endpoint)->template post<Fast>(
+            {Opcode::send, {count, segments}, context, flags});
     }
 
     [[gnu::flatten]] static DAT_RETURN post_recv(DAT_EP_HANDLE handle, DAT_COUNT count,
@@ -41,7 +42,7 @@ private:
         auto* const endpoint = called_as<Endpoint>(handle);
         if (endpoint == nullptr) [[unlikely]]
             return invalid_handle<Endpoint>();
-        return opaque(endpoint)->post_receive<Fast>({count, segments}, context, flags);
+        return opaque(endpoint)->template post_receive<Fast>({count, segments}, context, flags);
     }
 
     template <Opcode opcode>
@@ -55,7 +56,8 @@ private:
         Operands operands;
         if (!set_remote(operands, count, remote)) [[unlikely]]
             return bad_argument(5);
-        return opaque(endpoint)->post<Fast>({opcode, {count, segments}, context, flags, &operands});
+        return opaque(endpoint)->template post<Fast>(
+            {opcode, {count, segments}, context, flags, &operands});
     }
 
     [[gnu::flatten]] static DAT_RETURN dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
@@ -64,7 +66,7 @@ private:
             return invalid_handle<Evd>();
         if (event == nullptr) [[unlikely]]
             return bad_argument(2);
-        return opaque(evd)->dequeue<Fast>(*event);
+        return opaque(evd)->template dequeue<Fast>(*event);
     }
 };
 
