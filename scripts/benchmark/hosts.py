@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import socket
 import subprocess
 import time
@@ -56,8 +57,13 @@ class Host:
             time.sleep(0.05)
 
     def await_listener(self, server: Process, name: str, port: int) -> None:
-        sockets, entry = self.proc / "net/tcp", f":{port:04X} 00000000:0000 0A"
-        await_condition(server, name, "listen", lambda: entry in sockets.read_text())
+        tables = [*self.proc.glob("net/tcp"), *self.proc.glob("net/tcp6")]
+        entry = re.compile(f":{port:04X} 0+:0000 0A")
+
+        def listens() -> bool:
+            return any(entry.search(table.read_text()) for table in tables)
+
+        await_condition(server, name, "listen", listens)
 
     def bytes_sent(self, device: str) -> int:
         lines = (line.split(":") for line in (self.proc / "net/dev").read_text().splitlines()[2:])
