@@ -42,14 +42,14 @@ void join_all(Channel& parent, const char* ia, size_t index, size_t count) {
     expect_established(endpoints.front().connection, endpoints.size());
     for (const Endpoint& endpoint : endpoints) CHECK_EQUAL("shm", endpoint.link());
     parent.meet();
-    if (!getenv("NOFAULT")) CHECK_EQUAL(0, counter(adapter.ia, "link_fallbacks"));
+    CHECK_EQUAL(0, counter(adapter.ia, "link_fallbacks"));
 }
 
 // The kernel refuses to pass a descriptor (ETOOMANYREFS) while the user has more of them in transit
 // than ulimit -n. A smaller job gets a lower limit, so that it meets this too.
 void expect_all_to_all(const char* ia) {
     const size_t count = count_from_environment("DAPPLE_TEST_PROCESSES", 32);
-    become_ordinary_user(getenv("NOFAULT") ? 19000 : count >= 96 ? 1024 : 4 * count + 32);
+    become_ordinary_user(count >= 96 ? 1024 : 4 * count + 32);
     std::deque<Peer> processes;
     for (size_t i = 0; i < count; ++i) {
         processes.emplace_back([=](Channel& parent) { join_all(parent, ia, i, count); });

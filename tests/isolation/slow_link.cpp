@@ -7,7 +7,7 @@ namespace dapple::test {
 // The message takes over two seconds, but the socket accepts all of it at once.
 DAPPLE_TEST(a_graceful_disconnect_waits_while_the_socket_drains) {
     constexpr size_t size = 512 * kib;
-    set_setting("DAPL_CLOSE_TIMEOUT_MS", text(getenv("NOFAULT") ? 9000 : 700 * slowdown()).c_str());
+    set_setting("DAPL_CLOSE_TIMEOUT_MS", text(700 * slowdown()).c_str());
     enter_own_network();
     // The receiver has its own network namespace, so that its acknowledgements are not slowed.
     Peer receiver([](Channel& sender) {

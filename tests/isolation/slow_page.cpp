@@ -135,7 +135,7 @@ void expect_others_to_be_served(const std::vector<Op>& operations) {
         for (size_t i = 0; Peer & client : sick_clients) {
             const Buffer page = region.slot(i++, page_size);
             client.put(page);
-            held.await_fault(page); if (getenv("NOFAULT")) { uffdio_range r{(uintptr_t)page.data, page.size}; ioctl(faults, UFFDIO_UNREGISTER, &r); settle(); }
+            held.await_fault(page);
         }
         serve_healthy_client(healthy_client, adapter, healthy, resident);
 
