@@ -37,9 +37,12 @@ public:
     uint32_t written() const noexcept { return written_; }
     // As far as this end knows, the reader has yet to take this many records and bytes.
     uint32_t unread_records() const noexcept { return written_ - consumed_; }
-    uint32_t unread_bytes() const noexcept { return bulk_used_ - bulk_freed_; }
+    uint32_t unread_bytes() const noexcept { return std::min(bulk_used_ - bulk_freed_, span_); }
     bool is_streaming() const noexcept { return written_ - consumed_ > slot_count / 8; }
     bool has_backlog() const noexcept { return bulk_used_ - bulk_freed_ > bulk_size / 16; }
+
+    // Confines later payloads, each of which must fit three times, to the start of the bulk area.
+    void set_span(uint32_t span) noexcept { span_ = span; }
 
     // Starts to take the next slot's cache line from the reader, which takes about as long as a
     // consumer needs to reply.
@@ -89,10 +92,10 @@ private:
     static constexpr uint32_t second_start = 64 * 1024;
     uint32_t other_start() const noexcept { return second_start - last_start_; }
 
-    // A payload does not wrap.
+    // A payload that would pass the span starts the next lap.
     uint32_t gap_before(uint32_t size) const noexcept {
-        const uint32_t to_end = bulk_size - bulk_used_ % bulk_size;
-        return size > to_end ? to_end : 0;
+        const uint32_t position = bulk_used_ % bulk_size;
+        return position + size > span_ ? bulk_size - position : 0;
     }
 
     bool fits(uint32_t size) const noexcept {
@@ -110,6 +113,7 @@ private:
     uint32_t bulk_used_ = bulk_origin;
     uint32_t bulk_freed_ = bulk_origin;
     uint32_t last_start_ = second_start;
+    uint32_t span_ = bulk_size;
     bool alternating_ = false;
     std::array<uint32_t, slot_count> bulk_marks_{};  // bulk_used_ after each slot
 };

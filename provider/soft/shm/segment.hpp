@@ -21,6 +21,10 @@ inline constexpr uint32_t protocol_version = 2;
 inline constexpr uint32_t slot_count = 128;
 inline constexpr uint32_t inline_capacity = 24;
 inline constexpr uint32_t bulk_size = 1 << 20;
+// An IA with more peers than this uses only so much of each bulk area. Two ends that are both busy
+// then make less than 256 KiB resident.
+inline constexpr uint32_t few_peers = 8;
+inline constexpr uint32_t narrow_bulk_size = 112 * 1024;
 inline constexpr uint32_t grant_count = 16;
 inline constexpr uint32_t receive_grant_count = 8;
 

@@ -63,6 +63,7 @@ public:
 
     const CarrierContext context;
     LivenessLock liveness;
+    Relaxed<uint32_t> peer_count{0};
     const CopyPolicy policy{
         settings::read_text(settings::shm_direct) == "on",
         std::chrono::microseconds(settings::read_number(settings::shm_split_us))};
@@ -90,7 +91,8 @@ protected:
                       .peer = {},
                       .end = end,
                       .policy = carrier.policy,
-                      .identity = 0},
+                      .identity = 0,
+                      .peer_count = carrier.peer_count},
           retry_(carrier.context.owner.reactor, [this] { step_under_lock(); }) {}
 
     virtual void step() noexcept = 0;
@@ -378,9 +380,11 @@ std::shared_ptr<Peer> ShmCarrier::find_peer(const Identity& identity, pid_t proc
     if (const auto known = peers_.find(key); known != peers_.end()) return known->second.lock();
     std::shared_ptr<Peer> peer(new Peer(identity, process), [this, key](const Peer* last) {
         peers_.erase(key);
+        peer_count = peers_.size();
         delete last;
     });
     peers_.emplace(key, peer);
+    peer_count = peers_.size();
     return peer;
 }
 

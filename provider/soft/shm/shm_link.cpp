@@ -14,11 +14,12 @@ using namespace std::chrono_literals;
 // Both cores copy at once if a message goes in several fragments, but each fragment costs a slot's
 // trip between them. Behind a backlog both are busy anyway. The last fragment is never the
 // shortest.
-constexpr uint32_t fragment_size(uint32_t total, uint32_t remaining, bool backlog) {
+constexpr uint32_t fragment_size(uint32_t total, uint32_t remaining, bool backlog, uint32_t span) {
     constexpr uint32_t smallest = 4 * 1024;
     constexpr uint32_t largest = 32 * 1024;
-    const uint32_t size =
+    const uint32_t wanted =
         backlog ? 2 * largest : std::clamp(total / 4 / smallest * smallest, smallest, largest);
+    const uint32_t size = std::min(wanted, span / 7);
     return remaining < size + size / 2 ? remaining : size;
 }
 
@@ -54,9 +55,17 @@ ShmLink::ShmLink(LinkOwner& owner, Attachment&& attachment) noexcept
       socket_(std::move(attachment.socket)),
       grants_(own_, peers_, *peer_),
       split_(own_, peers_),
+      peer_count_(attachment.peer_count),
       identity_(attachment.identity),
       peer_is_this_process_(peer_->process() == getpid()) {
     split_.open(attachment.policy.split_patience);
+    update_span();
+}
+
+uint32_t ShmLink::update_span() noexcept {
+    const uint32_t span = peer_count_ > few_peers ? narrow_bulk_size : bulk_size;
+    writer_.set_span(span);
+    return span;
 }
 
 void ShmLink::close(const Termination& termination) noexcept {
@@ -84,11 +93,12 @@ Link::Pushed ShmLink::push_fragments(const Frame& message, const Sgl& payload, u
                                      Ack ack) noexcept {
     const LongCopy busy(own_);
     const bool backlog = writer_.has_backlog();
+    const uint32_t span = update_span();
     room_wanted_ = 0;
     for (const uint32_t start = offset; offset != message.length;) {
         if (offset - start >= bulk_size) return Pushed::partly;
         if (!payload.may_fault && push_split(message, payload.spans, offset, ack)) continue;
-        const uint32_t size = fragment_size(message.length, message.length - offset, backlog);
+        const uint32_t size = fragment_size(message.length, message.length - offset, backlog, span);
         const Pushed pushed = push_fragment(message, payload, offset, size, ack);
         if (pushed != Pushed::wholly) return pushed;
         split_.note_ring_traffic(size);
@@ -145,6 +155,7 @@ bool ShmLink::flush() noexcept {
     full_fence();
     wake_if_asked(wake::for_input);
     writer_.expect_payload();
+    update_span();
     return true;
 }
 

@@ -29,7 +29,8 @@ struct Attachment {
     std::shared_ptr<Peer> peer;
     End end;
     CopyPolicy policy;
-    uint32_t identity;  // as in LinkTraits
+    uint32_t identity;                    // as in LinkTraits
+    const Relaxed<uint32_t>& peer_count;  // of the IA, which outlives the link
 };
 
 // The methods that have an overload for Contiguous, or are templates, are in records.hpp.
@@ -130,6 +131,7 @@ private:
     Placed place_send(Frame send, const Sgl& payload, Ack ack) noexcept;
     bool select_after_files(uint32_t key) noexcept;
     bool may_split() noexcept;
+    uint32_t update_span() noexcept;
 
     template <typename Sink>
     Delivered deliver_short(const Slot& slot, Sink& sink) noexcept;
@@ -166,6 +168,7 @@ private:
     Descriptor socket_;
     GrantTable grants_;
     SplitCopy split_;
+    const Relaxed<uint32_t>& peer_count_;
     const uint32_t identity_;
     const bool peer_is_this_process_;
 };
