@@ -54,6 +54,7 @@ Connection::Connection(SoftDevice& device, const ChannelSpec& spec)
           [this] { task_->submit(); }),
       driver_(*this, qp_, *task_, device.watchdog),
       timer_(device.reactor, [this] { on_timer(); }) {
+    device.watchdog.prepare();
     device.keys.add_user(*this);
 }
 

@@ -159,6 +159,8 @@ std::shared_ptr<std::byte> SoftTransport::allocate(size_t size) {
 }
 
 std::unique_ptr<CompletionSource> SoftTransport::create_source(EventQueue& queue) {
+    // The first connection then needs only its own descriptor.
+    device_.watchdog.prepare();
     return device_.fast.make_poller(queue);
 }
 

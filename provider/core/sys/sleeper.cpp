@@ -35,7 +35,7 @@ void Sleeper::wake(int wake_fd) noexcept {
     if (wake_fd >= 0) syscall(SYS_write, wake_fd, &one, sizeof one);
 }
 
-WakePool::WakePool() { idle_.push_back(checked(open_eventfd(), "create an eventfd")); }
+WakePool::WakePool() = default;
 
 Sleeper::Sleeper(WakePool& pool) noexcept : pool_(pool) {
     {

@@ -248,6 +248,7 @@ Stack::Stack(const CarrierContext& context)
                      "create a timer")),
       sweep_(owner_.reactor, [this] { sweep(); }),
       publisher_(owner_.reactor, [this] { publish_counters(); }) {
+    watchdog_.prepare();
     for (NamedPort& named : open_rails(context.names, owner_.ports)) {
         Rail& rail = rails_.emplace_back(owner_, rails_.size(), std::move(named));
         rail_tasks_.emplace_back(

@@ -26,6 +26,7 @@ constexpr size_t free_threads = 2;
 
 Task::Task(ProgressThreads& threads, Kind kind, Handler handler)
     : threads_(threads), kind_(kind), handler_(std::move(handler)) {
+    threads.start();
     const std::lock_guard guard(threads.lock_);
     if (threads.first_free_ == 0) {
         threads.slots_.emplace_back();
@@ -81,25 +82,21 @@ void Task::unwatch() noexcept {
 
 // ---- Threads
 
-ProgressThreads::ProgressThreads(const ThreadPolicy& policy)
-    : policy_(policy),
-      epoll_(checked(Descriptor::open([] { return epoll_create1(EPOLL_CLOEXEC); }),
-                     "create an epoll set")),
-      wake_(checked(open_eventfd(), "create an eventfd")),
-      slots_(1) {
-    // Each write to the eventfd is an edge, so it is never read.
-    epoll_event interest{.events = EPOLLIN | EPOLLET, .data = {.u64 = wake_token}};
-    if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, wake_.get(), &interest) != 0) {
-        fail_errno("watch an eventfd");
+void ProgressThreads::start() {
+    if (!epoll_) {
+        Descriptor epoll = checked(Descriptor::open([] { return epoll_create1(EPOLL_CLOEXEC); }),
+                                   "create an epoll set");
+        wake_ = checked(open_eventfd(), "create an eventfd");
+        // Each write to the eventfd is an edge, so it is never read.
+        epoll_event interest{.events = EPOLLIN | EPOLLET, .data = {.u64 = wake_token}};
+        if (epoll_ctl(epoll.get(), EPOLL_CTL_ADD, wake_.get(), &interest) != 0) {
+            fail_errno("watch an eventfd");
+        }
+        epoll_ = std::move(epoll);
     }
+    const std::lock_guard guard(lock_);
     threads_.reserve(max_threads);
-    try {
-        const std::lock_guard guard(lock_);
-        while (threads_.size() < free_threads) add_thread();
-    } catch (...) {
-        stop();
-        throw;
-    }
+    while (threads_.size() < free_threads) add_thread();
 }
 
 void ProgressThreads::add_thread() {
@@ -118,7 +115,7 @@ void ProgressThreads::retire_this_thread(Guard& guard) noexcept {
     previous.join();
 }
 
-void ProgressThreads::stop() noexcept {
+ProgressThreads::~ProgressThreads() {
     {
         const std::lock_guard guard(lock_);
         stopping_ = true;

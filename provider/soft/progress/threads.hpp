@@ -35,6 +35,7 @@ public:
     // Only a task that touches a consumer's memory or takes an endpoint's lock can block.
     enum class Kind : uint8_t { brief, may_block };
 
+    // Throws Failure.
     Task(ProgressThreads& threads, Kind kind, Handler handler);
     // Waits for a run that has begun.
     ~Task();
@@ -66,10 +67,10 @@ private:
 
 class ProgressThreads : NonCopyable {
 public:
-    // Throws Failure.
-    explicit ProgressThreads(const ThreadPolicy& policy);
+    // The threads start with the first Task, so an IA that is opened only to be queried has none.
+    explicit ProgressThreads(const ThreadPolicy& policy) : policy_(policy), slots_(1) {}
     // Every Task must have been destroyed.
-    ~ProgressThreads() { stop(); }
+    ~ProgressThreads();
 
 private:
     friend class Task;
@@ -85,9 +86,9 @@ private:
     // each.
     enum Queue : uint8_t { fresh, continuing };
 
+    void start();
     void add_thread();
     void retire_this_thread(Guard& guard) noexcept;
-    void stop() noexcept;
     void run() noexcept;
 
     // These need lock_. Those that take its guard release it for a time.

@@ -7,14 +7,17 @@
 
 namespace dapple::soft {
 
-Watchdog::Watchdog(ProgressThreads& threads)
-    : timer_(checked(Descriptor::open([] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC); }),
-                     "create a timer")),
-      task_(threads, Task::Kind::brief, [this](uint32_t /*events*/) {
-          tick();
-          return false;
-      }) {
-    if (!task_.watch(timer_.get(), EPOLLIN)) fail_errno("watch a timer");
+void Watchdog::prepare() {
+    if (timer_) return;
+    task_.emplace(threads_, Task::Kind::brief, [this](uint32_t /*events*/) {
+        tick();
+        return false;
+    });
+    Descriptor timer =
+        checked(Descriptor::open([] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC); }),
+                "create a timer");
+    if (!task_->watch(timer.get(), EPOLLIN)) fail_errno("watch a timer");
+    timer_ = std::move(timer);
 }
 
 void Watchdog::add(Client& client) noexcept {

@@ -2,6 +2,8 @@
 // next call. It runs only while there are any, so an idle process has no timer (guarantee 9).
 #pragma once
 
+#include <optional>
+
 #include "provider/soft/progress/threads.hpp"
 
 namespace dapple::soft {
@@ -23,8 +25,10 @@ public:
         ~Client() = default;
     };
 
-    // Throws Failure.
-    explicit Watchdog(ProgressThreads& threads);
+    explicit Watchdog(ProgressThreads& threads) noexcept : threads_(threads) {}
+
+    // Precedes the first add(), under the control lock. Throws Failure.
+    void prepare();
 
     // Both are called under the client's endpoint's lock.
     void add(Client& client) noexcept;
@@ -37,11 +41,12 @@ private:
     void tick() noexcept;
     void start_timer() noexcept;
 
+    ProgressThreads& threads_;
     SpinLock lock_{LockRank::watchdog};
     IntrusiveList<Client> clients_;
     bool running_ = false;
     Descriptor timer_;
-    Task task_;
+    std::optional<Task> task_;
 };
 
 }  // namespace dapple::soft
