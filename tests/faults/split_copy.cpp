@@ -27,14 +27,20 @@ struct Share {
     }
 };
 
-// Runs in place of this process's next share. Only Sends may be posted meanwhile, since direct
-// placement makes the same calls.
+// Runs in place of this process's next share.
 std::function<ssize_t(Share)> replacement;
 std::atomic<bool> replacement_is_due;
 
+// Probes and direct placement make the same calls, but only a share also copies a distant mark.
+bool is_split(const Share& share) {
+    const iovec& data = share.remote[0];
+    return share.remote_count == 2 &&
+           share.remote[1].iov_base != static_cast<std::byte*>(data.iov_base) + data.iov_len;
+}
+
 ssize_t copy_or_replace(const Share& share) {
-    const bool is_probe = share.remote_count == 1;
-    return !is_probe && replacement_is_due.exchange(false) ? replacement(share) : share.copy();
+    return is_split(share) && replacement_is_due.exchange(false) ? replacement(share)
+                                                                 : share.copy();
 }
 
 void replace_next_share(std::function<ssize_t(Share)> by) {
