@@ -2,6 +2,7 @@
 // bulk area.
 #include "provider/soft/shm/ring.hpp"
 
+#include <deque>
 #include <random>
 #include <thread>
 
@@ -101,6 +102,26 @@ DAPPLE_TEST(room_that_was_claimed_and_never_published_is_free_once_the_ring_is_e
     while (ring.writer.has_room(size)) ring.writer.claim_bulk(size);
     ring.take();
     CHECK(ring.writer.has_room(size));
+}
+
+DAPPLE_TEST(payloads_stay_within_a_narrow_span_and_never_overlap) {
+    Ring ring;
+    ring.writer.set_span(narrow_bulk_size);
+    std::mt19937 random(1);
+    std::deque<std::pair<uint32_t, uint32_t>> unread;
+    for (int count = 0; count < 20'000; ++count) {
+        const uint32_t size = 1 + random() % (narrow_bulk_size / 3);
+        while (!ring.writer.has_room(size)) {
+            CHECK(!unread.empty());
+            ring.take();
+            unread.pop_front();
+        }
+        const uint32_t start = ring.writer.claim_bulk(size);
+        CHECK(start + size <= narrow_bulk_size);
+        for (const auto& [begin, end] : unread) CHECK(start >= end || start + size <= begin);
+        unread.emplace_back(start, start + size);
+        ring.push();
+    }
 }
 
 DAPPLE_TEST(each_write_has_exactly_one_owner_when_reader_and_writer_race) {

@@ -103,12 +103,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     shm::initialise_segment(memory.data());
     auto& segment = *reinterpret_cast<shm::Segment*>(memory.data());
     CheckingOwner owner(segment);
+    const Relaxed<uint32_t> peer_count{1};
     shm::ShmLink link(owner, {.socket = {},
                               .segment = std::move(memory),
                               .peer = std::make_shared<shm::Peer>(shm::Identity{}, 0),
                               .end = shm::Attachment::End::accepting,
                               .policy = {.direct = false, .split_patience = {}},
-                              .identity = 0});
+                              .identity = 0,
+                              .peer_count = peer_count});
     shm::Side& own = segment.sides[1];
 
     for (uint32_t count = 0; count < size / sizeof(shm::Slot) && !owner.is_closed; ++count) {
