@@ -88,7 +88,7 @@ template <typename Wr>
 void DeviceQueue<Wr>::hold_newest() noexcept {
     Cookie& cookie = ring.back();
     cookie.keep({first_segment(request_), static_cast<size_t>(request_.num_sge)});
-    Wr& held = overflow_->held[(ring.tail() - 1) % depth_] = request_;
+    Wr& held = overflow_->held[(ring.tail() - 1) % depth_] = request();
     held.sg_list = as_gather_list(cookie.kept());
     // A bad address must fail the request, and not fault in whichever thread passes it on.
     if constexpr (std::is_same_v<Wr, ibv_send_wr>) held.send_flags &= ~unsigned{IBV_SEND_INLINE};
