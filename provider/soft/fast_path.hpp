@@ -26,7 +26,7 @@ bool Driver::post_request_inline(Cookie& cookie, Opcode opcode, const DAT_LMR_TR
     }
     posts_ += 1;
     has_output_ = true;
-    if (!overlapped && waited_) await_pickup_inline(link);
+    if (!overlapped && (waited_ || link.peer_gave_up())) await_pickup_inline(link);
     return true;
 }
 

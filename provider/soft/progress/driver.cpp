@@ -105,7 +105,29 @@ void Driver::update_fast_path() noexcept {
 
 // ---- Posts
 
+// A progress thread that took the lock for a nudge would only get in the way of a consumer that is
+// inside a call, so the consumer acts on the nudge as the call ends. Returns true if that, or
+// `call`, got anything done.
+template <typename Call>
+bool Driver::taking_nudges(EventQueue* held, Call&& call) noexcept {
+    if (!qp_.state.traits.peer_nudges) return call();
+    call_state_.store(CallState::inside, std::memory_order_relaxed);
+    const bool productive = call();
+    if (call_state_.exchange(CallState::outside) != CallState::nudged) return productive;
+    Turn turn(*this, held);
+    const bool arrived = turn.receive() != Link::Input::none;
+    turn.transmit();
+    return productive || arrived;
+}
+
 void Driver::post_request(Cookie& cookie, Segments segments, const Operands* operands) noexcept {
+    taking_nudges(nullptr, [&] {
+        issue_request(cookie, segments, operands);
+        return true;
+    });
+}
+
+void Driver::issue_request(Cookie& cookie, Segments segments, const Operands* operands) noexcept {
     qp_.state.count(TrafficCounter::general_path_posts);
     const bool overlapped = qp_.requester.has_in_flight() || qp_.requester.has_waiting();
     qp_.requester.enqueue(cookie, segments, operands);
@@ -124,19 +146,20 @@ void Driver::post_request(Cookie& cookie, Segments segments, const Operands* ope
 void Driver::finish_post(bool overlapped) noexcept {
     posts_ += 1;
     join_pollers();
-    const bool starts_exchange = !overlapped && (waited_ || !is_polled());
+    const bool starts_exchange = !overlapped && (waited_ || !is_polled() || link_->peer_gave_up());
     if (!qp_.requester.has_in_flight() && qp_.is_clear() && !qp_.state.unflushed) {
         // The request was placed directly, so there is nothing to time.
         return end_turn(Hold::acks, nullptr);
     }
-    end_turn(hold_for_post(overlapped), nullptr);
+    const Clock::time_point start = Clock::now();
+    end_turn(hold_for_post(overlapped, start), nullptr);
     if (starts_exchange && open_) await_pickup();
-    last_post_ = Clock::now();
+    // A post whose output is held back has taken next to no time.
+    last_post_ = qp_.state.unflushed ? start : Clock::now();
 }
 
-Hold Driver::hold_for_post(bool overlapped) noexcept {
+Hold Driver::hold_for_post(bool overlapped, Clock::time_point now) noexcept {
     constexpr auto longest_hold = 50us;
-    const Clock::time_point now = Clock::now();
     if (!polling_) delayed_ack_.note_post(now - last_served_.get());
     stream_.note_post(now - last_post_.get(), overlapped,
                       waited_ || idle_polls_ == polls_of_a_wait);
@@ -173,17 +196,7 @@ bool Driver::poll(EventQueue* held, bool has_input) noexcept {
     const std::unique_lock guard(lock(), std::try_to_lock);
     if (!guard || !open_) return false;
     lock().note_use();
-    if (!qp_.state.traits.peer_nudges) return poll_locked(held, has_input);
-
-    // A progress thread that took the lock for a nudge would only get in this poll's way.
-    poll_state_.store(PollState::inside, std::memory_order_relaxed);
-    const bool productive = poll_locked(held, has_input);
-    if (poll_state_.exchange(PollState::outside) != PollState::nudged) return productive;
-    Turn turn(*this, held);
-    if (open_) link_->on_woken(0);
-    const bool arrived = turn.receive() != Link::Input::none;
-    turn.transmit();
-    return productive || arrived;
+    return taking_nudges(held, [&] { return poll_locked(held, has_input); });
 }
 
 bool Driver::poll_locked(EventQueue* held, bool has_input) noexcept {

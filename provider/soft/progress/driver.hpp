@@ -78,10 +78,10 @@ public:
 
     // -- With no lock
 
-    // Returns true if the consumer is in a poll, which will then act on the nudge.
+    // Returns true if the consumer is in a post or a poll, which will then act on the nudge.
     bool defer_nudge() noexcept {
-        PollState expected = PollState::inside;
-        return poll_state_.compare_exchange_strong(expected, PollState::nudged);
+        CallState expected = CallState::inside;
+        return call_state_.compare_exchange_strong(expected, CallState::nudged);
     }
     bool is_open() const noexcept { return open_; }
     // These three are constant once the connection has been open.
@@ -107,7 +107,7 @@ private:
         everything,  // posts and arrivals, whose turn the next poll ends
     };
 
-    enum class PollState : uint8_t { outside, inside, nudged };
+    enum class CallState : uint8_t { outside, inside, nudged };
 
     BiasedLock& lock() const noexcept { return qp_.state.endpoint.lock; }
     // Whether a poll is expected soon.
@@ -120,10 +120,13 @@ private:
             owner_.end(fault);
         return fault == Fault::none;
     }
+    template <typename Call>
+    bool taking_nudges(EventQueue* held, Call&& call) noexcept;
+    void issue_request(Cookie& cookie, Segments segments, const Operands* operands) noexcept;
     [[gnu::noinline]] void finish_post(bool overlapped) noexcept;
     [[gnu::noinline]] void finish_poll(EventQueue& held) noexcept;
     bool poll_locked(EventQueue* held, bool has_input) noexcept;
-    Hold hold_for_post(bool overlapped) noexcept;
+    Hold hold_for_post(bool overlapped, Clock::time_point now) noexcept;
     void end_turn(Hold hold, EventQueue* held) noexcept;
     void update_fast_path() noexcept;
     void join_pollers() noexcept;
@@ -169,7 +172,7 @@ private:
     Relaxed<bool> awaits_peer_{false};
     Relaxed<bool> holds_ack_{false};  // while armed
     Relaxed<bool> has_reservations_{false};
-    std::atomic<PollState> poll_state_{PollState::outside};
+    std::atomic<CallState> call_state_{CallState::outside};
     bool is_waiting_ = false;  // as last told to the link
     bool in_watchdog_ = false;
     bool serving_ = false;

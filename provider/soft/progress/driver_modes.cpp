@@ -70,6 +70,7 @@ void Driver::enter_polling_mode() noexcept {
     // A waiter that is already asleep would not learn of input.
     if (needs_thread() || consumer_is_asleep()) return;
     polling_ = true;
+    waited_ = waited_ || !stream_.is_established();
     if (!watch()) task_.submit();
     end_turn(Hold::acks, nullptr);
 }
@@ -87,9 +88,13 @@ void Driver::leave_polling_mode(bool work_was_left) noexcept {
 void Driver::tick(const Tick& tick) noexcept {
     if (!open_) return;
     if (tick.quiet || !tick.steady) waited_ = true;
+    // A consumer that spins on its memory polls often too, but its arrivals do not wait for that.
+    const auto only_polls = [&] {
+        return tick.sustained && tick.now - last_served_.get() > poll_grace;
+    };
     const bool mode_may_change = polling_ ? link_->peer_gave_up()
                                           : link_->placements_by_peer() != placements_seen_ ||
-                                                (tick.sustained && !needs_thread());
+                                                (only_polls() && !needs_thread());
     if (!mode_may_change && !(tick.quiet && awaits_peer_)) [[likely]]
         return;
 
@@ -101,11 +106,14 @@ void Driver::tick(const Tick& tick) noexcept {
             evidence_.note_other_arrivals(placements - placements_seen_, polls());
             placements_seen_ = placements;
             arrivals_ += 1;
+            last_served_ = tick.now;
         }
-        if (evidence_.suffices() || tick.sustained) enter_polling_mode();
+        if (evidence_.suffices() || only_polls()) enter_polling_mode();
     } else if (is_polled() && link_->peer_gave_up()) {
-        // The consumer is evidently back, and the peer gives up again if it leaves again.
-        if (!watch()) task_.submit();
+        // The next arrival shows whether the consumer is back for good.
+        last_served_ = tick.now;
+        leave_polling_mode(false);
+        if (open_ && !watch()) task_.submit();
     }
     if (tick.quiet && awaits_peer_ && open_) {
         Turn turn(*this, nullptr);
