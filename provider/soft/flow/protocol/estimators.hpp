@@ -19,6 +19,9 @@ inline constexpr Duration max_ack_delay = std::chrono::microseconds(50);
 class RoundTrip {
 public:
     void add(Duration sample) noexcept {
+        // A longer sample only shows that a process was stopped, and would put off every probe.
+        constexpr Duration longest = std::chrono::milliseconds(250);
+        sample = std::min(sample, longest);
         latest_ = sample;
         if (!std::exchange(is_measured_, true)) {
             smoothed_ = sample;

@@ -91,11 +91,14 @@ bool Flow::on_ack(Subflow& subflow, Bytes bytes, TimePoint now) noexcept {
         return false;
     }
     if (ack->received > output.acknowledged()) last_progress_ = now;
+    const bool has_more_room = ack->received + ack->room > output.peer_limit();
     output.note_acknowledged(ack->received, ack->room);
 
     const Subflow::State before = subflow.state();
     const std::optional<TimePoint> sent = subflow.on_ack(*ack, output, now);
     if (subflow.state() != before) network_.on_state_changed(subflow, before);
+    // The probes may have gone unacknowledged for want of memory, which the reader has now freed.
+    if (has_more_room && subflow.is_up() && subflow.is_probing()) send_probe(subflow, now);
     if (!sent) return true;
     for (Subflow& other : subflows_) {
         const Subflow::State was = other.state();
@@ -105,14 +108,18 @@ bool Flow::on_ack(Subflow& subflow, Bytes bytes, TimePoint now) noexcept {
     return true;
 }
 
-// A packet for which there is no memory is not acknowledged, and so counts as lost.
+// A packet for which there is no memory is not acknowledged, and so counts as lost. It is still
+// answered, or the peer would take a slow reader for a dead one.
 void Flow::on_data(Subflow& subflow, const Packet& packet, bool is_marked, TimePoint now) noexcept {
     auto stored = ReceiveStream::Stored::fresh;
     if (!packet.payload.empty() && state_ == State::open) {
         stored = input.store(packet.offset, packet.payload);
         last_data_ = now;
     }
-    if (stored == ReceiveStream::Stored::no_room) return;
+    if (stored == ReceiveStream::Stored::no_room) {
+        has_dropped_data_ = true;
+        return subflow.arrivals.ack_at_once();
+    }
     const Arrivals::Order order =
         subflow.arrivals.note(packet, packet.payload.size(), is_marked, now);
     const bool is_duplicate =

@@ -114,7 +114,8 @@ private:
     State state_ = State::unopened;
     uint8_t closes_sent_ = 0;
     uint8_t unanswered_probes_ = 0;
-    LastWord last_word_{};  // this end's while it is closing, and otherwise the peer's
+    bool has_dropped_data_ = false;  // for want of memory, since the reader last made room
+    LastWord last_word_{};           // this end's while it is closing, and otherwise the peer's
     uint64_t peers_length_ = UINT64_MAX;  // of its stream, once it has closed
     uint64_t advertised_limit_ = StreamBuffer::capacity;
 

@@ -13,7 +13,9 @@ void Flow::transmit(TimePoint now) noexcept {
     if (!is_active()) return;
     send_stream(now);
 
-    const bool room_is_news = input.limit() - advertised_limit_ >= StreamBuffer::capacity / 4;
+    const uint64_t new_room = input.limit() - advertised_limit_;
+    const bool room_is_news = new_room >= (has_dropped_data_ ? 1 : StreamBuffer::capacity / 4);
+    if (room_is_news) has_dropped_data_ = false;
     for (Subflow& subflow : subflows_) {
         if (subflow.arrivals.ack_time() <= now || (room_is_news && subflow.is_up())) {
             send_ack(subflow, now);

@@ -63,14 +63,16 @@ TimePoint Flow::probe_time(const Subflow& subflow) const noexcept {
 }
 
 // The news that the peer has room again may have been lost, so a blocked sender asks more often.
+// It does so even if it hears the peer, whose data need not carry an acknowledgement.
 TimePoint Flow::keepalive_time() const noexcept {
-    const Duration interval =
-        output.waits_for_room() ? backed_off(10ms, unanswered_probes_) : timeouts_.peer / 4;
-    return std::max(last_heard_, last_probe_) + interval;
+    if (output.waits_for_room()) return last_probe_ + backed_off(10ms, unanswered_probes_);
+    return std::max(last_heard_, last_probe_) + timeouts_.peer / 4;
 }
 
+// A blocked sender does not wait to send the rest, since a peer that is closing too makes no room.
 TimePoint Flow::close_time() const noexcept {
-    if (state_ != State::closing || output.sent() != output.written()) return never;
+    const bool has_more_to_send = output.sent() != output.written() && !output.waits_for_room();
+    if (state_ != State::closing || has_more_to_send) return never;
     if (closes_sent_ == 0) return TimePoint::min();
     return last_close_ + backed_off(subflows_.front().probe_timeout(), closes_sent_);
 }

@@ -98,6 +98,7 @@ public:
     TimePoint loss_time() const noexcept { return loss_time_; }
     void detect_losses(SendStream& stream, TimePoint now) noexcept;
     TimePoint probe_time() const noexcept;
+    bool is_probing() const noexcept { return probes_ != 0; }
     void note_probe(TimePoint now) noexcept;
 
     // -- Failover. A stopped peer is silent on every rail, so silence alone condemns none.
