@@ -2,6 +2,7 @@ if HAVE_CPPUNIT
 include tests/support/Makefile.inc
 include tests/unit/Makefile.inc
 include tests/engine/Makefile.inc
+include tests/flow/Makefile.inc
 include tests/registry/Makefile.inc
 include tests/compat/Makefile.inc
 include tests/behaviour/Makefile.inc
