@@ -30,6 +30,9 @@ include extensions/Makefile.inc
 include provider/soft/Makefile.inc
 include provider/verbs/Makefile.inc
 include provider/openib_cma/Makefile.inc
+include provider/openib_common/Makefile.inc
+include provider/openib_scm/Makefile.inc
+include provider/openib_ucm/Makefile.inc
 include dtest/Makefile.inc
 include dtest/datinfo/Makefile.inc
 include dtest/datperf/Makefile.inc

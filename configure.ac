@@ -40,13 +40,13 @@ AS_IF([test "$enable_werror" = yes], [WARNING_FLAGS="$WARNING_FLAGS -Werror"])
 AC_SUBST([WARNING_FLAGS])
 
 AC_ARG_WITH([verbs],
-    [AS_HELP_STRING([--without-verbs], [leave out the openib_cma provider])], [], [with_verbs=check])
+    [AS_HELP_STRING([--without-verbs], [leave out the RDMA device providers])], [], [with_verbs=check])
 have_verbs=no
 AS_IF([test "$with_verbs" != no],
     [PKG_CHECK_MODULES([VERBS], [libibverbs >= 1.11 librdmacm], [have_verbs=yes],
         [AS_IF([test "$with_verbs" = yes],
             [AC_MSG_ERROR([rdma-core 32 or later was not found: install libibverbs-dev and librdmacm-dev])],
-            [AC_MSG_WARN([rdma-core was not found: building without the openib_cma provider])])])])
+            [AC_MSG_WARN([rdma-core was not found: building without the RDMA device providers])])])])
 AM_CONDITIONAL([HAVE_VERBS], [test "$have_verbs" = yes])
 
 PKG_CHECK_MODULES([ISAL], [libisal], [],
@@ -61,5 +61,5 @@ AM_CONDITIONAL([HAVE_CPPUNIT], [test "$have_cppunit" = yes])
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 
-AC_MSG_NOTICE([openib_cma provider (needs rdma-core 32 or later): $have_verbs])
+AC_MSG_NOTICE([cma, scm and ucm providers (need rdma-core 32 or later): $have_verbs])
 AC_MSG_NOTICE([make check (needs CppUnit): $have_cppunit])

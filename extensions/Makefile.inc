@@ -12,6 +12,8 @@ provider_libextensions_la_SOURCES = \
 	extensions/inspect/protocol.hpp \
 	extensions/ud/calls.cpp extensions/ud/calls.hpp \
 	extensions/ud/channel.cpp extensions/ud/channel.hpp \
+	extensions/ud/handshake_service.cpp \
 	extensions/ud/matching.cpp extensions/ud/matching.hpp \
+	extensions/ud/matching_service.cpp \
 	extensions/ud/message.cpp extensions/ud/message.hpp \
-	extensions/ud/service.cpp
+	extensions/ud/service.cpp extensions/ud/service.hpp

@@ -1,5 +1,6 @@
 #include "dat/common/settings.hpp"
 
+#include <atomic>
 #include <charconv>
 #include <cstdlib>
 
@@ -31,12 +32,45 @@ bool is_one_of(std::string_view choices, std::string_view value) {
     }
 }
 
+// These are all the variables that uDAPL 2.1.10's cma, scm and ucm providers read, but for the two
+// that configure the log.
+constexpr std::array udapl_names = {
+    arp_timeout_ms.name, arp_retry_count.name, route_timeout_ms.name, route_retry_count.name,
+    cm_tos.name, max_inline.name, wr_max.name, ib_mtu.name, ack_timer.name, ack_retry.name,
+    rnr_timer.name, rnr_retry.name, ib_sl.name, hop_limit.name, tclass.name, ib_pkey.name,
+    global_routing.name, scm_netdev.name, ucm_rep_time.name, ucm_rtu_time.name, ucm_retry.name,
+    ucm_drep_time.name, ucm_dreq_retry.name, ucm_wait_time.name, ucm_qp_size.name,
+    // Dapple has no use for the rest.
+    "DAPL_DBG_LEVEL", "DAPL_DBG_SYS_MEM", "DAPL_LOOPBACK", "DAPL_MAX_CM_RESPONSE_TIME",
+    "DAPL_MAX_CM_RETRIES", "DAPL_NETWORK_NODES", "DAPL_NETWORK_PPN", "DAPL_NETWORK_PROCESS_NUM",
+    "DAPL_NETWORK_TRESHOLD", "DAPL_UCM_ARRAY_BITS", "DAPL_UCM_CQ_SIZE", "DAPL_UCM_ENTRY_BITS",
+    "DAPL_UCM_TIMER", "DAPL_UCM_TX_BURST"};
+
+// Each is set once the variable of that index has been read, or warned of.
+std::array<std::atomic<bool>, udapl_names.size()> udapl_seen;
+
+std::optional<std::string_view> value_of(const char* name) {
+    const char* const value = secure_getenv(name);
+    if (value == nullptr || *value == '\0') return std::nullopt;
+    return value;
+}
+
 }  // namespace
 
 std::optional<std::string_view> given(const Setting& setting) {
-    const char* const value = secure_getenv(setting.name);
-    if (value == nullptr || *value == '\0') return std::nullopt;
-    return value;
+    for (size_t i = 0; i < udapl_names.size(); ++i) {
+        if (std::string_view(setting.name) == udapl_names[i]) udapl_seen[i] = true;
+    }
+    return value_of(setting.name);
+}
+
+void warn_of_unread() {
+    for (size_t i = 0; i < udapl_names.size(); ++i) {
+        if (value_of(udapl_names[i]) && !udapl_seen[i].exchange(true)) {
+            log::warning("%s has no effect on this provider and device; see dapple(7)",
+                         udapl_names[i]);
+        }
+    }
 }
 
 std::optional<std::string> why_invalid(const Setting& setting, std::string_view value) {

@@ -57,11 +57,44 @@ inline constexpr Setting route_retry_count = number("DAPL_CM_ROUTE_RETRY_COUNT",
 inline constexpr Setting cm_tos =
     number("DAPL_CM_TOS", "0", 0, 255, "type of service for connections that ask for no QoS");
 inline constexpr Setting max_inline =
-    number("DAPL_MAX_INLINE", "64", 0, 4096, "openib_cma: largest send or write posted inline");
-inline constexpr Setting wr_max = number("DAPL_WR_MAX", "0", 0, INT32_MAX,
-                                         "openib_cma: lowers the deepest queue; 0 is the device's");
+    number("DAPL_MAX_INLINE", "64", 0, 4096, "RDMA devices: largest send or write posted inline");
+inline constexpr Setting wr_max = number(
+    "DAPL_WR_MAX", "0", 0, INT32_MAX, "RDMA devices: lowers the deepest queue; 0 is the device's");
 inline constexpr Setting ib_mtu =
-    number("DAPL_IB_MTU", "0", 0, 4096, "openib_cma: lowers the reported MTU; 0 is the port's");
+    number("DAPL_IB_MTU", "0", 0, 4096, "RDMA devices: lowers the MTU; 0 is the port's");
+inline constexpr Setting ack_timer =
+    number("DAPL_ACK_TIMER", "20", 0, 31, "RDMA devices: a packet is resent after 4.096 us * 2^n");
+inline constexpr Setting ack_retry =
+    number("DAPL_ACK_RETRY", "7", 0, 7, "RDMA devices: how often a packet is resent");
+inline constexpr Setting rnr_timer = number(
+    "DAPL_RNR_TIMER", "12", 0, 31, "RDMA devices: code of the pause after a Send finds no receive");
+inline constexpr Setting rnr_retry = number(
+    "DAPL_RNR_RETRY", "7", 0, 7, "RDMA devices: how often such a Send is resent; 7 is for ever");
+inline constexpr Setting ib_sl = number("DAPL_IB_SL", "0", 0, 15, "RDMA devices: service level");
+inline constexpr Setting hop_limit =
+    number("DAPL_HOP_LIMIT", "255", 0, 255, "RDMA devices: hop limit in the routing header");
+inline constexpr Setting tclass =
+    number("DAPL_TCLASS", "0", 0, 255, "RDMA devices: traffic class in the routing header");
+inline constexpr Setting ib_pkey =
+    number("DAPL_IB_PKEY", "0", 0, UINT16_MAX, "scm and ucm: partition key; 0 is the port's first");
+inline constexpr Setting global_routing = number(
+    "DAPL_GLOBAL_ROUTING", "0", 0, 1, "scm and ucm: 1 adds the routing header on InfiniBand");
+inline constexpr Setting scm_netdev =
+    text("DAPL_SCM_NETDEV", "scm: the interface whose IPv4 address is the IA's");
+inline constexpr Setting ucm_rep_time =
+    number("DAPL_UCM_REP_TIME", "800", 1, day_ms, "ucm: milliseconds before a request is resent");
+inline constexpr Setting ucm_rtu_time =
+    number("DAPL_UCM_RTU_TIME", "800", 1, day_ms, "ucm: milliseconds before a reply is resent");
+inline constexpr Setting ucm_retry =
+    number("DAPL_UCM_RETRY", "10", 1, 100'000, "ucm: how often a request or reply is sent in all");
+inline constexpr Setting ucm_drep_time = number("DAPL_UCM_DREP_TIME", "200", 1, day_ms,
+                                                "ucm: milliseconds before a disconnect is resent");
+inline constexpr Setting ucm_dreq_retry =
+    number("DAPL_UCM_DREQ_RETRY", "7", 0, 100'000, "ucm: how often a disconnect is resent");
+inline constexpr Setting ucm_wait_time = number(
+    "DAPL_UCM_WAIT_TIME", "60000", 0, day_ms, "ucm: milliseconds for which a last answer is kept");
+inline constexpr Setting ucm_qp_size =
+    number("DAPL_UCM_QP_SIZE", "500", 1, 1 << 20, "ucm: receives posted for connection messages");
 
 // Settings that only Dapple has.
 inline constexpr Setting fallback =
@@ -77,12 +110,11 @@ inline constexpr Setting peer_timeout_ms =
 inline constexpr Setting stall_timeout_ms = number(
     "DAPL_STALL_TIMEOUT_MS", "0", 0, day_ms,
     "time a connection's oldest request may make no progress before it breaks; 0 is for ever");
-inline constexpr Setting connect_grace_ms =
-    number("DAPL_CONNECT_GRACE_MS", "250", 0, day_ms,
-           "software provider: time a connect waits for a listener to appear");
+inline constexpr Setting connect_grace_ms = number("DAPL_CONNECT_GRACE_MS", "250", 0, day_ms,
+                                                   "time a connect waits for a listener to appear");
 inline constexpr Setting handshake_timeout_ms =
     number("DAPL_HANDSHAKE_TIMEOUT_MS", "10000", 1, day_ms,
-           "software provider: time a listener waits for a new peer's connection request");
+           "time a listening socket waits for a new peer's connection request");
 inline constexpr Setting port_range =
     text("DAPL_PORT_RANGE", "the ports that the library may choose, as in 50000-50999");
 inline constexpr Setting tcp_crc = choice("DAPL_TCP_CRC", "auto", "auto|on|off",
@@ -112,6 +144,23 @@ inline constexpr std::array all = {
     &max_inline,
     &wr_max,
     &ib_mtu,
+    &ack_timer,
+    &ack_retry,
+    &rnr_timer,
+    &rnr_retry,
+    &ib_sl,
+    &hop_limit,
+    &tclass,
+    &ib_pkey,
+    &global_routing,
+    &scm_netdev,
+    &ucm_rep_time,
+    &ucm_rtu_time,
+    &ucm_retry,
+    &ucm_drep_time,
+    &ucm_dreq_retry,
+    &ucm_wait_time,
+    &ucm_qp_size,
     &fallback,
     &wait_spin_us,
     &close_timeout_ms,
@@ -129,6 +178,10 @@ inline constexpr std::array all = {
 
 // Returns the variable's value if it is set and not empty. A set-uid program sees none.
 std::optional<std::string_view> given(const Setting& setting);
+
+// Warns, once in a process, of each of uDAPL 2.1.10's provider settings that is given and that this
+// library has never read. An IA therefore reads all of those that it uses while it opens.
+void warn_of_unread();
 
 // Returns the reason why `value` is invalid for `setting`, or nothing if it is valid.
 std::optional<std::string> why_invalid(const Setting& setting, std::string_view value);

@@ -20,12 +20,15 @@ using namespace std::chrono_literals;
 constexpr std::uint16_t side_port = 15828;
 
 // The greeting is 128 bytes holding "LID:QPN:SCOPE:IPV4:NAME" and a NUL. The numbers are
-// hexadecimal, and the address is s_addr as it lies in memory. Only providers that we lack use the
-// first three. For IPv6 that address is zero, and the last 16 bytes hold the real one.
+// hexadecimal, and all but the scope are as they lie in memory. The first three are the port, flow
+// label and scope of a ucm address, which has the form of an IPv6 one. For either of those the IPv4
+// address is zero, and the last 16 bytes hold the IPv6 address or the GID. A mark comes before
+// them, because the stock programs leave those bytes uninitialised.
 using GreetingText = std::array<char, 128>;
-constexpr std::size_t address_offset = 23;
 constexpr std::size_t name_offset = 32;
 constexpr std::size_t ipv6_offset = sizeof(GreetingText) - sizeof(in6_addr);
+constexpr std::string_view ipv6_mark = "GID:";
+constexpr std::size_t mark_offset = ipv6_offset - ipv6_mark.size();
 constexpr int longest_name = 63;  // the stock programs copy it into 64 bytes
 
 struct Greeting {
@@ -36,14 +39,17 @@ struct Greeting {
 void send_greeting(const Channel& channel, const dat::Address& address, const std::string& ia) {
     GreetingText text{};
     in_addr_t ipv4 = 0;
+    sockaddr_in6 ucm{};
     if (address.get().sa_family == AF_INET6) {
         const auto& ipv6 = reinterpret_cast<const sockaddr_in6&>(address.get());
+        ipv6_mark.copy(&text[mark_offset], ipv6_mark.size());
         std::memcpy(&text[ipv6_offset], &ipv6.sin6_addr, sizeof ipv6.sin6_addr);
+        if (ipv6.sin6_flowinfo != 0) ucm = ipv6;
     } else {
         ipv4 = reinterpret_cast<const sockaddr_in&>(address.get()).sin_addr.s_addr;
     }
-    std::snprintf(text.data(), ipv6_offset, "0000:00000000:00000000:%08x:%.*s", ipv4, longest_name,
-                  ia.c_str());
+    std::snprintf(text.data(), mark_offset, "%04x:%08x:%08x:%08x:%.*s", ucm.sin6_port,
+                  ucm.sin6_flowinfo, be32toh(ucm.sin6_scope_id), ipv4, longest_name, ia.c_str());
     channel.send(dat::bytes_of(text));
 }
 
@@ -53,20 +59,32 @@ Greeting receive_greeting(const Channel& channel) {
     channel.receive(std::as_writable_bytes(std::span(text)));
     sockaddr_in6 ipv6{};
     ipv6.sin6_family = AF_INET6;
-    std::memcpy(&ipv6.sin6_addr, &text[ipv6_offset], sizeof ipv6.sin6_addr);
-    text[ipv6_offset] = '\0';
-    sockaddr_in address{};
-    address.sin_family = AF_INET;
-    const char* const colon = &text[name_offset - 1];
-    if (std::from_chars(&text[address_offset], colon, address.sin_addr.s_addr, 16).ptr != colon ||
-        *colon != ':') {
-        fail("the peer's greeting is not dtest's or dtestx's: \"%.40s\"", text.data());
+    if (std::string_view(&text[mark_offset], ipv6_mark.size()) == ipv6_mark) {
+        std::memcpy(&ipv6.sin6_addr, &text[ipv6_offset], sizeof ipv6.sin6_addr);
     }
-    if (address.sin_addr.s_addr != 0) {
-        return {dat::Address(reinterpret_cast<const sockaddr&>(address)), &text[name_offset]};
-    }
-    if (IN6_IS_ADDR_UNSPECIFIED(&ipv6.sin6_addr)) {
-        fail("the peer's IA has no IPv4 address: give it an openib_cma or software entry");
+    text[mark_offset] = '\0';
+    const char* next = text.data();
+    const auto number = [&](std::size_t digits) {
+        std::uint32_t value = 0;
+        const char* const colon = next + digits;
+        if (std::from_chars(next, colon, value, 16).ptr != colon || *colon != ':') {
+            fail("the peer's greeting is not dtest's or dtestx's: \"%.40s\"", text.data());
+        }
+        next = colon + 1;
+        return value;
+    };
+    const auto lid = static_cast<std::uint16_t>(number(4));
+    const std::uint32_t qpn = number(8);
+    const std::uint32_t scope = number(8);
+    const sockaddr_in ipv4{AF_INET, 0, {number(8)}, {}};
+    if (qpn != 0 && scope != 0) {
+        ipv6.sin6_port = lid;
+        ipv6.sin6_flowinfo = qpn;
+        ipv6.sin6_scope_id = htobe32(scope);
+    } else if (ipv4.sin_addr.s_addr != 0) {
+        return {dat::Address(reinterpret_cast<const sockaddr&>(ipv4)), &text[name_offset]};
+    } else if (IN6_IS_ADDR_UNSPECIFIED(&ipv6.sin6_addr)) {
+        fail("the peer's greeting holds no address");
     }
     return {dat::Address(reinterpret_cast<const sockaddr&>(ipv6)), &text[name_offset]};
 }

@@ -1,4 +1,4 @@
-// The UD calls that post a send and free handles. Address resolution is in service.cpp.
+// The UD calls that post a send and free handles. Address resolution starts in service.hpp.
 #include "extensions/ud/calls.hpp"
 
 #include "extensions/ud/channel.hpp"

@@ -12,8 +12,7 @@ Token new_token() noexcept {
 
 DAT_IB_EXTENSION_EVENT_DATA data_about(DAT_IB_EXT_TYPE type, const Address& remote) noexcept {
     DAT_IB_EXTENSION_EVENT_DATA data = extension_data(type);
-    // An IA's address has no port.
-    std::memcpy(&data.remote_ah.ia_addr, remote.with_port(0).get(), remote.size());
+    std::memcpy(&data.remote_ah.ia_addr, remote.get(), remote.size());
     return data;
 }
 
@@ -32,12 +31,13 @@ void set_extension_data(DAT_EVENT& event, DAT_IB_EVENT_NUMBER number,
     std::memcpy(event.event_extension_data, &data, sizeof data);
 }
 
-DatagramChannel::DatagramChannel(Endpoint& endpoint, DatagramPort& port, AbortHandler on_abort)
+DatagramChannel::DatagramChannel(Endpoint& endpoint, std::unique_ptr<DatagramQueues> queues,
+                                 uint32_t mtu, AbortHandler on_abort)
     : endpoint_(endpoint),
-      mtu_(port.traits().mtu),
+      mtu_(mtu),
       on_abort_(std::move(on_abort)),
       sends_(endpoint.requests.finished()),
-      queues_(port.create_queues(endpoint.prepare_attempt())) {}
+      queues_(std::move(queues)) {}
 
 // On a datagram endpoint only the control lock's holder writes the counters of connection events.
 void DatagramChannel::count(TrafficCounter counter) noexcept { endpoint_.counters.add(counter); }
@@ -74,15 +74,13 @@ Token DatagramChannel::keep_context(DAT_EVENT& event, Bytes private_data) {
 }
 
 void DatagramChannel::describe_established(DAT_EVENT& event, DAT_IB_EXT_TYPE side,
-                                           const ReturnRoute& route, Mailbox peer,
-                                           Bytes private_data) {
+                                           ResolvedPeer peer, Bytes private_data) {
     free_retired();
-    std::unique_ptr<Destination> destination = route.destination(endpoint_.pz()->zone(), peer);
     const Token context = keep_context(event, private_data);
     const Token address = new_token();
     try {
         const std::lock_guard guard(destinations_lock_);
-        destinations_[address] = std::move(destination);
+        destinations_[address] = std::move(peer.destination);
         endpoint_.counters.add(TrafficCounter::addresses_resolved);
         endpoint_.counters.add(side == DAT_IB_UD_REMOTE_AH ? TrafficCounter::established_active
                                                            : TrafficCounter::established_passive);
@@ -90,7 +88,7 @@ void DatagramChannel::describe_established(DAT_EVENT& event, DAT_IB_EXT_TYPE sid
         free_context(context);
         throw;
     }
-    DAT_IB_EXTENSION_EVENT_DATA data = data_about(side, route.remote());
+    DAT_IB_EXTENSION_EVENT_DATA data = data_about(side, peer.address);
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     data.remote_ah.ah = reinterpret_cast<ibv_ah*>(address);
     data.remote_ah.qpn = peer.number;

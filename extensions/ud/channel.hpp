@@ -20,7 +20,8 @@ class DatagramChannel final : public Channel {
 public:
     using AbortHandler = std::function<void(DatagramChannel&)>;
 
-    DatagramChannel(Endpoint& endpoint, DatagramPort& port, AbortHandler on_abort);
+    DatagramChannel(Endpoint& endpoint, std::unique_ptr<DatagramQueues> queues, uint32_t mtu,
+                    AbortHandler on_abort);
 
     // Returns null if the endpoint has no channel yet.
     static DatagramChannel* of(const Endpoint& endpoint) noexcept {
@@ -43,9 +44,9 @@ public:
     void await_closed() noexcept override { queues_->await_closed(); }
 
     // Each of these fills in a connection event, and keeps the data and handles that the event
-    // refers to. After a Failure nothing is kept.
-    void describe_established(DAT_EVENT& event, DAT_IB_EXT_TYPE side, const ReturnRoute& route,
-                              Mailbox peer, Bytes private_data);
+    // refers to. After a Failure nothing is kept. Addresses are those of IAs.
+    void describe_established(DAT_EVENT& event, DAT_IB_EXT_TYPE side, ResolvedPeer peer,
+                              Bytes private_data);
     void describe_rejected(DAT_EVENT& event, const Address& remote, Bytes private_data);
     void describe_error(DAT_EVENT& event, const Address& remote) const noexcept;
 

@@ -40,8 +40,11 @@ provider_libcore_la_SOURCES = \
 	provider/core/spi/event_queue.cpp provider/core/spi/event_queue.hpp \
 	provider/core/spi/extension.hpp \
 	provider/core/spi/fast_path.hpp \
+	provider/core/spi/pending_handshakes.cpp provider/core/spi/pending_handshakes.hpp \
 	provider/core/spi/provider.hpp \
 	provider/core/spi/report.hpp \
+	provider/core/spi/socket_listener.cpp provider/core/spi/socket_listener.hpp \
+	provider/core/spi/tcp_socket.cpp provider/core/spi/tcp_socket.hpp \
 	provider/core/spi/transport.cpp provider/core/spi/transport.hpp \
 	provider/core/spi/work_queue.cpp provider/core/spi/work_queue.hpp \
 	provider/core/sys/address.cpp provider/core/sys/address.hpp \

@@ -69,7 +69,7 @@ Ia& Ia::open(const Registration& registration, DAT_COUNT async_length, DAT_EVD_H
         const ControlLock control(ia->reactor);
         ia->transport_ = registration.spec.open_transport(*ia, registration.parameters);
         ia->capabilities_ = &ia->transport_->capabilities();
-        ia->address_ = ia->transport_->address().with_port(0);
+        ia->address_ = ia->transport_->address();
         ia->service_ = ia->extension_.open_service(*ia);
         ia->describe();
         ia->inspector_ = ia->extension_.open_inspector(*ia);
@@ -78,6 +78,7 @@ Ia& Ia::open(const Registration& registration, DAT_COUNT async_length, DAT_EVD_H
             ia->own_async_evd_ = &ia->create<Evd>(std::max(async_length, 1), DAT_EVD_ASYNC_FLAG);
         }
     }
+    settings::warn_of_unread();
     BiasedLock::enable_bias();
     Transport& transport = *ia->transport_;
     ia->reactor.start(

@@ -35,6 +35,9 @@ bool ServicePoint::has_room() const noexcept {
 // A request that is dropped here is refused.
 void ServicePoint::on_request(std::unique_ptr<ConnectRequest> request) noexcept {
     ia().counters.add(AdapterCounter::requests_received);
+    if (request->service_type() != DAT_SERVICE_TYPE_RC) {
+        ia().counters.add(AdapterCounter::address_requests_received);
+    }
     if (has_room()) {
         guarded("connection request", [&] { receive(request); });
         return;
@@ -121,9 +124,10 @@ DAT_CONN_QUAL start(ServicePoint& point, const DAT_CONN_QUAL* qualifier, DAT_RET
         }
         // The choice stays within 16 bits, as programs pass the result through htons().
         const PortRange& ports = point.ia().ports;
-        if (const auto chosen = ports.find([&](uint16_t port) { return point.listen(port); })) {
-            return *chosen;
-        }
+        const auto take = [&](uint16_t port) {
+            return point.listen(port) && !point.shares_qualifier();
+        };
+        if (const auto chosen = ports.find(take)) return *chosen;
         fail(bare(DAT_CONN_QUAL_UNAVAILABLE), "every qualifier from %u to %u is in use; widen %s",
              ports.first(), ports.last(), settings::port_range.name);
     } catch (...) {
@@ -174,6 +178,15 @@ DAT_RETURN rsp_create(DAT_IA_HANDLE handle, DAT_CONN_QUAL qualifier, DAT_EP_HAND
     });
 }
 
+// Returns whichever of the transport's addresses is nearer to what the consumer has asked for.
+Address own_address(const Transport& transport, int family, const std::optional<Address>& wanted) {
+    const Address& first = transport.address();
+    const std::optional<Address> second = transport.second_address();
+    const bool use_second =
+        second && (first.family() != family || (wanted && wanted->same_host(*second)));
+    return use_second ? *second : first;
+}
+
 DAT_RETURN csp_create(DAT_IA_HANDLE handle, DAT_COMM* comm, DAT_IA_ADDRESS_PTR address,
                       DAT_EVD_HANDLE evd_handle, DAT_CSP_HANDLE* out) {
     return control_call<Ia>("dat_csp_create", handle, [&](Ia& ia) {
@@ -181,17 +194,17 @@ DAT_RETURN csp_create(DAT_IA_HANDLE handle, DAT_COMM* comm, DAT_IA_ADDRESS_PTR a
         require(address != nullptr, bad_argument(3));
         Evd& evd = request_evd_argument(ia, evd_handle);
         require(out != nullptr, bad_argument(5));
-        const Address& own = ia.transport().address();
+        const std::optional<Address> at = Address::from(address);
+        const Address own = own_address(ia.transport(), comm->domain, at);
         require(comm->domain == own.family() && comm->type == SOCK_STREAM &&
                     (comm->protocol == 0 || comm->protocol == IPPROTO_TCP),
                 error(DAT_COMM_NOT_SUPPORTED));
-        const std::optional<Address> at = Address::from(address);
         if (!at || !(at->is_wildcard() || at->same_host(own))) {
             fail(error(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED),
                  "%s takes its own address, %s, or the wildcard", ia.name().c_str(),
                  own.host().c_str());
         }
-        Csp& csp = ia.create<Csp>(evd, *comm);
+        Csp& csp = ia.create<Csp>(evd, *comm, own);
         const DAT_CONN_QUAL port = at->port();
         start(csp, port != 0 ? &port : nullptr, error(DAT_PORT_IN_USE));
         *out = csp.handle();

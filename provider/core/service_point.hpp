@@ -16,6 +16,7 @@ public:
     DAT_CONN_QUAL qualifier() const noexcept { return qualifier_; }
     // Counts the requests that have been neither accepted nor rejected.
     long pending() const noexcept { return backlog_token_.use_count() - 1; }
+    bool shares_qualifier() const noexcept { return listener_->shares_qualifier(); }
     virtual bool has_room() const noexcept;
     // Passes the request to receive() if there is room, and otherwise refuses it.
     void on_request(std::unique_ptr<ConnectRequest> request) noexcept;
@@ -90,11 +91,11 @@ public:
     static constexpr auto handle_type = DAT_HANDLE_TYPE_CSP;
     static constexpr auto handle_subtype = DAT_INVALID_HANDLE_CSP;
 
-    Csp(Ia& owner, Evd& events, const DAT_COMM& comm)
-        : ServicePoint(owner, handle_type, events), comm_(comm) {}
+    Csp(Ia& owner, Evd& events, const DAT_COMM& comm, const Address& host)
+        : ServicePoint(owner, handle_type, events), comm_(comm), address_(host) {}
 
     DAT_CSP_PARAM parameters() noexcept {
-        address_ = ia().transport().address().with_port(static_cast<uint16_t>(qualifier()));
+        address_ = address_.with_port(static_cast<uint16_t>(qualifier()));
         return {ia().consumer_handle(), &comm_, address_.get(), evd().handle()};
     }
 

@@ -159,6 +159,7 @@ int CmaConnection::activate_queue_pair() noexcept {
         // rdma_cm derives the flow label from the two ports, which many of our connections share.
         // With no label, drivers vary RoCE's UDP source port by queue pair number instead.
         if (ia_.device.is_roce()) values.ah_attr.grh.flow_label = 0;
+        if (ia_.path_settings) ia_.path_settings->apply_given(values);
         if (const int problem = queue_pair().modify(*attributes); problem != 0) return problem;
     }
     return 0;

@@ -23,7 +23,9 @@ DeviceSpec device_spec(const Location& location) {
 
 CmaResources::CmaResources(TransportOwner& adapter, const std::string& parameters)
     : RdmaCm(adapter.reactor, [this] { async.lose_device(); }),
-      IaResources(adapter, device_spec(locate(cm, parameters))) {}
+      IaResources(adapter, device_spec(locate(cm, parameters))) {
+    if (!device.is_iwarp()) path_settings.emplace(device);
+}
 
 Address destination_of(const Device& device, const ConnectSpec& to) {
     // A listener on this host is bound to a device's address, never to the loopback address.

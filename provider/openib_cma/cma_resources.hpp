@@ -4,6 +4,7 @@
 #include "dat/common/settings.hpp"
 #include "provider/openib_cma/cm.hpp"
 #include "provider/verbs/ia_resources.hpp"
+#include "provider/verbs/path.hpp"
 
 namespace dapple::verbs::cma {
 
@@ -29,6 +30,9 @@ struct RdmaCm {
 
 struct CmaResources : RdmaCm, IaResources {
     CmaResources(TransportOwner& adapter, const std::string& parameters);
+
+    // iWARP has no use for these.
+    std::optional<PathSettings> path_settings;
 };
 
 // Returns the address and port of the listener that `to` names.

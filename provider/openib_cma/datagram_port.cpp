@@ -26,6 +26,10 @@ constexpr int backlog_full = 2;
 constexpr size_t path_size = 24;
 static_assert(path_size + max_reply_data <= max_request_data);
 
+// The Q_Key's top bit stays clear. A key with that bit is privileged, and in a work request it
+// means "use the queue pair's own key".
+uint32_t random_queue_key() { return random_value<uint32_t>() >> 2 | 1U << 30; }
+
 void put_path(FieldWriter& out, const ibv_sa_path_rec& path) noexcept {
     out.put(std::as_bytes(std::span(path.sgid.raw))).put(be16toh(path.slid));
     out.put(path.sl).put(path.rate).put(path.hop_limit).put(path.traffic_class).put(uint16_t{0});
@@ -50,8 +54,10 @@ ibv_ah_attr get_path(FieldReader& in, const Device& device) noexcept {
 // can send one reply. For a reply it has no identifier, and sends nothing.
 class ReplyRoute final : public ReturnRoute, CmEventHandler {
 public:
-    ReplyRoute(const Address& remote, const ibv_ah_attr& path, CmId id = nullptr) noexcept
+    ReplyRoute(const CmaResources& ia, const Address& remote, const ibv_ah_attr& path,
+               CmId id = nullptr) noexcept
         : remote_(remote), path_(path), id_(std::move(id)) {
+        if (ia.path_settings) ia.path_settings->apply_given(path_);
         if (id_) id_->context = static_cast<CmEventHandler*>(this);
     }
 
@@ -75,7 +81,7 @@ private:
     }
 
     const Address remote_;
-    const ibv_ah_attr path_;
+    ibv_ah_attr path_;
     CmId id_;
 };
 
@@ -146,7 +152,7 @@ private:
         const uint64_t token = token_;
         guarded("connect", [&] {
             owner.on_message(private_data_of(event), 0,
-                             std::make_unique<ReplyRoute>(remote_, event.param.ud.ah_attr));
+                             std::make_unique<ReplyRoute>(ia_, remote_, event.param.ud.ah_attr));
         });
         // on_message() has destroyed this route, unless the reply came from a program that is not
         // Dapple. In that case this call fails the request; otherwise it does nothing.
@@ -210,8 +216,9 @@ private:
             path.grh.sgid_index = port_.gid_index_of(id->route.addr.addr.ibaddr.sgid);
         }
         const Address remote = peer_of(*id);
-        port_.owner_->on_message(in.rest(), qualifier_,
-                                 std::make_unique<ReplyRoute>(remote, path, std::move(id)));
+        port_.owner_->on_message(
+            in.rest(), qualifier_,
+            std::make_unique<ReplyRoute>(port_.ia_, remote, path, std::move(id)));
     }
 
     CmDatagramPort& port_;
@@ -236,6 +243,7 @@ std::unique_ptr<DatagramQueues> CmDatagramPort::create_queues(const ChannelSpec&
     std::optional<QpAttributes> init;
     if (bind_source(*id, ia_.device.address(), false)) init = qp_attributes(*id, IBV_QPS_INIT);
     if (!init) fail_to_create("start a datagram queue pair", errno, DAT_RESOURCE_TEP);
+    init->values.qkey = random_queue_key();
     return create_datagram_queues(ia_, spec, *init);
 }
 
@@ -252,24 +260,9 @@ std::unique_ptr<Listener> CmDatagramPort::listen(DAT_CONN_QUAL qualifier,
     fail_errno("listen for datagram endpoints");
 }
 
-// Returns the index of `gid` in the port's table. RoCE lists a GID once for each RoCE version, and
-// this prefers v2, as rdma_cm does.
 uint8_t CmDatagramPort::gid_index_of(const ibv_gid& gid) {
     const Device& device = ia_.device;
-    const auto holds_it = [&](uint32_t index, ibv_gid_entry& entry) {
-        return ibv_query_gid_ex(device.context(), device.port(), index, &entry, 0) == 0 &&
-               std::ranges::equal(entry.gid.raw, gid.raw);
-    };
-    ibv_gid_entry entry{};
-    if (!own_gid_ || !holds_it(own_gid_->gid_index, entry)) {
-        own_gid_.reset();
-        const int entries = std::min(device.port_attributes().gid_tbl_len, UINT8_MAX + 1);
-        for (int index = 0; index < entries; ++index) {
-            if (!holds_it(index, entry)) continue;
-            own_gid_ = entry;
-            if (entry.gid_type != IBV_GID_TYPE_ROCE_V1) break;
-        }
-    }
+    own_gid_ = find_gid(device, gid, own_gid_);
     if (!own_gid_) {
         fail(bare(DAT_INVALID_ADDRESS), "%s has no GID for %s", device.name(),
              device.address().host().c_str());

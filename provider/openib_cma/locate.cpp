@@ -36,13 +36,7 @@ CmId bind_to_device(CmChannel& cm, const Address& address) {
 
 // Finds an address on a port of the named device. Port 0 matches any port.
 Location locate_port(CmChannel& cm, const std::string& device, const std::string& port_text) {
-    uint8_t port = 0;
-    const char* const end = port_text.data() + port_text.size();
-    if (const auto [stop, problem] = std::from_chars(port_text.data(), end, port);
-        problem != std::errc() || stop != end) {
-        fail(unusable, "\"%s\" is no port number; write \"%s 1\"", port_text.c_str(),
-             device.c_str());
-    }
+    const uint8_t port = port_number(device, port_text);
     for (const InterfaceAddress& each : interface_addresses()) {
         CmId id = bind_to_device(cm, each.address);
         if (id && device == ibv_get_device_name(id->verbs->device) &&
@@ -66,6 +60,16 @@ bool is_meant_as_a_device(const std::string& name, const std::string& port) {
 }
 
 }  // namespace
+
+uint8_t port_number(const std::string& device, const std::string& text) {
+    uint8_t port = 0;
+    const char* const end = text.data() + text.size();
+    if (const auto [stop, problem] = std::from_chars(text.data(), end, port);
+        problem != std::errc() || stop != end) {
+        fail(unusable, "\"%s\" is no port number; write \"%s 1\"", text.c_str(), device.c_str());
+    }
+    return port;
+}
 
 Location locate(CmChannel& cm, const std::string& parameters) {
     const std::vector<std::string> words = split_words(parameters);

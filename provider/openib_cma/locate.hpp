@@ -13,6 +13,9 @@ struct Location {
     CmId id;
 };
 
+// Parses the word that follows a device's name. Throws Failure.
+uint8_t port_number(const std::string& device, const std::string& text);
+
 // `parameters` begins with an interface, an address or a host name, or is "device port".
 Location locate(CmChannel& cm, const std::string& parameters);
 

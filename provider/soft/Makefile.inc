@@ -16,8 +16,6 @@ provider_libsoft_la_SOURCES = \
 	provider/soft/soft_transport.cpp provider/soft/soft_transport.hpp \
 	provider/soft/cm/dialer.cpp provider/soft/cm/dialer.hpp \
 	provider/soft/cm/local_addresses.cpp provider/soft/cm/local_addresses.hpp \
-	provider/soft/cm/pending_handshakes.cpp provider/soft/cm/pending_handshakes.hpp \
-	provider/soft/cm/socket_listener.cpp provider/soft/cm/socket_listener.hpp \
 	provider/soft/memory/area_probe.cpp provider/soft/memory/area_probe.hpp \
 	provider/soft/memory/arena.cpp provider/soft/memory/arena.hpp \
 	provider/soft/memory/block_pool.cpp provider/soft/memory/block_pool.hpp \

@@ -7,9 +7,12 @@
 
 #include "provider/soft/link.hpp"
 
+namespace dapple {
+class PendingHandshakes;
+}
+
 namespace dapple::soft {
 
-class PendingHandshakes;
 class ProgressThreads;
 class Watchdog;
 

@@ -1,8 +1,8 @@
 // The software transport: an RDMA device in software, over any of several kinds of link.
 #pragma once
 
+#include "provider/core/spi/pending_handshakes.hpp"
 #include "provider/soft/cm/dialer.hpp"
-#include "provider/soft/cm/pending_handshakes.hpp"
 #include "provider/soft/device.hpp"
 #include "provider/soft/udp/udp_port.hpp"
 

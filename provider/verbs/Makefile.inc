@@ -16,6 +16,7 @@ provider_libverbs_la_SOURCES = \
 	provider/verbs/ia_resources.hpp \
 	provider/verbs/keepalive.cpp provider/verbs/keepalive.hpp \
 	provider/verbs/memory.cpp provider/verbs/memory.hpp \
+	provider/verbs/path.cpp provider/verbs/path.hpp \
 	provider/verbs/quirks.cpp provider/verbs/quirks.hpp \
 	provider/verbs/status_map.cpp provider/verbs/status_map.hpp \
 	provider/verbs/transport.hpp \

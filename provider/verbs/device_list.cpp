@@ -7,19 +7,29 @@
 
 #include "dat/common/status.hpp"
 #include "provider/core/sys/descriptor.hpp"
-#include "provider/verbs/handles.hpp"
 
 namespace dapple::verbs {
 
-std::vector<std::string> device_names() {
+DeviceList::DeviceList() {
     int count = 0;
-    const std::unique_ptr<ibv_device*, Deleter<ibv_free_device_list>> list(
-        ibv_get_device_list(&count));
+    list_.reset(ibv_get_device_list(&count));
     // ENOSYS means that the kernel has no RDMA support.
-    if (!list && errno != ENOSYS) fail_errno("list the RDMA devices");
+    if (!list_ && errno != ENOSYS) fail_errno("list the RDMA devices");
+    if (list_) count_ = count;
+    if (count_ == 0) fail_if_out_of_descriptors();
+}
+
+ibv_device* DeviceList::find(const std::string& name) const noexcept {
+    for (ibv_device* const device : all()) {
+        if (name == ibv_get_device_name(device)) return device;
+    }
+    return nullptr;
+}
+
+std::vector<std::string> device_names() {
+    const DeviceList list;
     std::vector<std::string> names;
-    for (int i = 0; list && i < count; ++i) names.emplace_back(ibv_get_device_name(list.get()[i]));
-    if (names.empty()) fail_if_out_of_descriptors();
+    for (ibv_device* const device : list.all()) names.emplace_back(ibv_get_device_name(device));
     return names;
 }
 

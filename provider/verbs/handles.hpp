@@ -57,4 +57,13 @@ inline int change_state(ibv_qp& qp, ibv_qp_state state, int zeroed = 0) noexcept
     return ibv_modify_qp(&qp, &attributes, IBV_QP_STATE | zeroed);
 }
 
+// Moves a UD queue pair through INIT and RTR to RTS. `init` gives its port, partition and Q_Key.
+// Returns an errno.
+inline int start_datagram_qp(ibv_qp& qp, QpAttributes init) noexcept {
+    int problem = ibv_modify_qp(&qp, &init.values, init.mask | IBV_QP_QKEY);
+    if (problem == 0) problem = change_state(qp, IBV_QPS_RTR);
+    if (problem == 0) problem = change_state(qp, IBV_QPS_RTS, IBV_QP_SQ_PSN);
+    return problem;
+}
+
 }  // namespace dapple::verbs

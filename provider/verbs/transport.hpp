@@ -10,11 +10,13 @@
 namespace dapple::verbs {
 
 // A connection manager derives from this, and adds connect(), listen() and datagrams(). Its
-// `Resources` find and open the device that the IA's parameters name.
+// `Resources` open the device, and are made from the constructor's arguments.
 template <std::derived_from<IaResources> Resources>
 class VerbsTransport : public Transport {
 public:
-    VerbsTransport(TransportOwner& owner, const std::string& parameters) : ia_(owner, parameters) {}
+    template <typename... Arguments>
+    explicit VerbsTransport(TransportOwner& owner, const Arguments&... arguments)
+        : ia_(owner, arguments...) {}
 
     const Capabilities& capabilities() const noexcept override { return ia_.device.capabilities(); }
     const Address& address() const noexcept override { return ia_.device.address(); }

@@ -111,7 +111,9 @@ DAPPLE_IA_TEST(graceful_close_is_not_held_up_by_an_unseen_request) {
     CHECK_OK(
         dat_psp_create(far.ia, qualifier.value(), requests.handle, DAT_PSP_PROVIDER_FLAG, &psp));
     const Endpoint client = near.endpoint();
-    start_connect(client, {near.address(), qualifier.value()});
+    DAT_IA_ATTR attributes{};
+    CHECK_OK(dat_ia_query(far.ia, nullptr, DAT_IA_FIELD_ALL, &attributes, 0, nullptr));
+    start_connect(client, {copy_of(*attributes.ia_address_ptr), qualifier.value()});
     await_queued(requests, 1);
 
     CHECK_OK(dat_psp_free(psp));

@@ -12,7 +12,7 @@
 namespace dapple::test {
 
 // Open MPI, MVAPICH2, pscom, Photon
-DAPPLE_IA_TEST(sixteen_raw_bytes_of_address_work_in_another_process) {
+DAPPLE_IA_TEST(sixteen_raw_bytes_of_address_work_in_another_process, has_ip_address) {
     using RawAddress = std::array<char, 16>;
     Peer server([](Channel& client) {
         const Adapter adapter;
@@ -37,7 +37,7 @@ DAPPLE_IA_TEST(sixteen_raw_bytes_of_address_work_in_another_process) {
 }
 
 // Open MPI
-DAPPLE_IA_TEST(the_address_is_ipv4_of_a_local_interface_and_its_port_is_ignored) {
+DAPPLE_IA_TEST(the_address_is_ipv4_of_a_local_interface_and_its_port_is_ignored, has_ip_address) {
     const Adapter adapter;
     CHECK_EQUAL(AF_INET, adapter.limits.ia_address_ptr->sa_family);
     const auto host = [](const sockaddr* address) {
@@ -60,7 +60,7 @@ DAPPLE_IA_TEST(the_address_is_ipv4_of_a_local_interface_and_its_port_is_ignored)
 }
 
 // NetPIPE
-DAPPLE_IA_TEST(an_address_from_the_resolver_works) {
+DAPPLE_IA_TEST(an_address_from_the_resolver_works, has_ip_address) {
     const Adapter adapter;
     Listener listener(adapter);
     char name[NI_MAXHOST];
@@ -113,7 +113,8 @@ DAPPLE_IA_TEST(a_taken_qualifier_says_so_and_a_picked_one_fits_a_port) {
     CHECK(picked >= 1024 && picked <= UINT16_MAX);
     CHECK_CODE(bare(DAT_CONN_QUAL_IN_USE),
                dat_psp_create(first.ia, picked, requests.handle, {}, &psp));
-    CHECK_CODE(bare(DAT_CONN_QUAL_IN_USE),
+    // As in uDAPL, a qualifier of ucm belongs to its IA and not to the host.
+    CHECK_CODE(has_ip_address() ? bare(DAT_CONN_QUAL_IN_USE) : DAT_RETURN{DAT_SUCCESS},
                dat_psp_create(second.ia, picked, second.evd(DAT_EVD_CR_FLAG).handle, {}, &psp));
 }
 

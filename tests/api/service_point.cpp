@@ -263,6 +263,7 @@ DAPPLE_IA_TEST(csp_create_checks_its_arguments) {
     CHECK_CODE(bad_argument(3), create(&stream, nullptr));
     CHECK_RETURNS(DAT_COMM_NOT_SUPPORTED, create(&datagram, as_address(address)));
     sockaddr_storage foreign = address;
+    reinterpret_cast<sockaddr_in6*>(&foreign)->sin6_addr.s6_addr[15] ^= 1;  // for a ucm address
     reinterpret_cast<sockaddr_in*>(&foreign)->sin_addr.s_addr = htonl(0xcb00'7107);  // 203.0.113.7
     CHECK_RETURNS(DAT_INVALID_ADDRESS, create(&stream, as_address(foreign)));
     CHECK_OK(site.listen());

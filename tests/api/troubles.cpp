@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "tests/api/fixtures.hpp"
@@ -15,9 +16,11 @@ namespace dapple::test {
 namespace {
 
 std::string host_of(const Adapter& adapter) {
-    char name[INET_ADDRSTRLEN];
-    const auto* address = reinterpret_cast<const sockaddr_in*>(adapter.limits.ia_address_ptr);
-    return inet_ntop(AF_INET, &address->sin_addr, name, sizeof name);
+    sockaddr_storage address = adapter.address();
+    char name[INET6_ADDRSTRLEN];
+    const void* host = &reinterpret_cast<sockaddr_in&>(address).sin_addr;
+    if (address.ss_family == AF_INET6) host = &reinterpret_cast<sockaddr_in6&>(address).sin6_addr;
+    return inet_ntop(address.ss_family, host, name, sizeof name);
 }
 
 }  // namespace
@@ -34,6 +37,18 @@ DAPPLE_TEST(an_interface_an_address_and_a_host_name_all_open_after_a_failure) {
         CHECK_EQUAL("127.0.0.1", host_of(adapter));
         connect(adapter.endpoint(), adapter, adapter.endpoint());
     }
+}
+
+DAPPLE_IA_TEST(a_setting_of_udapls_that_has_no_effect_draws_one_warning) {
+    set_setting("DAPL_UCM_TX_BURST", "50");
+    set_setting("DAPL_CM_TOS", "0");
+    const Capture log(STDERR_FILENO);
+    Adapter().close();
+    const std::string warning = log.text();
+    CHECK_CONTAINS(warning, "DAPL_UCM_TX_BURST has no effect");
+    CHECK_EQUAL(1, std::ranges::count(warning, '\n'));
+    Adapter().close();
+    CHECK_EQUAL(warning, log.text());
 }
 
 DAPPLE_IA_TEST(a_small_memlock_limit_is_no_obstacle_or_is_named) {

@@ -188,7 +188,9 @@ DAPPLE_IA_TEST(freeing_an_endpoint_ends_its_connects_and_tells_the_peer, has_dat
     // What stays is a record of the peer itself.
     if (b.is_soft()) sleep_until([&] { return b.records() == 1; }, "the release");
     b.ep.accept(request);
-    b.ep.expect(b.is_soft() ? DAT_IB_UD_CONNECT_ERROR : DAT_IB_UD_PASSIVE_REMOTE_AH);
+    // rdma_cm's address resolution has no message that could tell the peer.
+    const bool is_told = b.attribute("DAT_IB_PROVIDER_NAME") != "CMA";
+    b.ep.expect(is_told ? DAT_IB_UD_CONNECT_ERROR : DAT_IB_UD_PASSIVE_REMOTE_AH);
     settle();
     a.ep.connection.expect_empty();
 }
@@ -242,7 +244,8 @@ DAPPLE_IA_TEST(private_data_goes_up_to_its_limit_each_way, has_datagrams) {
     Station a;
     Station b;
     std::string question(a.provider.max_private_data_size, 'q');
-    std::string answer(a.is_soft() ? 248 : 100, 'a');
+    const bool is_cma = a.attribute("DAT_IB_PROVIDER_NAME") == "CMA";
+    std::string answer(is_cma ? 100 : a.is_soft() ? 248 : 68, 'a');
     CHECK_RETURNS(DAT_INVALID_PARAMETER, a.ep.try_ask(b.listener.service, question + "!"));
     a.ep.ask(b.listener.service, question);
     const DAT_CR_HANDLE request = b.next_request();

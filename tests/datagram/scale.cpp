@@ -106,7 +106,9 @@ DAPPLE_IA_TEST(ten_thousand_handles_take_little_memory_and_no_descriptors, has_d
         for (int64_t i = 0; i < count; ++i) step();
         const int64_t each = (heap_bytes() - before) / count;
         note(text(side, ": ", each, " bytes for each handle and its context"));
-        CHECK_AT_MOST(511, each);
+        // ucm also keeps a record of each handshake, until DAPL_UCM_WAIT_TIME has passed.
+        const int64_t record = self.attribute("DAT_IB_PROVIDER_NAME") == "UCM" ? 512 : 0;
+        CHECK_AT_MOST(511 + record, each);
         // A lookup's connection may be open at either moment.
         CHECK_AT_MOST(descriptors + 2, count_descriptors());
         CHECK_EQUAL(batch + count, counter(self.ep.handle, "addresses_resolved"));

@@ -61,12 +61,14 @@ std::vector<Op> Adapter::operations() const {
     return all;
 }
 
-sockaddr_storage Adapter::address() const {
+sockaddr_storage copy_of(const sockaddr& address) {
     sockaddr_storage copy{};
-    const bool is_ipv6 = limits.ia_address_ptr->sa_family == AF_INET6;
-    std::memcpy(&copy, limits.ia_address_ptr, is_ipv6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in));
+    const bool is_ipv6 = address.sa_family == AF_INET6;
+    std::memcpy(&copy, &address, is_ipv6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in));
     return copy;
 }
+
+sockaddr_storage Adapter::address() const { return copy_of(*limits.ia_address_ptr); }
 
 uint8_t* Adapter::map(size_t size, Where where) {
     const auto page = static_cast<size_t>(getpagesize());

@@ -37,6 +37,8 @@ inline EndpointOptions sharing_evds(const Endpoint& with, DAT_COUNT depth = 1) {
             .connection = with.connection};
 }
 
+sockaddr_storage copy_of(const sockaddr& address);
+
 class Adapter {
 public:
     explicit Adapter(const std::string& name = ia_name(), Where where = {});

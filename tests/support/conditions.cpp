@@ -15,6 +15,7 @@ bool not_on_iwarp_device() { return !is_iwarp_device(Adapter()); }
 bool has_immediate_data() { return Adapter().supports(Op::write_immediate); }
 bool has_atomics() { return Adapter().supports(Op::fetch_add); }
 bool has_datagrams() { return Adapter().attribute(DAT_IB_ATTR_UD) == "TRUE"; }
+bool has_ip_address() { return Adapter().attribute("DAT_IB_PROVIDER_NAME") != "UCM"; }
 
 bool has_pz_windows() { return Adapter().supports(DAT_RMR_SCOPE_PZ); }
 bool has_ep_windows() { return Adapter().supports(DAT_RMR_SCOPE_EP); }

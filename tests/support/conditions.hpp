@@ -19,6 +19,8 @@ bool not_on_iwarp_device();
 bool has_immediate_data();
 bool has_atomics();
 bool has_datagrams();
+// A ucm IA's address names a queue pair instead, and needs 28 bytes.
+bool has_ip_address();
 // Memory windows (RMRs) whose scope is a protection zone, or one endpoint.
 bool has_pz_windows();
 bool has_ep_windows();

@@ -1,6 +1,7 @@
 // The interface between a transport's datagrams and the UD extension. A transport carries
-// datagrams, and the control messages that resolve their endpoints' addresses; it neither reads
-// those messages nor makes them reliable. The rules of transport.hpp hold here too.
+// datagrams. To resolve their endpoints' addresses, it either carries the extension's control
+// messages, which it neither reads nor makes reliable (DatagramPort), or has a handshake of its own
+// (DatagramResolver). The rules of transport.hpp hold here too.
 #pragma once
 
 #include "provider/core/spi/transport.hpp"
@@ -10,8 +11,8 @@ namespace dapple {
 // Every receive of a datagram leaves this much in front, for InfiniBand's routing header.
 inline constexpr uint32_t routing_header_size = 40;
 
-// Names a UD endpoint within its IA, as a QP number and Q_Key do. The key is random, so that a late
-// datagram does not reach the next holder of the number.
+// Names a UD endpoint within its IA, as a QP number and Q_Key do. Where the wire allows, the key is
+// random, so that a late datagram does not reach the next holder of the number.
 struct Mailbox {
     uint32_t number = 0;
     uint32_t key = 0;
@@ -89,6 +90,50 @@ public:
     virtual std::unique_ptr<DatagramQueues> create_queues(const ChannelSpec& spec) = 0;
     // Returns a route to the IA that listens at `to`. `to.private_data` is not used.
     virtual std::unique_ptr<Route> dial(const ConnectSpec& to, uint64_t token) = 0;
+};
+
+// ---- Transports with a handshake of their own
+
+struct ResolvedPeer {
+    Address address;  // its IA's
+    uint32_t number;  // of its Mailbox
+    std::unique_ptr<Destination> destination;
+};
+
+// Gets one of these calls for each Resolution, and may destroy the Resolution in it.
+class ResolutionOwner {
+public:
+    // The private data is the peer's, on either side.
+    virtual void resolved(ResolvedPeer peer, Bytes private_data) noexcept = 0;
+    virtual void failed(CloseReason reason, Bytes reject_data) noexcept = 0;
+
+protected:
+    ~ResolutionOwner() = default;
+};
+
+struct ResolutionSpec {
+    ResolutionOwner& owner;
+    Zone& zone;
+    Mailbox mailbox;
+};
+
+// One connect or accept of a datagram endpoint. Destroying it gives the attempt up.
+class Resolution : public Interface {
+public:
+    // Sends the request or the reply. It never calls the owner.
+    virtual void start() noexcept = 0;
+};
+
+// Requests arrive at the transport's ordinary listeners, with the service type of datagrams.
+class DatagramResolver : public Interface {
+public:
+    virtual uint32_t mtu() const noexcept = 0;
+    virtual std::unique_ptr<DatagramQueues> create_queues(const ChannelSpec& spec) = 0;
+    virtual std::unique_ptr<Resolution> connect(const ResolutionSpec& spec,
+                                                const ConnectSpec& to) = 0;
+    // This takes the place of ConnectRequest::accept(), and has its rules.
+    virtual std::unique_ptr<Resolution> accept(const ResolutionSpec& spec, ConnectRequest& request,
+                                               Bytes private_data) = 0;
 };
 
 }  // namespace dapple

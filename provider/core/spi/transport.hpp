@@ -307,7 +307,12 @@ public:
 };
 
 // Destroying a listener frees its qualifier, and does not affect its requests or connections.
-class Listener : public Interface {};
+class Listener : public Interface {
+public:
+    // Returns true if another listener on this host has the qualifier too, so that only a peer
+    // with the IA's own address, and not one with Transport::second_address(), reaches this one.
+    virtual bool shares_qualifier() const noexcept { return false; }
+};
 
 // Called under the control lock alone.
 using ConnectRequestHandler = std::function<void(std::unique_ptr<ConnectRequest>)>;
@@ -315,6 +320,7 @@ using ConnectRequestHandler = std::function<void(std::unique_ptr<ConnectRequest>
 // ---- The transport
 
 class DatagramPort;
+class DatagramResolver;
 
 // An IA, as its transport sees it.
 class TransportOwner {
@@ -334,7 +340,10 @@ protected:
 class Transport : public Interface {
 public:
     virtual const Capabilities& capabilities() const noexcept = 0;
+    // Consumers see this address as it is, so an IP address has port 0.
     virtual const Address& address() const noexcept = 0;
+    // Returns another IP address at which listeners take requests, if there is one.
+    virtual std::optional<Address> second_address() const noexcept { return std::nullopt; }
 
     // The first and last things that the reactor's thread does, with no lock. The thread starts
     // after the transport's construction and ends before its destruction.
@@ -364,8 +373,9 @@ public:
     virtual std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier,
                                              ConnectRequestHandler handler) = 0;
 
-    // Returns null unless Capabilities::datagrams is set.
+    // If Capabilities::datagrams is set, one of these two is not null.
     virtual DatagramPort* datagrams() noexcept { return nullptr; }
+    virtual DatagramResolver* datagram_resolver() noexcept { return nullptr; }
 };
 
 // Opens a transport for a dat.conf line's IA parameters, under the control lock. A Failure's reason

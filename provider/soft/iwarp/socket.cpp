@@ -74,31 +74,6 @@ ssize_t discard(int socket) noexcept {
     return total;
 }
 
-// With SO_REUSEADDR on both, an outgoing socket that happens to get a listener's port does not stop
-// that listener's bind, even in TIME_WAIT. Two listeners still exclude each other.
-Descriptor open(sa_family_t family) {
-    Descriptor result =
-        checked(Descriptor::open(
-                    [&] { return socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); }),
-                "create a TCP socket");
-    set_option(result.get(), SOL_SOCKET, SO_REUSEADDR, 1);
-    return result;
-}
-
-Descriptor listen(const Address& at) {
-    Descriptor result = open(at.family());
-    if (at.family() == AF_INET6) set_option(result.get(), IPPROTO_IPV6, IPV6_V6ONLY, 1);
-    // The kernel lowers the backlog to net.core.somaxconn.
-    if (bind(result.get(), at.get(), at.size()) == 0 && ::listen(result.get(), INT_MAX) == 0) {
-        return result;
-    }
-    const int problem = errno;
-    if (problem == EADDRINUSE) return {};
-    const std::string action = "listen on " + at.text();
-    errno = problem;
-    fail_errno(action.c_str());
-}
-
 void choose_source(int socket, const Address& local, const Address& remote) {
     if (local.family() != remote.family() || local.is_wildcard()) return;
     if (local.is_loopback() && !remote.is_loopback()) return;
@@ -110,15 +85,6 @@ void choose_source(int socket, const Address& local, const Address& remote) {
 }
 
 void limit_connect(int socket) noexcept { set_option(socket, IPPROTO_TCP, TCP_SYNCNT, 1); }
-
-int connect(int socket, const Address& remote) noexcept {
-    const ssize_t result = outcome(syscall(SYS_connect, socket, remote.get(), remote.size()));
-    return result == -EINPROGRESS ? 0 : static_cast<int>(-result);
-}
-
-bool set_option(int socket, int level, int name, int value) noexcept {
-    return setsockopt(socket, level, name, &value, sizeof value) == 0;
-}
 
 void tune(int socket, bool same_host) noexcept {
     set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);

@@ -5,10 +5,15 @@
 
 #include <chrono>
 
-#include "provider/core/sys/address.hpp"
+#include "provider/core/spi/tcp_socket.hpp"
 #include "provider/soft/link.hpp"
 
 namespace dapple::soft::iwarp::tcp {
+
+using dapple::tcp::connect;
+using dapple::tcp::listen;
+using dapple::tcp::open;
+using dapple::tcp::set_option;
 
 // These return a count, or minus the error number.
 ssize_t send(int socket, Bytes bytes) noexcept;
@@ -19,18 +24,11 @@ ssize_t peek(int socket) noexcept;
 // Discards the input that has arrived.
 ssize_t discard(int socket) noexcept;
 
-// Creates a non-blocking TCP socket. Throws Failure.
-Descriptor open(sa_family_t family);
-// Returns an empty Descriptor if the port is in use. Throws Failure.
-Descriptor listen(const Address& at);
 // Makes `local` the source of a connection to `remote`, where it can be. Throws Failure.
 void choose_source(int socket, const Address& local, const Address& remote);
 // Makes a connect to a silent address fail after a few seconds rather than two minutes.
 void limit_connect(int socket) noexcept;
-// Starts to connect. Returns zero, or the error number if that fails at once.
-int connect(int socket, const Address& remote) noexcept;
 
-bool set_option(int socket, int level, int name, int value) noexcept;
 void tune(int socket, bool same_host) noexcept;
 void set_type_of_service(int socket, sa_family_t family, uint8_t type) noexcept;
 uint32_t segment_size(int socket) noexcept;

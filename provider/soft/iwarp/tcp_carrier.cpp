@@ -5,7 +5,7 @@
 
 #include "dat/common/log.hpp"
 #include "dat/common/settings.hpp"
-#include "provider/soft/cm/socket_listener.hpp"
+#include "provider/core/spi/socket_listener.hpp"
 #include "provider/soft/iwarp/socket.hpp"
 #include "provider/soft/iwarp/tcp_link.hpp"
 
@@ -48,8 +48,12 @@ private:
 
 class TcpRequestReader final : public RequestReader {
 public:
-    TcpRequestReader(TcpShared& shared, Descriptor socket) noexcept
-        : shared_(shared), socket_(std::move(socket)), remote_(Address::peer_of(socket_.get())) {}
+    TcpRequestReader(TcpShared& shared, Descriptor socket,
+                     const LinkRequestHandler& handler) noexcept
+        : shared_(shared),
+          handler_(handler),
+          socket_(std::move(socket)),
+          remote_(Address::peer_of(socket_.get())) {}
 
     int descriptor() const noexcept override { return socket_.get(); }
 
@@ -66,12 +70,13 @@ public:
         return State::stray;
     }
 
-    std::unique_ptr<LinkRequest> take_request() override {
-        return std::make_unique<TcpRequest>(shared_, std::move(socket_), remote_, request_);
+    void deliver() override {
+        handler_(std::make_unique<TcpRequest>(shared_, std::move(socket_), remote_, request_));
     }
 
 private:
     TcpShared& shared_;
+    const LinkRequestHandler& handler_;
     Descriptor socket_;
     Address remote_;
     MpaFrameReader request_{Role::initiator};
@@ -85,11 +90,11 @@ public:
                                      LinkRequestHandler handler) override {
         Descriptor socket = tcp::listen(at.address);
         if (!socket) return nullptr;
-        const auto make_reader = [this](Descriptor accepted) {
-            return std::make_unique<TcpRequestReader>(shared_, std::move(accepted));
+        const auto make_reader = [this, handler = std::move(handler)](Descriptor accepted) {
+            return std::make_unique<TcpRequestReader>(shared_, std::move(accepted), handler);
         };
-        return std::make_unique<SocketListener>(context_, std::move(socket), make_reader,
-                                                std::move(handler));
+        return std::make_unique<SocketListener>(context_.owner.reactor, context_.handshakes,
+                                                std::move(socket), make_reader);
     }
 
     bool reaches(const DialSpec& /*spec*/) const noexcept override { return true; }

@@ -13,7 +13,7 @@
 
 #include "dat/common/settings.hpp"
 #include "dat/common/status.hpp"
-#include "provider/soft/cm/socket_listener.hpp"
+#include "provider/core/spi/socket_listener.hpp"
 #include "provider/soft/memory/memory_file.hpp"
 #include "provider/soft/shm/records.hpp"
 
@@ -308,7 +308,8 @@ private:
 
 class ShmRequestReader final : public RequestReader {
 public:
-    explicit ShmRequestReader(Caller&& caller) noexcept : caller_(std::move(caller)) {}
+    ShmRequestReader(Caller&& caller, const LinkRequestHandler& handler) noexcept
+        : caller_(std::move(caller)), handler_(handler) {}
     // A caller that was too slow, or was evicted, may try again.
     ~ShmRequestReader() override { caller_.turn_away(answer_if_stray_); }
 
@@ -334,9 +335,7 @@ public:
         return State::complete;
     }
 
-    std::unique_ptr<LinkRequest> take_request() override {
-        return std::make_unique<ShmRequest>(std::move(caller_));
-    }
+    void deliver() override { handler_(std::make_unique<ShmRequest>(std::move(caller_))); }
 
 private:
     // The liveness lock is a memory file too, so its existence shows that those are allowed.
@@ -347,6 +346,7 @@ private:
     }
 
     Caller caller_;
+    const LinkRequestHandler& handler_;
     Message answer_if_stray_ = Message::busy;
 };
 
@@ -363,12 +363,13 @@ std::unique_ptr<Listener> ShmCarrier::listen(const ServiceAddress& at, LinkReque
         if (errno == EADDRINUSE) return nullptr;
         fail_errno("listen on a Unix socket");
     }
-    const auto make_reader = [this, local = at.address, reservation](Descriptor accepted) {
+    const auto make_reader = [this, local = at.address, reservation,
+                              handler = std::move(handler)](Descriptor accepted) {
         return std::make_unique<ShmRequestReader>(
-            Caller{*this, std::move(accepted), {local, {}, link_name}});
+            Caller{*this, std::move(accepted), {local, {}, link_name}}, handler);
     };
-    return std::make_unique<SocketListener>(context, std::move(socket), make_reader,
-                                            std::move(handler));
+    return std::make_unique<SocketListener>(context.owner.reactor, context.handshakes,
+                                            std::move(socket), make_reader);
 }
 
 std::unique_ptr<Handshake> ShmCarrier::dial(LinkOwner& owner, const DialSpec& spec) {

@@ -67,10 +67,6 @@ private:
     WrContext context_{};
 };
 
-// The Q_Key's top bit stays clear. A key with that bit is privileged, and in a work request it
-// means "use the queue pair's own key".
-uint32_t random_queue_key() { return random_value<uint32_t>() >> 2 | 1U << 30; }
-
 class DatagramQueuePair final : public DatagramQueues, AsyncEventHandler {
 public:
     DatagramQueuePair(IaResources& ia, const ChannelSpec& spec, const QpAttributes& init)
@@ -84,7 +80,8 @@ public:
           send_cq_(ia.completions_of(spec.owner.requests), device_depth(spec.request_depth)),
           receive_cq_(ia.completions_of(spec.owner.receives), device_depth(spec.receive_depth)) {
         create(spec);
-        if (const int problem = activate(init); problem != 0) {
+        mailbox_.key = init.values.qkey;
+        if (const int problem = start_datagram_qp(*qp_, init); problem != 0) {
             fail_to_create("start a datagram queue pair", problem, DAT_RESOURCE_TEP);
         }
     }
@@ -188,19 +185,10 @@ private:
         wanted.cap.max_send_sge = spec.request_segments;
         wanted.cap.max_recv_sge = spec.receive_segments;
         qp_ = domain_.create_queue_pair(wanted);
-        mailbox_ = {qp_->qp_num, random_queue_key()};
+        mailbox_.number = qp_->qp_num;
         sends_.attach(*qp_, ia_.device.send_function(), wanted.cap.max_send_wr);
         receives_.attach(*qp_, ia_.device.receive_function(), wanted.cap.max_recv_wr);
         sends_.request().opcode = IBV_WR_SEND;
-    }
-
-    // Moves the queue pair through INIT and RTR to RTS. Returns an errno.
-    int activate(QpAttributes init) noexcept {
-        init.values.qkey = mailbox_.key;
-        int problem = ibv_modify_qp(qp_.get(), &init.values, init.mask | IBV_QP_QKEY);
-        if (problem == 0) problem = change_state(*qp_, IBV_QPS_RTR);
-        if (problem == 0) problem = change_state(*qp_, IBV_QPS_RTS, IBV_QP_SQ_PSN);
-        return problem;
     }
 
     bool device_works() const noexcept {

@@ -6,7 +6,7 @@
 
 namespace dapple::verbs {
 
-// `init` moves the queue pair to INIT, and gives its port and partition. The Q_Key is chosen here.
+// `init` moves the queue pair to INIT, and gives its port, partition and Q_Key.
 std::unique_ptr<DatagramQueues> create_datagram_queues(IaResources& ia, const ChannelSpec& spec,
                                                        const QpAttributes& init);
 std::unique_ptr<Destination> create_destination(Zone& zone, ibv_ah_attr path, Mailbox mailbox);

@@ -48,7 +48,7 @@ set_up() {
     install -d -m 777 "$work/loaded" "$work/gates"
     local file
     for file in "$build"/{dat,provider}/.libs/*.so.2 "$build"/dtest/.libs/dtest{,x} \
-        "$build/tests/interop/lib/.libs/gate.so"; do
+        "$build"/tests/{interop/lib/.libs/gate,managers/.libs/fabric}.so; do
         [[ ! -e $file ]] || install -m 755 "$file" "$work/ours/"
     done
     umask 022
@@ -67,23 +67,25 @@ drop_privileges() {
 # A side is PROGRAMS/REGISTRY/PROVIDER. The first two are `stock` or `ours`. The provider is `stock`
 # or `ours` for openib_cma, or `soft`. An IA name that is not built in is given to each side by a
 # dat.conf of its own, with that name as the interface. In place of `ours`, the first two may name
-# another directory of $work that a script has filled.
+# another directory of $work that a script has filled. If $manager is scm or ucm, that takes the
+# place of openib_cma, and the IA's name is a device's.
 use() {
     label=$1 ia=$2 address=$3
     declare -gA stack=([server]=$4 [client]=${5:-$4}) conf=() wanted_libraries=()
-    local side registry provider
+    local side registry provider library=libdaplofa.so.2 port=0
+    [[ -z ${manager-} ]] || library=libdaplo$manager.so.2 port=1
     for side in server client; do
         IFS=/ read -r _ registry provider <<<"${stack[$side]}"
         case $provider in
-            stock) provider=$stock_libraries/libdaplofa.so.2 ;;
-            ours) provider=$work/ours/libdaplofa.so.2 ;;
+            stock) provider=$stock_libraries/$library ;;
+            ours) provider=$work/ours/$library ;;
             soft) provider=$work/${registry/stock/ours}/libdaplsoft.so.2 ;;
         esac
         [[ $registry == stock ]] && registry=$stock_libraries || registry=$work/$registry
         wanted_libraries[$side]=$registry/libdat2.so.2$'\n'$provider
         [[ $ia != dapl-* ]] || continue
         conf[$side]=$work/$side.conf
-        echo "$ia u2.0 nonthreadsafe default $provider dapl.2.0 \"$ia 0\" \"\"" >"${conf[$side]}"
+        echo "$ia u2.0 nonthreadsafe default $provider dapl.2.0 \"$ia $port\" \"\"" >"${conf[$side]}"
     done
 }
 
@@ -101,6 +103,7 @@ begin() {
 }
 
 # start SIDE PROGRAM ARGUMENT...: starts it in the background, with the dynamic loader's log on.
+# If $with_lids is set, Soft-RoCE plays an InfiniBand port.
 start() {
     local side=$1 program=$2 programs registry
     local -n prefix=${side}_prefix
@@ -109,6 +112,8 @@ start() {
     [[ $programs == stock ]] && program=/usr/bin/$program || program=$work/$programs/$program
     local variables=(LD_DEBUG=libs "LD_DEBUG_OUTPUT=$work/loaded/$side")
     [[ $registry == stock ]] || variables+=("LD_LIBRARY_PATH=$work/$registry")
+    [[ -z ${with_lids-} ]] ||
+        variables+=(FABRIC_HAS_LIDS=1 "LD_PRELOAD=${LD_PRELOAD-} $work/ours/fabric.so")
     [[ -z ${conf[$side]-} ]] || variables+=("DAT_OVERRIDE=${conf[$side]}")
 
     rm -f "$work/loaded/$side".*

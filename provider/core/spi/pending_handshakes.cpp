@@ -1,23 +1,22 @@
-#include "provider/soft/cm/pending_handshakes.hpp"
+#include "provider/core/spi/pending_handshakes.hpp"
 
 #include <sys/epoll.h>
 
 #include "dat/common/status.hpp"
 
-namespace dapple::soft {
+namespace dapple {
 
 PendingHandshakes::Entry::Entry(PendingHandshakes& all, std::unique_ptr<RequestReader> its_reader,
-                                const LinkRequestHandler& its_handler)
+                                const Listener& its_listener)
     : reader(std::move(its_reader)),
-      handler(its_handler),
+      listener(its_listener),
       watch(all.owner_.reactor, [this, &all](uint32_t) { all.read(*this); }),
       deadline(all.owner_.reactor, [this, &all] { all.evict(*this); }) {}
 
-void PendingHandshakes::add(std::unique_ptr<RequestReader> reader,
-                            const LinkRequestHandler& handler) {
+void PendingHandshakes::add(std::unique_ptr<RequestReader> reader, const Listener& listener) {
     constexpr size_t max_pending = 1024;
     if (entries_.size() == max_pending) evict_oldest();
-    Entry& entry = entries_.emplace_back(*this, std::move(reader), handler);
+    Entry& entry = entries_.emplace_back(*this, std::move(reader), listener);
     entry.position = std::prev(entries_.end());
     if (!entry.watch.set(entry.reader->descriptor(), EPOLLIN)) return evict(entry);
     entry.deadline.start(time_limit_);
@@ -30,7 +29,7 @@ void PendingHandshakes::read(Entry& entry) noexcept {
         state = entry.reader->read();
         if (state != RequestReader::State::complete) return;
         entry.watch.clear();
-        entry.handler(entry.reader->take_request());
+        entry.reader->deliver();
     });
     if (state == RequestReader::State::stray) evict(entry);
     if (state == RequestReader::State::complete) entries_.erase(entry.position);
@@ -47,8 +46,8 @@ bool PendingHandshakes::evict_oldest() noexcept {
     return true;
 }
 
-void PendingHandshakes::evict_those_for(const LinkRequestHandler& handler) noexcept {
-    entries_.remove_if([&](const Entry& entry) { return &entry.handler == &handler; });
+void PendingHandshakes::evict_those_for(const Listener& listener) noexcept {
+    entries_.remove_if([&](const Entry& entry) { return &entry.listener == &listener; });
 }
 
-}  // namespace dapple::soft
+}  // namespace dapple

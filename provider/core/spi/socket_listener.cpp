@@ -1,21 +1,20 @@
-#include "provider/soft/cm/socket_listener.hpp"
+#include "provider/core/spi/socket_listener.hpp"
 
 #include <sys/epoll.h>
 
 #include "dat/common/status.hpp"
 
-namespace dapple::soft {
+namespace dapple {
 
 constexpr auto shortage_pause = std::chrono::milliseconds(20);
 
-SocketListener::SocketListener(const CarrierContext& context, Descriptor socket,
-                               ReaderFactory make_reader, LinkRequestHandler handler)
-    : pending_(context.handshakes),
+SocketListener::SocketListener(Reactor& reactor, PendingHandshakes& pending, Descriptor socket,
+                               ReaderFactory make_reader)
+    : pending_(pending),
       socket_(std::move(socket)),
       make_reader_(std::move(make_reader)),
-      handler_(std::move(handler)),
-      watch_(context.owner.reactor, [this](uint32_t) { accept_batch(); }),
-      resume_(context.owner.reactor, [this] {
+      watch_(reactor, [this](uint32_t) { accept_batch(); }),
+      resume_(reactor, [this] {
           if (!watch_.set(socket_.get(), EPOLLIN)) resume_.start(shortage_pause);
       }) {
     if (!watch_.set(socket_.get(), EPOLLIN)) fail_errno("watch a listening socket");
@@ -28,7 +27,7 @@ void SocketListener::accept_batch() noexcept {
             [&] { return accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); });
         if (socket) {
             guarded("connection request",
-                    [&] { pending_.add(make_reader_(std::move(socket)), handler_); });
+                    [&] { pending_.add(make_reader_(std::move(socket)), *this); });
             continue;
         }
         const int problem = errno;
@@ -46,4 +45,4 @@ void SocketListener::accept_batch() noexcept {
     }
 }
 
-}  // namespace dapple::soft
+}  // namespace dapple

@@ -6,9 +6,9 @@
 
 #include <list>
 
-#include "provider/soft/carrier.hpp"
+#include "provider/core/spi/transport.hpp"
 
-namespace dapple::soft {
+namespace dapple {
 
 // Reads the request on a socket that a listener has just accepted.
 class RequestReader : public Interface {
@@ -18,8 +18,8 @@ public:
     virtual int descriptor() const noexcept = 0;
     // Reads what has arrived, which may be nothing.
     virtual State read() = 0;
-    // Follows a read() that returned `complete`.
-    virtual std::unique_ptr<LinkRequest> take_request() = 0;
+    // Hands the request to its listener's handler, after a read() that returned `complete`.
+    virtual void deliver() = 0;
 };
 
 class PendingHandshakes : NonCopyable {
@@ -27,18 +27,18 @@ public:
     PendingHandshakes(TransportOwner& owner, Clock::duration time_limit)
         : owner_(owner), time_limit_(time_limit) {}
 
-    void add(std::unique_ptr<RequestReader> reader, const LinkRequestHandler& handler);
+    void add(std::unique_ptr<RequestReader> reader, const Listener& listener);
     // Returns false if there is none.
     bool evict_oldest() noexcept;
-    void evict_those_for(const LinkRequestHandler& handler) noexcept;
+    void evict_those_for(const Listener& listener) noexcept;
 
 private:
     struct Entry {
         Entry(PendingHandshakes& all, std::unique_ptr<RequestReader> its_reader,
-              const LinkRequestHandler& its_handler);
+              const Listener& its_listener);
 
         std::unique_ptr<RequestReader> reader;
-        const LinkRequestHandler& handler;
+        const Listener& listener;
         Watch watch;
         Timer deadline;
         std::list<Entry>::iterator position;
@@ -52,4 +52,4 @@ private:
     std::list<Entry> entries_;
 };
 
-}  // namespace dapple::soft
+}  // namespace dapple
