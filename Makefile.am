@@ -33,6 +33,7 @@ include provider/openib_cma/Makefile.inc
 include provider/openib_common/Makefile.inc
 include provider/openib_scm/Makefile.inc
 include provider/openib_ucm/Makefile.inc
+include provider/soft/flow/ud/Makefile.inc
 include dtest/Makefile.inc
 include dtest/datinfo/Makefile.inc
 include dtest/datperf/Makefile.inc

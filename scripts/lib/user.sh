@@ -7,6 +7,8 @@ as_user=(prlimit --nofile=1024: --memlock=65536)
 test_user=65534
 ((EUID != 0)) || as_user+=(setpriv --reuid="$test_user" --regid="$test_user" --clear-groups
     env HOME=/nonexistent)
+# This has systemd's default memlock limit instead, which leaves room for the queues of several IAs.
+as_rdma_user=("${as_user[@]/--memlock=*/--memlock=8388608}")
 
 # copy_for_user TREE: root's checkout may be closed to other users, so this copies the sources and
 # the build tree to a temporary directory that the test user owns. It then points `top` and `tree`
