@@ -54,10 +54,12 @@ private:
                 socket_.send(from, {Kind::refuse, other_end(id_)});
             return;
         }
-        const std::lock_guard guard(owner_.endpoint().lock);
         last_heard_ = Clock::now();
+        unanswered_ = 0;
+        // A page fault may hold the endpoint's lock, so an attempt that only waits does without it.
+        if (message.kind == Kind::pending) return on_pending(from);
+        const std::lock_guard guard(owner_.endpoint().lock);
         switch (message.kind) {
-            case Kind::pending: return on_pending(from);
             case Kind::accept: return on_accept(message, from);
             case Kind::confirm: return on_confirm();
             case Kind::reject:
@@ -70,6 +72,7 @@ private:
                 return owner_.on_ended(CloseReason::unreachable, {});
             case Kind::refuse: return owner_.on_ended(CloseReason::refused, {});
             case Kind::request:
+            case Kind::pending:
             case Kind::ready: return;
         }
     }
@@ -91,7 +94,7 @@ private:
         // The peer may send as soon as it has `ready`, and its `confirm` may be lost.
         link_->open();
         repeats_ = 0;
-        send();
+        if (const int error = send()) fail_with(error);
     }
 
     void create_link(const SetupMessage& accept) {
@@ -121,30 +124,35 @@ private:
         link_->establish(socket_.address(), std::exchange(peers_data_, {}));
     }
 
-    void on_error(int error) noexcept override {
-        if (stage_ == Stage::over) return;
+    // A repeat may have reached a listener that was freed after it had taken the request.
+    void on_error(int error, const Address& to) noexcept override {
+        if (stage_ == Stage::over || to.port() != peer_.port()) return;
         const std::lock_guard guard(owner_.endpoint().lock);
         fail_with(error);
     }
 
     void on_timer() noexcept {
         if (stage_ == Stage::over) return;
-        const std::lock_guard guard(owner_.endpoint().lock);
+        // This process may itself have been stopped, so the peer must also have ignored repeats.
+        constexpr uint32_t least_repeats = 3;
         const bool may_move_on = has_alternatives_ && stage_ == Stage::requesting;
         const Duration patience = may_move_on ? 2s : shared_.stack.timeouts.peer;
-        if (Clock::now() - last_heard_ > patience) return fail_with(ETIMEDOUT);
-        send();
+        const bool is_silent =
+            ++unanswered_ > least_repeats && Clock::now() - last_heard_ > patience;
+        if (const int error = is_silent ? ETIMEDOUT : send()) on_error(error, peer_);
     }
 
-    // These two need the endpoint's lock.
-    void send() noexcept {
+    // Returns 0, or an errno that no repeat would mend.
+    int send() noexcept {
         const int error = socket_.send(peer_, message_);
         if (error == ENETUNREACH || error == EINVAL || error == EAFNOSUPPORT || error == EACCES) {
-            return fail_with(error);
+            return error;
         }
         timer_.start(backed_off(5ms, repeats_++));
+        return 0;
     }
 
+    // Needs the endpoint's lock.
     void fail_with(int error) noexcept {
         log::trace(log::Topic::connection, "cannot connect to %s: errno %d", peer_.numeric().data(),
                    error);
@@ -169,6 +177,7 @@ private:
     // Until it is `over`, the stage changes only under the control lock.
     Stage stage_ = Stage::requesting;
     uint32_t repeats_ = 0;
+    uint32_t unanswered_ = 0;
     Address peer_;
     TimePoint last_heard_;
     std::vector<std::byte> message_;  // the one that is being repeated

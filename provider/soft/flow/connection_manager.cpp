@@ -45,8 +45,8 @@ void SetupSocket::dispatch(const SetupMessage& message, const Address& from) {
         const auto answer =
             std::ranges::find(manager_.answers_, sender, &ConnectionManager::Answer::to);
         if (answer != manager_.answers_.end()) {
-            send(from, answer->message);
-            return;
+            return send(from,
+                        {.kind = answer->kind, .to = sender, .private_data = answer->private_data});
         }
         if (on_request_) return on_request_(message, from);
     }
@@ -54,11 +54,11 @@ void SetupSocket::dispatch(const SetupMessage& message, const Address& from) {
     if (message.kind < Kind::confirm) send(from, {Kind::refuse, sender});
 }
 
-void SetupSocket::on_error(int error, Bytes sent) noexcept {
+void SetupSocket::on_error(int error, Bytes sent, const Address& to) noexcept {
     const std::optional<ConnectionId> recipient = SetupMessage::recipient_of(sent);
     if (!recipient) return;
     const auto found = manager_.attempts_.find(other_end(*recipient));
-    if (found != manager_.attempts_.end()) found->second->on_error(error);
+    if (found != manager_.attempts_.end()) found->second->on_error(error, to);
 }
 
 SetupSocket& ConnectionManager::socket_at(const Address& local) {
@@ -79,8 +79,14 @@ bool ConnectionManager::remove(ConnectionId id, const Attempt& attempt) noexcept
 // sender has gone on and refuses the accept.
 void ConnectionManager::remember(const SetupMessage& answer) noexcept {
     constexpr size_t max_answers = 1024;
-    if (answers_.size() == max_answers) answers_.pop_front();
-    guarded("flow setup", [&] { answers_.push_back({answer.to, answer.encode()}); });
+    guarded("flow setup", [&] {
+        answers_.reserve(max_answers);
+        Answer kept{
+            answer.to, answer.kind, {answer.private_data.begin(), answer.private_data.end()}};
+        if (next_answer_ == answers_.size()) answers_.emplace_back();
+        answers_[next_answer_] = std::move(kept);
+        next_answer_ = (next_answer_ + 1) % max_answers;
+    });
 }
 
 }  // namespace dapple::soft::flow

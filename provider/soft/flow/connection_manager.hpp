@@ -2,7 +2,6 @@
 // Everything here runs under the control lock.
 #pragma once
 
-#include <deque>
 #include <list>
 #include <unordered_map>
 
@@ -31,7 +30,7 @@ public:
 
 private:
     void on_datagram(const UdpSocket::Datagram& datagram) noexcept override;
-    void on_error(int error, Bytes sent) noexcept override;
+    void on_error(int error, Bytes sent, const Address& to) noexcept override;
     void dispatch(const SetupMessage& message, const Address& from);
 
     ConnectionManager& manager_;
@@ -46,8 +45,8 @@ public:
     class Attempt {
     public:
         virtual void on_message(const SetupMessage& message, const Address& from) = 0;
-        // A message of this attempt's has drawn an ICMP error.
-        virtual void on_error(int error) noexcept = 0;
+        // A message of this attempt's, sent to `to`, has drawn an ICMP error.
+        virtual void on_error(int error, const Address& to) noexcept = 0;
 
     protected:
         ~Attempt() = default;
@@ -71,13 +70,15 @@ private:
 
     struct Answer {
         ConnectionId to;
-        std::vector<std::byte> message;
+        SetupMessage::Kind kind;
+        std::vector<std::byte> private_data;
     };
 
     TransportOwner& owner_;
     std::list<SetupSocket> sockets_;
     std::unordered_map<ConnectionId, Attempt*> attempts_;
-    std::deque<Answer> answers_;  // the oldest first
+    std::vector<Answer> answers_;  // a ring
+    size_t next_answer_ = 0;
 };
 
 }  // namespace dapple::soft::flow

@@ -36,8 +36,8 @@ const char* name_of(Subflow::State state) {
 
 FlowSocket::FlowSocket(Stack& stack, const SocketSpec& spec, Task& task)
     : id(spec.id),
+      peer(spec.peer),
       stack_(stack),
-      peer_(spec.peer),
       flow_(*this, stack.buffers, spec.id, subflows_of(spec), stack.timeouts),
       task_(&task) {
     routes_.reserve(spec.rails.size());
@@ -49,12 +49,6 @@ FlowSocket::FlowSocket(Stack& stack, const SocketSpec& spec, Task& task)
     idle_node = one.extract(one.begin());
 }
 
-FlowSocket::~FlowSocket() {
-    for (const Subflow& subflow : flow_.subflows()) {
-        if (subflow.state() == Subflow::State::down) routes_[subflow.index].rail.forget_failure();
-    }
-}
-
 // ---- The flow's events
 
 void FlowSocket::send(const Subflow& subflow, Bytes packets, size_t packet_size) noexcept {
@@ -62,10 +56,10 @@ void FlowSocket::send(const Subflow& subflow, Bytes packets, size_t packet_size)
     route.rail.port->send(*route.destination, packets, packet_size);
 }
 
-void FlowSocket::on_state_changed(const Subflow& subflow, Subflow::State before) noexcept {
-    Rail& rail = routes_[subflow.index].rail;
-    if (subflow.state() == Subflow::State::down) rail.note_failure(peer_);
-    if (before == Subflow::State::down) rail.note_recovery(peer_);
+void FlowSocket::on_state_changed(const Subflow& subflow, Subflow::State /*before*/) noexcept {
+    Route& route = routes_[subflow.index];
+    if (subflow.state() != Subflow::State::down) return route.forget_failure();
+    if (!std::exchange(route.has_failed, true)) route.rail.note_failure(peer);
 }
 
 void FlowSocket::on_timer(TimePoint now) noexcept {
@@ -85,6 +79,7 @@ void FlowSocket::finish_turn(TimePoint now) noexcept {
                    (flow_.is_active() && flow_.output.acknowledged() != flow_.output.written());
     round_trip_ =
         std::ranges::min_element(flow_.subflows(), {}, &Subflow::round_trip)->round_trip();
+    if (flow_.has_ended()) std::ranges::for_each(routes_, &Route::forget_failure);
     if (task_ != nullptr) wake_user();
 }
 

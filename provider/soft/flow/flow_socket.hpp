@@ -35,7 +35,6 @@ public:
 
     // `task` is submitted as watch() asks. Throws Failure.
     FlowSocket(Stack& stack, const SocketSpec& spec, Task& task);
-    ~FlowSocket();
 
     // Locks the flow for one or more events, and afterwards does all that they call for.
     class Turn : NonCopyable {
@@ -93,14 +92,20 @@ public:
     void abort() noexcept;
 
     const ConnectionId id;
+    const Address peer;
     // These are under the stack's schedule lock. The node is empty while the socket is scheduled.
     Schedule::node_type idle_node;
     Schedule::iterator position;
 
 private:
     struct Route {
+        void forget_failure() noexcept {
+            if (std::exchange(has_failed, false)) rail.forget_failure();
+        }
+
         Rail& rail;
         std::unique_ptr<Port::Destination> destination;
+        bool has_failed = false;  // and the rail has been told
     };
 
     void send(const Subflow& subflow, Bytes packets, size_t packet_size) noexcept override;
@@ -109,7 +114,6 @@ private:
     void wake_user() noexcept;
 
     Stack& stack_;
-    const Address peer_;
     std::vector<Route> routes_;  // one for each subflow
 
     mutable Mutex lock_{LockRank::flow};

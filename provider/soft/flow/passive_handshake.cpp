@@ -71,17 +71,18 @@ private:
             socket_.send(peer_, accept_);
         if (message.kind != Kind::ready || message.proof != proof_) return;
 
+        // Data may follow `confirm` at once, and a flow that is not open would drop it.
+        if (stage_ == Stage::accepted) link_.open();
         socket_.send(peer_, {Kind::confirm, other_end(id_)});
         if (stage_ != Stage::accepted) return;
         stage_ = Stage::established;
         timer_.cancel();
         accept_ = {};
         const std::lock_guard guard(owner_.endpoint().lock);
-        link_.open();
         link_.establish(local_, {});
     }
 
-    void on_error(int /*error*/) noexcept override { give_up(); }
+    void on_error(int /*error*/, const Address& /*to*/) noexcept override { give_up(); }
 
     void give_up() noexcept {
         if (stage_ != Stage::accepted) return;
@@ -128,7 +129,7 @@ private:
     void on_message(const SetupMessage& message, const Address& /*from*/) override {
         if (message.kind == Kind::request) say_pending();
     }
-    void on_error(int /*error*/) noexcept override {}
+    void on_error(int /*error*/, const Address& /*to*/) noexcept override {}
 
     void say_pending() noexcept {
         socket_.send(proposal_.peer, {Kind::pending, other_end(proposal_.id)});

@@ -17,20 +17,22 @@ public:
           owner_(owner),
           index_(static_cast<DAT_COUNT>(position)) {}
 
-    // Each connection notices a failure for itself. The user hears of the first, and of the last
-    // recovery. Any thread may call these, under any lock.
+    // Each connection notices a failure for itself. The user hears of the first, and then of the
+    // first packet to arrive once none is left. These two need the input lock.
     void note_failure(const Address& peer) noexcept {
-        if (failures_++ != 0) return;
+        ++failures_;
+        if (std::exchange(is_reported_down_, true)) return;
         log::warning("rail %s no longer reaches %s; the other rails carry its traffic",
                      name.c_str(), peer.numeric().data());
         owner_.report(DAPPLE_ASYNC_RAIL_DOWN, nullptr, index_);
     }
-    void note_recovery(const Address& peer) noexcept {
-        if (--failures_ != 0) return;
+    void note_packet(const Address& peer) noexcept {
+        if (!is_reported_down_ || failures_ != 0) return;
+        is_reported_down_ = false;
         log::warning("rail %s reaches %s again", name.c_str(), peer.numeric().data());
         owner_.report(DAPPLE_ASYNC_RAIL_UP, nullptr, index_);
     }
-    // A connection on which the rail had failed has ended.
+    // A connection on which the rail had failed uses it again, or has ended. This needs no lock.
     void forget_failure() noexcept { --failures_; }
 
     const std::string name;
@@ -45,6 +47,7 @@ private:
     TransportOwner& owner_;
     const DAT_COUNT index_;
     std::atomic<uint32_t> failures_{0};
+    bool is_reported_down_ = false;
 };
 
 }  // namespace dapple::soft::flow

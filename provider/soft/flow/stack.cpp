@@ -52,8 +52,9 @@ private:
         const std::optional<Packet> packet = Packet::parse(datagram);
         if (!packet) return stack_.count(rail_.malformed);
         if (select(packet->to) && !(*turn_)->has_ended()) {
-            if (!(*turn_)->on_packet(*packet, is_marked, now_)) stack_.count(rail_.malformed);
-            return;
+            if (!(*turn_)->on_packet(*packet, is_marked, now_))
+                return stack_.count(rail_.malformed);
+            return rail_.note_packet(selected_->peer);
         }
         // Every rail carries a copy of the reset that ends a flow, and none of them is answered.
         if (packet->kind == Header::Kind::reset) return;
@@ -64,12 +65,12 @@ private:
     }
 
     bool select(ConnectionId id) noexcept {
-        if (turn_ && id == selected_) return true;
+        if (turn_ && id == selected_->id) return true;
         turn_.reset();
         const auto found = stack_.sockets_.find(id);
         if (found == stack_.sockets_.end()) return false;
-        selected_ = id;
-        turn_.emplace(*found->second, now_);
+        selected_ = found->second.get();
+        turn_.emplace(*selected_, now_);
         return true;
     }
 
@@ -77,7 +78,7 @@ private:
     Rail& rail_;
     const Checksum checksum_;
     const TimePoint now_;
-    ConnectionId selected_{};
+    FlowSocket* selected_ = nullptr;
     std::optional<ConnectionId> last_reset_;
     std::optional<FlowSocket::Turn> turn_;
 };
@@ -186,16 +187,15 @@ bool Stack::run_timers(TimePoint now) noexcept {
     return true;
 }
 
+// The mode may change at any moment, so only set_alarm() can say that no alarm is needed.
 bool Stack::serve_alarm() noexcept {
     update_mode();
-    if (is_polled_) {
-        const std::lock_guard guard(schedule_lock_);
-        alarm_time_ = never;
-        return false;
+    bool has_more = false;
+    if (!is_polled_) {
+        read_rails();
+        const std::unique_lock input = lock_input();
+        has_more = run_timers(Clock::now());
     }
-    read_rails();
-    const std::unique_lock input = lock_input();
-    const bool has_more = run_timers(Clock::now());
     const std::lock_guard guard(schedule_lock_);
     alarm_time_ = never;
     set_alarm(Clock::now());

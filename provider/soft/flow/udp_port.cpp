@@ -99,7 +99,7 @@ private:
             receiver_.on_packets(datagram.bytes, datagram.segment_size, datagram.is_marked);
         }
         // The flow finds every other failure for itself, from the silence that follows.
-        void on_error(int error, Bytes sent) noexcept override {
+        void on_error(int error, Bytes sent, const Address& /*to*/) noexcept override {
             if (error == ECONNREFUSED) receiver_.on_refused(sent);
         }
 

@@ -194,8 +194,9 @@ bool UdpSocket::receive_errors(Receiver& receiver) noexcept {
         const auto error = family_ == AF_INET
                                ? find_control<sock_extended_err>(message, SOL_IP, IP_RECVERR)
                                : find_control<sock_extended_err>(message, SOL_IPV6, IPV6_RECVERR);
-        if (error)
-            receiver.on_error(static_cast<int>(error->ee_errno), Bytes(buffers_.data(), size));
+        if (!error) continue;
+        receiver.on_error(static_cast<int>(error->ee_errno), Bytes(buffers_.data(), size),
+                          slots_[0].from);
     }
     return has_errors_ = true;
 }

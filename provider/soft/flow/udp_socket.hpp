@@ -22,8 +22,8 @@ public:
     class Receiver {
     public:
         virtual void on_datagram(const Datagram& datagram) noexcept = 0;
-        // `sent` is the start of the datagram that drew the error.
-        virtual void on_error(int error, Bytes sent) noexcept = 0;
+        // `sent` is the start of the datagram that drew the error, and `to` its destination.
+        virtual void on_error(int error, Bytes sent, const Address& to) noexcept = 0;
 
     protected:
         ~Receiver() = default;
