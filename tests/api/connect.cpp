@@ -4,6 +4,7 @@
 #include <set>
 
 #include "tests/api/fixtures.hpp"
+#include "tests/support/flow_link.hpp"
 #include "tests/support/usage.hpp"
 
 namespace dapple::test {
@@ -78,7 +79,8 @@ DAPPLE_IA_TEST(a_connected_endpoint_reports_both_ends_and_its_link) {
     };
     CHECK_EQUAL(host(adapter.limits.ia_address_ptr), host(near.remote_ia_address_ptr));
     CHECK_EQUAL(host(adapter.limits.ia_address_ptr), host(far.remote_ia_address_ptr));
-    const std::string soft_link = ia_name() == "dapl-tcp" ? "tcp" : "shm";
+    std::string soft_link = ia_name() == "dapl-tcp" ? "tcp" : "shm";
+    if (is_flow_ia()) soft_link = "flow";
     CHECK_EQUAL(adapter.is_soft() ? soft_link : "verbs", client.link());
     CHECK_EQUAL(client.link(), server.link());
 }

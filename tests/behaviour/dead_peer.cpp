@@ -4,14 +4,17 @@
 
 #include <csignal>
 
+#include "tests/support/flow_link.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {
 namespace {
 
-// With the timeout out of reach, only the death itself can be what ends the connection.
+// With the timeout out of reach, only the death itself can be what ends the connection. A flow
+// needs its keepalive, and the kind of event then shows that it did not time out.
 void expect_death_noticed(bool polls, const std::function<void()>& die) {
     set_setting("DAPL_PEER_TIMEOUT_MS", "3600000");
+    hasten_flow_keepalives();
     Peer peer([&](Channel& parent) {
         const Side self(parent);
         parent.await();
@@ -23,13 +26,16 @@ void expect_death_noticed(bool polls, const std::function<void()>& die) {
     for (size_t i = 0; i < 4; ++i) ep.receive({}, i);
     peer.notify();
     expect_flushes(ep.receives, 4);
-    ep.connection.expect_end();
+    const DAT_EVENT end = ep.connection.expect_end();
+    if (is_flow_ia()) CHECK_EQUAL(DAT_CONNECTION_EVENT_DISCONNECTED, end.event_number);
     CHECK_EQUAL(DAT_EP_STATE_DISCONNECTED, ep.state());
     expect_no_events(ep);
     peer.kill();
 }
 
 void kill_self() { kill(getpid(), SIGKILL); }
+
+bool answers_while_stopped() { return !is_flow_ia(); }
 
 }  // namespace
 
@@ -57,6 +63,7 @@ DAPPLE_IA_TEST(a_surviving_child_does_not_hide_its_parents_death) {
 }
 
 DAPPLE_IA_TEST(the_connection_event_needs_no_look_at_the_other_evds) {
+    hasten_flow_keepalives();
     Peer peer([](Channel& parent) {
         const Side self(parent);
         parent.await();
@@ -68,7 +75,7 @@ DAPPLE_IA_TEST(the_connection_event_needs_no_look_at_the_other_evds) {
     expect_flushes(self.ep.receives, 1);
 }
 
-DAPPLE_IA_TEST(a_stopped_peer_with_a_full_window_is_not_dropped) {
+DAPPLE_IA_TEST(a_stopped_peer_with_a_full_window_is_not_dropped, answers_while_stopped) {
     set_setting("DAPL_PEER_TIMEOUT_MS", "1000");
     constexpr size_t count = 4;
     Peer peer([](Channel& parent) {
@@ -91,6 +98,20 @@ DAPPLE_IA_TEST(a_stopped_peer_with_a_full_window_is_not_dropped) {
     peer.notify();
     expect_successes(self.ep.requests, count);
     peer.meet();
+}
+
+DAPPLE_IA_TEST(a_stopped_peer_is_given_up_after_the_timeout, is_flow_ia) {
+    hasten_flow_keepalives();
+    Peer peer([](Channel& parent) {
+        const Side self(parent);
+        self.ep.connection.expect_end();
+    });
+    const Side self(peer);
+    peer.stop();
+    self.ep.send({});
+    expect_flushes(self.ep.requests, 1);
+    self.ep.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
+    peer.resume();
 }
 
 }  // namespace dapple::test

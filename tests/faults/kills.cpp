@@ -2,6 +2,7 @@
 // transfers, or while closing. DAPPLE_TEST_KILLS sets how many times.
 #include <algorithm>
 
+#include "tests/support/flow_link.hpp"
 #include "tests/support/scenario.hpp"
 #include "tests/support/usage.hpp"
 
@@ -257,6 +258,7 @@ void play_rounds(const std::vector<PeerFailure>& fates) {
 }  // namespace
 
 DAPPLE_IA_TEST(the_survivor_gets_one_event_and_all_its_work_back) {
+    hasten_flow_keepalives();
     play_rounds({PeerFailure::killed, PeerFailure::stopped_then_killed});
 }
 

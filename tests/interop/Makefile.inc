@@ -1,5 +1,6 @@
 # The scripts under lab/ are not listed here: they need scripts/lab, and scripts/test runs them.
 interop_scripts = \
+	tests/interop/flow.sh \
 	tests/interop/manuals.sh \
 	tests/interop/shm.sh \
 	tests/interop/soft.sh \

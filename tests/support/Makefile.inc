@@ -9,6 +9,7 @@ tests_libsupport_la_SOURCES = \
 	tests/support/dat.cpp tests/support/dat.hpp \
 	tests/support/endpoint.cpp tests/support/endpoint.hpp \
 	tests/support/filter.hpp \
+	tests/support/flow_link.hpp \
 	tests/support/main.cpp \
 	tests/support/names.cpp tests/support/names.hpp \
 	tests/support/paused_progress.cpp tests/support/paused_progress.hpp \

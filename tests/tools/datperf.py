@@ -25,7 +25,8 @@ def document(flags, status=0, **options):
 def every_test_gives_consistent_figures(ia, how):
     found = document(f"-P {ia} -t all -b 1,70001 -n 20 -W 4 -w {how}")
     assert (found["ia"], found["wait"], found["error"]) == (ia, how.split()[0], None)
-    assert found["link"] == {"dapl-shm": "shm", "dapl-tcp": "tcp"}.get(ia, "verbs")
+    links = {"dapl-shm": "shm", "dapl-tcp": "tcp", "dapl-flow": "flow"}
+    assert found["link"] == links.get(ia, "verbs")
 
     expected = []
     for name in TESTS:
