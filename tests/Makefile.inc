@@ -12,6 +12,7 @@ include tests/verbs/Makefile.inc
 include tests/datagram/Makefile.inc
 include tests/sites/Makefile.inc
 include tests/managers/Makefile.inc
+include tests/rails/Makefile.inc
 include tests/faults/Makefile.inc
 include tests/inspect/Makefile.inc
 include tests/installed/Makefile.inc

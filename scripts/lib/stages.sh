@@ -4,8 +4,8 @@
 source "$top/scripts/lib/user.sh"
 
 # The interoperability and ABI tests compare Dapple with uDAPL 2.1.10.
-test_packages=(libcppunit-dev libdapl2 libdapl-dev dapl2-utils iproute2 tshark mandoc python3
-    util-linux valgrind)
+test_packages=(libcppunit-dev libdapl2 libdapl-dev dapl2-utils iproute2 nftables tshark mandoc
+    python3 util-linux valgrind)
 
 need_packages_for() {
     local stage packages=()
@@ -61,11 +61,17 @@ needs_checkout=tests/compat/released_peer.sh checkout=$top
 # userfaultfd that holds the kernel's faults.
 drops_root_itself=tests/isolation-tests
 
+# The programs that match $also_on_flow run on these IAs, unless DAPPLE_TEST_IAS names others.
+software_ias=dapl-shm,dapl-tcp,dapl-flow
+also_on_flow='^tests/(api|behaviour|faults|isolation)-tests'
+
 # run_as_user PREFIX PROGRAM: the program is in the build tree or, if it is a script, the sources.
 run_as_user() {
     local command=("$tree/$2")
     [[ -e $tree/$2 ]] || command=("$top/$2")
     [[ $EUID != 0 || -z ${root_only[$2]-} ]] || command+=(--except "${root_only[$2]}")
+    [[ ! $2 =~ $also_on_flow ]] ||
+        command=(env DAPPLE_TEST_IAS="${DAPPLE_TEST_IAS:-$software_ias}" "${command[@]}")
     [[ $2 == "$drops_root_itself" ]] || command=("${as_user[@]}" "${command[@]}")
     [[ $2 != "$needs_checkout" ]] || command=("$checkout/$2")
     run_counted "$1${2#tests/}" "${command[@]}"
@@ -108,13 +114,17 @@ stage_quick() { run_programs default '' '^tests/(interop|compat/released_peer)';
 # calls would be counted against the fast path's budget.
 unsanitizable='^tests/(interop|installed|perf|compat/released_peer)'
 
-stage_asan() { DAPPLE_TEST_SLOWDOWN=3 run_programs asan 'asan ' "$unsanitizable"; }
+# run_sanitized TREE [PATTERN]: for want of time, only the behaviour suite runs on the flow link.
+run_sanitized() {
+    also_on_flow='^tests/behaviour-tests' \
+        run_programs "$1" "$1 " "$unsanitizable|^tests/rails${2:+|$2}"
+}
+
+stage_asan() { DAPPLE_TEST_SLOWDOWN=3 run_sanitized asan; }
 
 # dtest, dtestx and datperf learn from the peer process that the progress thread has finished with a
 # buffer. ThreadSanitizer sees only one process, so it would report those accesses as races.
-stage_tsan() {
-    DAPPLE_TEST_SLOWDOWN=5 run_programs tsan 'tsan ' "$unsanitizable|^tests/tools/(dtest|datperf)"
-}
+stage_tsan() { DAPPLE_TEST_SLOWDOWN=5 run_sanitized tsan '^tests/tools/(dtest|datperf)'; }
 
 stage_lab() {
     run_step "build default" build_tests default || return
