@@ -27,7 +27,7 @@ uint32_t queue_depth(const Device& device) {
 // in the routing header, and not to the one that the message claims.
 void take_sender_from(Bytes routing_header, cm::Message& message) noexcept {
     constexpr std::byte ipv6{6};
-    if (routing_header[0] >> 4 != ipv6) return;
+    if ((routing_header[0] >> 4) != ipv6) return;
     cm::Gid& gid = message.source.gid;
     std::ranges::copy(routing_header.subspan(offsetof(ibv_grh, sgid), gid.size()), gid.begin());
 }
@@ -52,7 +52,8 @@ MessageQueue::MessageQueue(cm::Port& port, Receiver receiver)
     ibv_context* const context = port.device.context();
     pd_.reset(ibv_alloc_pd(context));
     if (!pd_) fail_to_start(errno);
-    region_.reset(ibv_reg_mr(pd_.get(), memory_.data(), memory_.size(), IBV_ACCESS_LOCAL_WRITE));
+    constexpr unsigned access = IBV_ACCESS_LOCAL_WRITE;
+    region_.reset(ibv_reg_mr(pd_.get(), memory_.data(), memory_.size(), access));
     if (!region_) fail_to_start(errno, memory_.size());
     if (!channel_.open([&] { return ibv_create_comp_channel(context); })) {
         fail_errno("create a completion channel");

@@ -94,6 +94,7 @@ private:
         uint16_t peer_lid;
         cm::Gid peer_gid;
 
+        // NOLINTNEXTLINE(modernize-use-nullptr): the check mistakes the generated comparison with 0
         auto operator<=>(const Key&) const = default;
     };
 
