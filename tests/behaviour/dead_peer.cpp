@@ -10,6 +10,12 @@
 namespace dapple::test {
 namespace {
 
+// Nothing reports a closed port on a UD rail, so there a dead peer can only time out.
+bool has_udp_rails() {
+    const std::string rail = ia_name().substr(ia_name().find(':') + 1);
+    return is_flow_ia() && access(("/sys/class/infiniband/" + rail).c_str(), F_OK) != 0;
+}
+
 // With the timeout out of reach, only the death itself can be what ends the connection. A flow
 // needs its keepalive, and the kind of event then shows that it did not time out.
 void expect_death_noticed(bool polls, const std::function<void()>& die) {
@@ -27,7 +33,7 @@ void expect_death_noticed(bool polls, const std::function<void()>& die) {
     peer.notify();
     expect_flushes(ep.receives, 4);
     const DAT_EVENT end = ep.connection.expect_end();
-    if (is_flow_ia()) CHECK_EQUAL(DAT_CONNECTION_EVENT_DISCONNECTED, end.event_number);
+    if (has_udp_rails()) CHECK_EQUAL(DAT_CONNECTION_EVENT_DISCONNECTED, end.event_number);
     CHECK_EQUAL(DAT_EP_STATE_DISCONNECTED, ep.state());
     expect_no_events(ep);
     peer.kill();

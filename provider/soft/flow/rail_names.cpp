@@ -1,7 +1,6 @@
 #include "provider/soft/flow/rail_names.hpp"
 
 #include <dlfcn.h>
-#include <net/if.h>
 #include <unistd.h>
 
 #include <charconv>
@@ -44,13 +43,18 @@ std::optional<DevicePort> device_named(const std::string& name) {
     const size_t slash = name.find('/');
     DevicePort port{name.substr(0, slash)};
     std::error_code ignored;
-    const bool exists = !port.device.empty() && fs::exists(port.directory() / "ports", ignored);
+    const auto port_exists = [&] {
+        return !port.device.empty() &&
+               fs::exists(port.directory() / "ports" / std::to_string(port.number), ignored);
+    };
     if (slash == std::string::npos) {
-        return exists && if_nametoindex(name.c_str()) == 0 ? std::optional(port) : std::nullopt;
+        // For root, if_nametoindex() would try to load a module for a name that is no interface.
+        const bool is_device = port_exists() && !fs::exists("/sys/class/net/" + name, ignored);
+        return is_device ? std::optional(port) : std::nullopt;
     }
     const char* const end = name.data() + name.size();
     const auto [stop, problem] = std::from_chars(name.data() + slash + 1, end, port.number);
-    if (!exists || stop != end || problem != std::errc()) {
+    if (stop != end || problem != std::errc() || !port_exists()) {
         fail(bare(DAT_INVALID_ADDRESS),
              "%s is no port of an RDMA device; write DEVICE/PORT as `rdma link` lists them",
              name.c_str());
