@@ -1,4 +1,5 @@
 // The layout of the message of scm and ucm, and the mistakes of uDAPL 2.1.10 that are tolerated.
+#include <algorithm>
 #include <vector>
 
 #include "provider/openib_common/message.hpp"
