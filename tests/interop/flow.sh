@@ -4,5 +4,6 @@ source "$(dirname "$0")/lib/software.sh"
 enter_own_network
 set_up
 
-stock_programs_on dapl-flow
+# The rail takes a descriptor more.
+stock_programs_on dapl-flow 5
 exit "$failed"

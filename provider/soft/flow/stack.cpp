@@ -213,6 +213,14 @@ void Stack::review(Clock::time_point now) noexcept {
     if (now - last_poll_.get() > poll_grace) alarm_task_->submit();
 }
 
+// Returns false, with errno set, if the kernel refuses.
+bool Stack::watch_rail(size_t index) noexcept {
+    Port& port = *rails_[index].port;
+    if (!rail_tasks_[index].watch(port.descriptor(), EPOLLIN)) return false;
+    if (!port.arm()) rail_tasks_[index].submit();
+    return true;
+}
+
 void Stack::update_mode() noexcept {
     const std::lock_guard guard(mode_lock_);
     const TimePoint now = Clock::now();
@@ -226,11 +234,9 @@ void Stack::update_mode() noexcept {
     }
     watchdog_.remove(*this);
     for (size_t i = 0; i < rails_.size(); ++i) {
-        Port& port = *rails_[i].port;
-        if (!rail_tasks_[i].watch(port.descriptor(), EPOLLIN)) {
+        if (!watch_rail(i)) {
             log::error("cannot watch a rail: errno %d; check fs.epoll.max_user_watches", errno);
         }
-        if (!port.arm()) rail_tasks_[i].submit();
     }
     const std::lock_guard schedule(schedule_lock_);
     set_alarm(now);
@@ -243,31 +249,45 @@ Stack::Stack(const CarrierContext& context)
       timeouts{.peer = settings::read_milliseconds(settings::peer_timeout_ms),
                .linger = settings::read_milliseconds(settings::close_timeout_ms)},
       owner_(context.owner),
+      threads_(context.threads),
       watchdog_(context.watchdog),
-      alarm_(checked(Descriptor::open([] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC); }),
-                     "create a timer")),
       sweep_(owner_.reactor, [this] { sweep(); }),
       publisher_(owner_.reactor, [this] { publish_counters(); }) {
-    watchdog_.prepare();
     for (NamedPort& named : open_rails(context.names, owner_.ports)) {
-        Rail& rail = rails_.emplace_back(owner_, rails_.size(), std::move(named));
-        rail_tasks_.emplace_back(
-            context.threads, Task::Kind::brief,
-            [this, &rail](uint32_t events) { return serve_rail(rail, events); });
+        rails_.emplace_back(owner_, rails_.size(), std::move(named));
     }
-    alarm_task_.emplace(context.threads, Task::Kind::brief,
-                        [this](uint32_t /*events*/) { return serve_alarm(); });
+}
+
+// An IA that is opened only to be queried needs none of this. After a Failure, the next call goes
+// on from where this one stopped.
+void Stack::start() {
+    watchdog_.prepare();
+    if (!alarm_) {
+        alarm_ =
+            checked(Descriptor::open([] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC); }),
+                    "create a timer");
+    }
+    while (rail_tasks_.size() < rails_.size()) {
+        Rail& rail = rails_[rail_tasks_.size()];
+        rail_tasks_.emplace_back(threads_, Task::Kind::brief, [this, &rail](uint32_t events) {
+            return serve_rail(rail, events);
+        });
+    }
+    if (!alarm_task_) {
+        alarm_task_.emplace(threads_, Task::Kind::brief,
+                            [this](uint32_t /*events*/) { return serve_alarm(); });
+    }
     if (!alarm_task_->watch(alarm_.get(), EPOLLIN)) fail_errno("watch a timer");
     for (size_t i = 0; i < rails_.size(); ++i) {
-        Port& port = *rails_[i].port;
-        port.arm();
-        if (!rail_tasks_[i].watch(port.descriptor(), EPOLLIN)) fail_errno("watch a rail");
+        if (!watch_rail(i)) fail_errno("watch a rail");
     }
+    is_started_ = true;
 }
 
 Stack::~Stack() { shut_down(); }
 
 FlowSocket& Stack::create_socket(const SocketSpec& spec, Task& task) {
+    if (!is_started_) start();
     if (sockets_.contains(spec.id)) {
         fail(error(DAT_INSUFFICIENT_RESOURCES), "the peer chose a connection id that is in use");
     }

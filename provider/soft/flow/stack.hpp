@@ -61,15 +61,18 @@ private:
     bool serve_rail(Rail& rail, uint32_t epoll_events) noexcept;
     bool serve_alarm() noexcept;
     void set_alarm(TimePoint now) noexcept;
+    bool watch_rail(size_t index) noexcept;
     void update_mode() noexcept;
     void review(Clock::time_point now) noexcept override;
     void flush_before_exit() noexcept override {}
 
+    void start();
     void destroy(FlowSocket& socket) noexcept;
     void sweep() noexcept;
     void publish_counters() noexcept;
 
     TransportOwner& owner_;
+    ProgressThreads& threads_;
     Watchdog& watchdog_;
     std::deque<Rail> rails_;
 
@@ -82,7 +85,7 @@ private:
     FlowSocket::Schedule schedule_;
     Relaxed<TimePoint> first_deadline_{never};
     TimePoint alarm_time_ = never;
-    const Descriptor alarm_;
+    Descriptor alarm_;
 
     Mutex mode_lock_{LockRank::rail_watch};
     std::atomic<uint32_t> polled_links_{0};
@@ -90,6 +93,7 @@ private:
     Relaxed<bool> is_polled_{false};
 
     // These are under the control lock.
+    bool is_started_ = false;
     std::vector<FlowSocket*> lingering_;
     Timer sweep_;
     std::array<uint64_t, 3> published_{};

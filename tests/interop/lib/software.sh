@@ -3,7 +3,7 @@
 
 source "$(dirname "${BASH_SOURCE[0]}")/cases.sh"
 
-# stock_programs_on IA
+# stock_programs_on IA [DESCRIPTORS]: an open IA takes that many descriptors, by default 4.
 stock_programs_on() {
     drop_privileges
     use "$1" "$1" 127.0.0.1 stock/ours/soft
@@ -20,5 +20,5 @@ stock_programs_on() {
     dapltest_transactions 100 16 8
     dapltest_others 1000
     # dapltest opens 1000 IAs at once, and each IA needs descriptors of its own.
-    descriptors=4096 dapltest_limits 1000
+    descriptors=$((1024 * ${2:-4})) dapltest_limits 1000
 }
