@@ -42,12 +42,15 @@ run_alone='^tests/perf'
 declare -A root_only=(
     [tests/behaviour-tests]=link_choice/another_user
     [tests/inspect-tests]=trust/another_user
+    [tests/rails-tests]=lossy_paths/rewritten
 )
 
-# Root also repeats trapped_tail, since only root can trap the kernel's own stores.
+# run_root_cases PREFIX [PATTERN]: leaves out the programs that match PATTERN. Root also repeats
+# trapped_tail, since only root can trap the kernel's own stores.
 run_root_cases() {
     local program
     for program in "${!root_only[@]}"; do
+        [[ -z ${2-} || ! $program =~ $2 ]] || continue
         run_counted "$1root ${root_only[$program]%/*}" "$program" "${root_only[$program]}"
     done
     run_counted "$1root trapped_tail" tests/behaviour-tests trapped_tail
@@ -95,7 +98,7 @@ run_programs() {
     ((${#together[@]} > 0)) || die "$tree/Makefile lists no tests"
     copy_for_user "$tree" || die "could not copy $tree for the test user"
     enter_tree
-    ((EUID != 0)) || run_root_cases "$2" &
+    ((EUID != 0)) || run_root_cases "$2" "${3-}" &
     for program in "${together[@]}"; do
         make_room $((2 * $(nproc)))
         run_as_user "$2" "$program" &

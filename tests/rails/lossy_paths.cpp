@@ -1,6 +1,7 @@
 // Paths that lose, damage or mark packets, or that carry only short ones.
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "tests/rails/far_host.hpp"
 #include "tests/rails/traffic.hpp"
@@ -12,6 +13,10 @@ namespace {
 
 std::string in_percent(int percent, const char* action) {
     return text("numgen random mod 100 < ", percent, " ", action);
+}
+
+void require_root() {
+    if (geteuid() != 0) skip("nftables rewrites packets only for root");
 }
 
 void expect_shorter_packets(const std::function<void(const FarHost&, int mtu)>& narrow) {
@@ -60,7 +65,8 @@ DAPPLE_TEST(the_window_fits_the_socket_buffer_of_an_ordinary_host) {
 }
 
 // A veth pair does not verify UDP's checksum, so only the link's own can find the damage.
-DAPPLE_TEST(damaged_packets_are_counted_and_sent_again) {
+DAPPLE_TEST(rewritten_packets_are_counted_and_sent_again) {
+    require_root();
     FarHost far(Traffic::target(on_one_rail));
     Traffic traffic(far, on_one_rail);
     far.filter(Host::both, "udp length > 1000 " + in_percent(5, "@th,4096,16 set 0"));
@@ -70,7 +76,8 @@ DAPPLE_TEST(damaged_packets_are_counted_and_sent_again) {
     traffic.finish();
 }
 
-DAPPLE_TEST(congestion_marks_are_counted) {
+DAPPLE_TEST(rewritten_ecn_marks_are_counted) {
+    require_root();
     FarHost far(Traffic::target(on_one_rail));
     far.filter(Host::far, "ip ecn ect0 " + in_percent(5, "ip ecn set ce"));
     Traffic traffic(far, on_one_rail);
