@@ -201,7 +201,6 @@ bool Driver::poll(EventQueue* held, bool has_input) noexcept {
 
 bool Driver::poll_locked(EventQueue* held, bool has_input) noexcept {
     Sink sink(*this, held);
-    const Ack before = qp_.state.ack;
     const bool arrived =
         has_input && sink.wants_input() && link_->receive(sink) != Link::Input::none;
     idle_polls_ = arrived ? 0 : std::min<uint8_t>(idle_polls_ + 1, polls_of_a_wait);
@@ -214,14 +213,20 @@ bool Driver::poll_locked(EventQueue* held, bool has_input) noexcept {
         if (!polling_) evidence_.note_arrival_by_poll(polls());
         if (!polling_ && evidence_.suffices()) enter_polling_mode();
     }
-    Turn turn(*this, held);
-    // Acknowledgements wait a few polls for a reply to carry them. A stream's output waits as long,
-    // since MPI libraries poll between any two posts.
-    if (idle_polls_ < polls_of_a_wait) {
-        const bool in_stream = stream_.is_established() && !qp_.responder.has_responses();
-        turn.hold = in_stream && before == qp_.state.ack ? Hold::everything : Hold::acks;
+    {
+        Turn turn(*this, held);
+        // Acknowledgements wait a few polls for a reply to carry them. A stream's output waits as
+        // long, since MPI libraries poll between any two posts.
+        if (idle_polls_ < polls_of_a_wait) {
+            const bool in_stream = stream_.is_established() && !qp_.responder.has_responses();
+            turn.hold = in_stream ? Hold::everything : Hold::acks;
+        }
+        turn.transmit();
     }
-    turn.transmit();
+    // The time that these system calls took is no pause in the consumer's stream.
+    if (arrived && stream_.is_established() && qp_.state.traits.uses_system_calls) {
+        last_post_ = Clock::now();
+    }
     return arrived || qp_.state.bytes_sent + qp_.requester.progress() != moved;
 }
 

@@ -81,7 +81,8 @@ public:
     // Returns true if the consumer is in a post or a poll, which will then act on the nudge.
     bool defer_nudge() noexcept {
         CallState expected = CallState::inside;
-        return call_state_.compare_exchange_strong(expected, CallState::nudged);
+        return call_state_.compare_exchange_strong(expected, CallState::nudged) ||
+               expected == CallState::nudged;
     }
     bool is_open() const noexcept { return open_; }
     // These three are constant once the connection has been open.

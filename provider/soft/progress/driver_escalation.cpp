@@ -49,8 +49,9 @@ bool Driver::check_peer(Turn& turn, Clock::time_point now, Waited waited) noexce
     if (waited == Waited::long_enough) {
         if (stall_.has_expired_for(progress)) return false;
     } else {
-        // Placing a request costs this side about a third of what a nudge costs the peer.
-        if (!stall_.expires(progress, now, link_->reaction_time() / (retracts ? 3 : 1)))
+        if (Watchdog::is_ticking(now)) stall_.reset();
+        // Placing a request costs about an eighth of what waking a thread does.
+        if (!stall_.expires(progress, now, link_->reaction_time() / (retracts ? 8 : 1)))
             return true;
     }
     turn.hold = Hold::nothing;

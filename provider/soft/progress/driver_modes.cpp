@@ -110,9 +110,12 @@ void Driver::tick(const Tick& tick) noexcept {
         }
         if (evidence_.suffices() || only_polls()) enter_polling_mode();
     } else if (is_polled() && link_->peer_gave_up()) {
-        // The next arrival shows whether the consumer is back for good.
-        last_served_ = tick.now;
-        leave_polling_mode(false);
+        // If the peer has placed a request itself, the next arrival shows whether the consumer is
+        // back for good. If it has only nudged, it will do so again.
+        if (link_->placements_by_peer() != placements_seen_) {
+            last_served_ = tick.now;
+            leave_polling_mode(false);
+        }
         if (open_ && !watch()) task_.submit();
     }
     if (tick.quiet && awaits_peer_ && open_) {

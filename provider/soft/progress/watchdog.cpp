@@ -43,9 +43,11 @@ void Watchdog::tick() noexcept {
 }
 
 void Watchdog::start_timer() noexcept {
-    constexpr std::chrono::nanoseconds period = std::chrono::milliseconds(1) - poll_grace;
-    const itimerspec once{.it_interval = {}, .it_value = {.tv_sec = 0, .tv_nsec = period.count()}};
-    timerfd_settime(timer_.get(), 0, &once, nullptr);
+    using namespace std::chrono_literals;
+    const std::chrono::nanoseconds next = (Clock::now().time_since_epoch() / period + 1) * period;
+    const itimerspec once{.it_interval = {},
+                          .it_value = {.tv_sec = next / 1s, .tv_nsec = (next % 1s).count()}};
+    timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &once, nullptr);
 }
 
 // Each client is moved to the back before it is called, since the call may or may not remove it.

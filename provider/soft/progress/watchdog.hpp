@@ -27,6 +27,13 @@ public:
 
     explicit Watchdog(ProgressThreads& threads) noexcept : threads_(threads) {}
 
+    // Every watchdog on a host ticks at the same moments, so that processes which exchange messages
+    // are interrupted together. Returns whether a peer's silence may be only that interruption.
+    static bool is_ticking(Clock::time_point now) noexcept {
+        constexpr auto usual_tick = std::chrono::microseconds(35);
+        return now.time_since_epoch() % period < usual_tick;
+    }
+
     // Precedes the first add(), under the control lock. Throws Failure.
     void prepare();
 
@@ -38,6 +45,8 @@ public:
     void flush_before_exit() noexcept;
 
 private:
+    static constexpr Clock::duration period = std::chrono::milliseconds(1) - poll_grace;
+
     void tick() noexcept;
     void start_timer() noexcept;
 

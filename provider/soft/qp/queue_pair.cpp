@@ -84,7 +84,10 @@ ControlState QueuePair::control() const noexcept {
 
 bool QueuePair::status_is_due() noexcept {
     constexpr uint64_t batch_bytes = 256 * 1024;
-    return ack_batch_is_due() || state.bytes_received - bytes_acknowledged_ >= batch_bytes ||
+    // A status that costs a system call has to cover more of a stream.
+    const uint32_t batch = peer_is_streaming_ ? 4 * ack_batch : ack_batch;
+    return state.ack.executed - state.sent_ack.executed >= batch ||
+           state.bytes_received - bytes_acknowledged_ >= batch_bytes ||
            (responder.peer_awaits_credit() &&
             state.ack.credits - state.sent_ack.credits >= ack_batch);
 }

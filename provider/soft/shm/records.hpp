@@ -163,6 +163,7 @@ ShmLink::Delivered ShmLink::deliver_payload(const Slot& slot, const Frame& frame
 template <typename Sink>
 ShmLink::Delivered ShmLink::deliver_short(const Slot& slot, Sink& sink) noexcept {
     const uint8_t flags = read_once(slot.flags);
+    last_flags_ = flags;
     if ((flags & flag::streaming) != 0) reader_.keep_distance();
     writer_.note_consumed(read_once(slot.consumed));
     const Ack ack = read_once(slot.ack);

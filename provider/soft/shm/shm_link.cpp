@@ -324,13 +324,16 @@ Link::PeerState ShmLink::probe(FrameSink& sink) noexcept {
     return {consumed, has_unread, is_busy};
 }
 
-// A backlog says that the peer was lately at work, and is more likely to have been preempted for a
-// moment than to have left.
+// The least time is about a thread's wake-up, and outlasts an interrupt. A backlog says that the
+// peer was lately at work, and is more likely to have been preempted for a moment than to have
+// left. A peer that is sending a stream looks at its input only now and then.
 Clock::duration ShmLink::reaction_time() const noexcept {
-    return 4000ns + 250ns * writer_.unread_records() + 1ns * (writer_.unread_bytes() / 2);
+    return (peer_is_streaming() ? 60us : 12us) + 250ns * writer_.unread_records() +
+           1ns * (writer_.unread_bytes() / 2);
 }
 
 bool ShmLink::can_see_pickup() const noexcept {
+    if (peer_is_streaming()) return false;
     return !peer_is_this_process_ ||
            peers_.polling_thread.load(std::memory_order_relaxed) != current_thread();
 }

@@ -130,6 +130,7 @@ private:
                  Ack ack) noexcept;
     Placed place_send(Frame send, const Sgl& payload, Ack ack) noexcept;
     bool select_after_files(uint32_t key) noexcept;
+    bool peer_is_streaming() const noexcept { return (last_flags_ & flag::streaming) != 0; }
     bool may_split() noexcept;
     uint32_t update_span() noexcept;
 
@@ -157,6 +158,7 @@ private:
     Ack peer_ack_;
     uint32_t room_wanted_ = 0;
     uint32_t last_batch_ = 0;
+    uint8_t last_flags_ = 0;  // of the last record taken
     bool pushed_since_receive_ = false;
     bool hung_up_ = false;
     bool was_polling_ = false;
