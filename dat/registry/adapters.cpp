@@ -1,6 +1,7 @@
 #include "dat/registry/adapters.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "dat/common/log.hpp"
 #include "dat/common/status.hpp"
@@ -33,11 +34,16 @@ bool is_scm_or_ucm(const Entry& entry) {
 // Returns advice for when no entry's library loads. There is none if an entry already names one of
 // Dapple's libraries.
 std::string library_advice(const std::vector<Entry>& entries) {
+    static constexpr std::array<std::string_view, 4> libraries{verbs_library, "libdaploscm.so.2",
+                                                               "libdaploucm.so.2", soft_library};
     const auto ours = [](const Entry& entry) {
-        return entry.library == verbs_library || entry.library == soft_library;
+        return std::ranges::count(libraries, entry.library) != 0;
     };
     if (std::any_of(entries.begin(), entries.end(), ours)) return {};
-    return std::string("; Dapple's providers are ") + verbs_library + " and " + soft_library;
+    std::string list;
+    for (const std::string_view library : libraries)
+        list.append(list.empty() ? "" : ", ").append(library);
+    return "; Dapple's providers are " + list;
 }
 
 // Whether the code means a missing device, rather than a bad argument or a shortage of resources,

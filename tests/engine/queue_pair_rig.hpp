@@ -59,6 +59,12 @@ private:
 // The cookies of one queue, numbered from 1 as they are posted.
 class Cookies {
 public:
+    Cookies()
+        : pool({.depth = 1024,
+                .segments = 4,
+                .scratch = sizeof(soft::RequestContext),
+                .shared = false}) {}
+
     Cookie& next(Opcode opcode, Segments segments, int flags = 0) {
         uint32_t length = 0;
         for (const DAT_LMR_TRIPLET& segment : segments) length += segment.segment_length;
@@ -68,8 +74,7 @@ public:
         return *cookie;
     }
 
-    CookiePool pool{
-        {.depth = 1024, .segments = 4, .scratch = sizeof(soft::RequestContext), .shared = false}};
+    CookiePool pool;
 
 private:
     uint64_t posted_ = 0;

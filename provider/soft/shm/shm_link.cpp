@@ -333,7 +333,8 @@ Clock::duration ShmLink::reaction_time() const noexcept {
 }
 
 bool ShmLink::can_see_pickup() const noexcept {
-    if (peer_is_streaming()) return false;
+    // A post that waited in the middle of the peer's stream would hold that stream up.
+    if (peer_is_streaming() && has_input()) return false;
     return !peer_is_this_process_ ||
            peers_.polling_thread.load(std::memory_order_relaxed) != current_thread();
 }
