@@ -54,8 +54,8 @@ DAT_RETURN dapple_report_log_line(DAT_UINT32 topic, const char* line);
 
 /* Events on the async EVD of a flow IA: a rail has failed and the others carry its traffic, or it
  * works again. The reason is the rail's position in the IA's list, counted from 0. */
-#define DAPPLE_ASYNC_RAIL_DOWN ((DAT_EVENT_NUMBER)0x08101)
-#define DAPPLE_ASYNC_RAIL_UP ((DAT_EVENT_NUMBER)0x08102)
+#define DAPPLE_ASYNC_RAIL_DOWN ((DAT_EVENT_NUMBER)0x08007)
+#define DAPPLE_ASYNC_RAIL_UP ((DAT_EVENT_NUMBER)0x08008)
 
 /* ---- Extension operations. Other providers answer DAT_NOT_IMPLEMENTED ---- */
 
