@@ -88,13 +88,9 @@ void Driver::leave_polling_mode(bool work_was_left) noexcept {
 void Driver::tick(const Tick& tick) noexcept {
     if (!open_) return;
     if (tick.quiet || !tick.steady) waited_ = true;
-    // A consumer that spins on its memory polls often too, but its arrivals do not wait for that.
-    const auto only_polls = [&] {
-        return tick.sustained && tick.now - last_served_.get() > poll_grace;
-    };
     const bool mode_may_change = polling_ ? link_->peer_gave_up()
                                           : link_->placements_by_peer() != placements_seen_ ||
-                                                (only_polls() && !needs_thread());
+                                                (tick.sustained && !needs_thread());
     if (!mode_may_change && !(tick.quiet && awaits_peer_)) [[likely]]
         return;
 
@@ -108,13 +104,19 @@ void Driver::tick(const Tick& tick) noexcept {
             arrivals_ += 1;
             last_served_ = tick.now;
         }
-        if (evidence_.suffices() || only_polls()) enter_polling_mode();
+        // A consumer that spins on its memory polls often too, so once that has misled, polls alone
+        // count only while nothing arrives.
+        const bool is_quiet = tick.now - last_served_.get() > poll_grace;
+        if (evidence_.suffices() || (tick.sustained && (is_quiet || !evidence_.has_misled()))) {
+            enter_polling_mode();
+        }
     } else if (is_polled() && link_->peer_gave_up()) {
         // If the peer has placed a request itself, the next arrival shows whether the consumer is
         // back for good. If it has only nudged, it will do so again.
         if (link_->placements_by_peer() != placements_seen_) {
             last_served_ = tick.now;
             leave_polling_mode(false);
+            evidence_.note_misled();
         }
         if (open_ && !watch()) task_.submit();
     }
