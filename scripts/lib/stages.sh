@@ -40,7 +40,7 @@ run_alone='^tests/perf'
 
 # Only root can run these cases, so the ordinary user's run leaves them out.
 declare -A root_only=(
-    [tests/behaviour-tests]=link_choice/another_user
+    [tests/behaviour-tests]='link_choice/another_user real_time_program'
     [tests/inspect-tests]=trust/another_user
     [tests/rails-tests]=lossy_paths/rewritten
 )
@@ -48,10 +48,12 @@ declare -A root_only=(
 # run_root_cases PREFIX [PATTERN]: leaves out the programs that match PATTERN. Root also repeats
 # trapped_tail, since only root can trap the kernel's own stores.
 run_root_cases() {
-    local program
+    local program filter
     for program in "${!root_only[@]}"; do
         [[ -z ${2-} || ! $program =~ $2 ]] || continue
-        run_counted "$1root ${root_only[$program]%/*}" "$program" "${root_only[$program]}"
+        for filter in ${root_only[$program]}; do
+            run_counted "$1root ${filter%/*}" "$program" "$filter"
+        done
     done
     run_counted "$1root trapped_tail" tests/behaviour-tests trapped_tail
 }
@@ -72,7 +74,8 @@ also_on_flow='^tests/(api|behaviour|faults|isolation)-tests'
 run_as_user() {
     local command=("$tree/$2")
     [[ -e $tree/$2 ]] || command=("$top/$2")
-    [[ $EUID != 0 || -z ${root_only[$2]-} ]] || command+=(--except "${root_only[$2]}")
+    local filter
+    for filter in ${root_only[$2]-}; do ((EUID != 0)) || command+=(--except "$filter"); done
     [[ ! $2 =~ $also_on_flow ]] ||
         command=(env DAPPLE_TEST_IAS="${DAPPLE_TEST_IAS:-$software_ias}" "${command[@]}")
     [[ $2 == "$drops_root_itself" ]] || command=("${as_user[@]}" "${command[@]}")

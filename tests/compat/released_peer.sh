@@ -48,6 +48,7 @@ for server in released ours; do
     [[ $server == ours ]] && client=released || client=ours
     stacks=("$server/$server/soft" "$client/$client/soft")
 
+    expected_warning=
     use "dapl-tcp/server=$server" dapl-tcp 127.0.0.1 "${stacks[@]}"
     dtest -b 65536 -B 100
     dtest -w -b 65536 -B 100
@@ -58,6 +59,7 @@ for server in released ours; do
 
     # Versions whose shared memory differs must fall back to TCP, so either link will do.
     use "dapl-soft/server=$server" dapl-soft 127.0.0.1 "${stacks[@]}"
+    expected_warning='on this host, over tcp: the listener hung up'
     dtest -D -b 100000 -B 20
     dtestx
     dtestx -u

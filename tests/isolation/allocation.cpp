@@ -1,7 +1,9 @@
 // Posting and dequeuing allocate nothing, also the first time that they take a rare path. One
-// thread drives both sides, and calls DAT directly because the fixtures allocate.
+// thread drives both sides, and calls DAT directly because the fixtures allocate. The progress
+// threads are paused, since one that loses its processor for long is joined by a new one.
 #include "tests/isolation/fixtures.hpp"
 #include "tests/perf/meter.hpp"
+#include "tests/support/paused_progress.hpp"
 
 namespace dapple::test {
 namespace {
@@ -30,6 +32,7 @@ DAPPLE_IA_TEST(sends_that_find_no_receive_allocate_nothing, on_soft) {
     exchange(pair);
     constexpr size_t size = 1000;
     const Buffer out = pair.a.buffer(request_count * size).fill(1);
+    std::optional<PausedProgress> paused(std::in_place);
     poll_both_sides(pair);
 
     Meter::start();
@@ -40,6 +43,7 @@ DAPPLE_IA_TEST(sends_that_find_no_receive_allocate_nothing, on_soft) {
     }
     poll_both_sides(pair);
     CHECK_EQUAL(0, Meter::stop().allocations);
+    paused.reset();
 
     const Buffer in = pair.b.buffer(out.size);
     for (size_t i = 0; i < request_count; ++i) pair.server.receive(in.slot(i, size), i);
@@ -57,6 +61,7 @@ DAPPLE_IA_TEST(the_first_writes_to_a_region_allocate_nothing, on_soft) {
         const Buffer target = pair.b.buffer(256 * kib, memory);
         DAT_LMR_TRIPLET here = pair.a.buffer(target.size).fill(1).local();
         DAT_RMR_TRIPLET there = target.remote();
+        const PausedProgress paused;
         poll_both_sides(pair);
 
         const Deadline deadline;

@@ -130,6 +130,7 @@ DAPPLE_TEST(noise_breaks_only_its_own_connection) {
 DAPPLE_TEST(a_terminate_follows_output_that_the_peer_had_not_read) {
     set_setting("DAPL_CLOSE_TIMEOUT_MS", "3600000");
     Adapter adapter("dapl-tcp");
+    adapter.endpoint();  // Its EVDs start the IA's progress threads, which have descriptors.
     const int descriptors = count_descriptors();
     ForeignConnection link(adapter);
     const Buffer source = adapter.buffer(32 * mib);

@@ -71,30 +71,35 @@ DAPPLE_TEST(a_registration_reads_nothing_of_the_other_mappings) {
     CHECK_AT_MOST(512, bytes_read_by_this_thread() - before);
 }
 
+void expect_bad_page_found(size_t bad, size_t pages) {
+    const Adapter adapter("dapl-soft");
+    const Context context("page ", bad);
+    const Buffer range{.data = map(pages * page, PROT_READ | PROT_WRITE), .size = pages * page};
+    range.fill(bad);
+    uint8_t* const spoilt = range.data + bad * page;
+    const auto expect_refusal = [&](const char* problem, DAT_MEM_PRIV_FLAGS privileges) {
+        const Capture log(STDERR_FILENO);
+        CHECK_RETURNS(DAT_INVALID_PARAMETER,
+                      try_register(adapter, range.data, range.size, privileges));
+        CHECK_CONTAINS(log.text(), text(static_cast<void*>(spoilt), " is ", problem));
+    };
+    CHECK_EQUAL(0, mprotect(spoilt, page, PROT_READ));
+    expect_refusal("read-only", DAT_MEM_PRIV_ALL_FLAG);
+    CHECK_OK(try_register(adapter, range.data, range.size, DAT_MEM_PRIV_LOCAL_READ_FLAG));
+    range.expect_pattern(bad);
+    CHECK_EQUAL(0, mprotect(spoilt, page, PROT_NONE));
+    expect_refusal("not readable", DAT_MEM_PRIV_LOCAL_READ_FLAG);
+    CHECK_EQUAL(0, munmap(spoilt, page));
+    expect_refusal("not mapped", DAT_MEM_PRIV_LOCAL_READ_FLAG);
+    CHECK(msync(spoilt, page, MS_ASYNC) != 0);
+}
+
+// Each page has a process of its own, since the log would fold the lines of one.
 DAPPLE_TEST(a_registration_still_finds_each_bad_page_and_changes_nothing) {
     refuse_map_queries();
-    const Adapter adapter("dapl-soft");
     constexpr size_t pages = 21;
     for (size_t bad = 0; bad < pages; ++bad) {
-        const Context context("page ", bad);
-        const Buffer range{.data = map(pages * page, PROT_READ | PROT_WRITE), .size = pages * page};
-        range.fill(bad);
-        uint8_t* const spoilt = range.data + bad * page;
-        const auto expect_refusal = [&](const char* problem, DAT_MEM_PRIV_FLAGS privileges) {
-            const Capture log(STDERR_FILENO);
-            CHECK_RETURNS(DAT_INVALID_PARAMETER,
-                          try_register(adapter, range.data, range.size, privileges));
-            CHECK_CONTAINS(log.text(), text(static_cast<void*>(spoilt), " is ", problem));
-        };
-        CHECK_EQUAL(0, mprotect(spoilt, page, PROT_READ));
-        expect_refusal("read-only", DAT_MEM_PRIV_ALL_FLAG);
-        CHECK_OK(try_register(adapter, range.data, range.size, DAT_MEM_PRIV_LOCAL_READ_FLAG));
-        range.expect_pattern(bad);
-        CHECK_EQUAL(0, mprotect(spoilt, page, PROT_NONE));
-        expect_refusal("not readable", DAT_MEM_PRIV_LOCAL_READ_FLAG);
-        CHECK_EQUAL(0, munmap(spoilt, page));
-        expect_refusal("not mapped", DAT_MEM_PRIV_LOCAL_READ_FLAG);
-        CHECK(msync(spoilt, page, MS_ASYNC) != 0);
+        Peer([&](Channel&) { expect_bad_page_found(bad, pages); }).join();
     }
 }
 

@@ -17,7 +17,7 @@ for provider in soft ours; do
         use "siw/server=${server##*/},client=${client##*/}" sw0 198.51.100.1 "$server" "$client"
         # The siw listener is on this host, and offers no shared memory.
         client_warning=
-        [[ $client != */soft ]] || client_warning='on this host, over TCP'
+        [[ $client != */soft ]] || client_warning='on this host, over tcp'
         dtest -b 4096 -B 100
         [[ $provider == ours ]] || dtest -b 200000 -B 10
     done

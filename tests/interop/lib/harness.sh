@@ -147,7 +147,8 @@ listening() {
 
 said() { [[ $(<"$work/$1.out") =~ $2 ]]; }
 
-# An output line that matches $trouble fails the case, unless it also matches the case's $harmless.
+# An output line that matches $trouble fails the case, unless it also matches the case's $harmless
+# or the script's $expected_warning.
 trouble='error|\berr\b|fail|skip|warn|could ?n.t|unexpected|invalid|disable|wrong|dapple\['
 
 # finish SIDE: waits for the program, and checks its status, its output and its libraries.
@@ -161,7 +162,7 @@ finish() {
         124) faults+=("the $side was still running after $deadline s") ;;
         *) faults+=("the $side ended with status $status") ;;
     esac
-    lines=$(grep -aiP -m 3 "^(?!.*(?-i:${harmless:-^$})).*($trouble)" "$work/$side.out")
+    lines=$(grep -aiP -m 3 "^(?!.*(?-i:${harmless:-^$}|${expected_warning:-^$})).*($trouble)" "$work/$side.out")
     [[ -z $lines ]] || faults+=("the $side said: $lines")
 
     # Debian's libraries have the same names as ours. Its /lib is a link to /usr/lib.
