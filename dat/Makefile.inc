@@ -58,10 +58,11 @@ EXTRA_dat_libdat2_la_DEPENDENCIES = dat/registry/libdat2.map
 EXTRA_DIST += dat/registry/libdat2.map
 
 # uDAPL installs a libdat2.a, which a static link would take if there were none here. This one is
-# made from the shared library's objects. It too loads the providers with dlopen.
+# made from the shared library's objects. It too loads the providers with dlopen. It waits for
+# the shared library, whose link deletes the files that libtool unpacks for this one.
 execarchivedir = $(libdir)
 execarchive_DATA = dat/libdat2.a
-dat/libdat2.a: $(dat_libdat2_la_OBJECTS) dat/libcatalogue.la dat/libcommon.la
+dat/libdat2.a: $(dat_libdat2_la_OBJECTS) dat/libcatalogue.la dat/libcommon.la | dat/libdat2.la
 	$(AM_V_GEN)rm -f $@ && $(LIBTOOL) --quiet --tag=CXX --mode=link $(CXX) -o $@ $^
 CLEANFILES += dat/libdat2.a
 

@@ -49,28 +49,6 @@ uint64_t bytes_read_by_this_thread() {
     return std::stoull(counts.substr(counts.find(' ')));
 }
 
-}  // namespace
-
-DAPPLE_TEST(a_registration_reads_nothing_of_the_other_mappings) {
-    refuse_map_queries();
-    const Adapter adapter("dapl-soft");
-    constexpr int both = PROT_READ | PROT_WRITE;
-    std::array<uint8_t, 64 * kib> on_stack{};
-    std::vector<uint8_t> on_heap(on_stack.size());
-    const std::array places{on_stack.data(), on_heap.data(), map(mib, both) + 100'000,
-                            map(mib, both, MAP_SHARED | MAP_ANONYMOUS),
-                            map(mib, both, MAP_SHARED, temporary_file(mib))};
-    for (int count = 0; count < 5000; ++count) map(page, count % 2 == 0 ? PROT_READ : both);
-
-    const uint64_t before = bytes_read_by_this_thread();
-    for (uint8_t* const place : places) {
-        CHECK_OK(try_register(adapter, place, on_stack.size()));
-        CHECK_OK(try_register(adapter, place, on_stack.size(), DAT_MEM_PRIV_LOCAL_READ_FLAG));
-    }
-    // Reading the count is itself a short read.
-    CHECK_AT_MOST(512, bytes_read_by_this_thread() - before);
-}
-
 void expect_bad_page_found(size_t bad, size_t pages) {
     const Adapter adapter("dapl-soft");
     const Context context("page ", bad);
@@ -92,6 +70,28 @@ void expect_bad_page_found(size_t bad, size_t pages) {
     CHECK_EQUAL(0, munmap(spoilt, page));
     expect_refusal("not mapped", DAT_MEM_PRIV_LOCAL_READ_FLAG);
     CHECK(msync(spoilt, page, MS_ASYNC) != 0);
+}
+
+}  // namespace
+
+DAPPLE_TEST(a_registration_reads_nothing_of_the_other_mappings) {
+    refuse_map_queries();
+    const Adapter adapter("dapl-soft");
+    constexpr int both = PROT_READ | PROT_WRITE;
+    std::array<uint8_t, 64 * kib> on_stack{};
+    std::vector<uint8_t> on_heap(on_stack.size());
+    const std::array places{on_stack.data(), on_heap.data(), map(mib, both) + 100'000,
+                            map(mib, both, MAP_SHARED | MAP_ANONYMOUS),
+                            map(mib, both, MAP_SHARED, temporary_file(mib))};
+    for (int count = 0; count < 5000; ++count) map(page, count % 2 == 0 ? PROT_READ : both);
+
+    const uint64_t before = bytes_read_by_this_thread();
+    for (uint8_t* const place : places) {
+        CHECK_OK(try_register(adapter, place, on_stack.size()));
+        CHECK_OK(try_register(adapter, place, on_stack.size(), DAT_MEM_PRIV_LOCAL_READ_FLAG));
+    }
+    // Reading the count is itself a short read.
+    CHECK_AT_MOST(512, bytes_read_by_this_thread() - before);
 }
 
 // Each page has a process of its own, since the log would fold the lines of one.
