@@ -183,9 +183,9 @@ void Connection::serve_requests() noexcept {
     if (close_requested_.load() && close_requested_.exchange(false) && phase_ == Phase::open) {
         driver_.begin_close();
     }
-    if (const std::optional<CloseReason> reason = abort_requested_.load()) {
+    if (abort_requested_) {
         if (phase_ == Phase::open) driver_.drain();
-        close(*reason, *reason == CloseReason::broken ? Fault::local : Fault::none);
+        close(abort_reason_, abort_reason_ == CloseReason::broken ? Fault::local : Fault::none);
     }
 }
 
@@ -208,7 +208,8 @@ void Connection::close_gracefully() noexcept {
 }
 
 void Connection::abort(CloseReason reason) noexcept {
-    if (!abort_requested_.load()) abort_requested_ = reason;
+    if (!abort_requested_) abort_reason_ = reason;
+    abort_requested_ = true;
     if (phase_ != Phase::closed) submit_requests();
 }
 

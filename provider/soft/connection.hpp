@@ -69,7 +69,8 @@ private:
     CloseReason close_reason_ = CloseReason::disconnected;
     // What the control lock's holder has asked for, and whoever next has the endpoint's lock does.
     std::atomic<bool> close_requested_{false};
-    std::atomic<std::optional<CloseReason>> abort_requested_;
+    std::atomic<bool> abort_requested_{false};
+    CloseReason abort_reason_ = CloseReason::disconnected;  // is set before that flag, and once
 
     std::optional<Task> task_;
     QueuePair qp_;
