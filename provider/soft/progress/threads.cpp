@@ -113,6 +113,7 @@ void ProgressThreads::retire_this_thread(Guard& guard) noexcept {
     threads_.erase(self);
     guard.unlock();
     previous.join();
+    wake_one();  // to join this thread
 }
 
 ProgressThreads::~ProgressThreads() {
@@ -136,6 +137,11 @@ void ProgressThreads::run() noexcept {
             stand_by(guard);
         } else if (has_ready_tasks()) {
             serve(guard);
+        } else if (retired_.joinable()) {
+            Thread retired = std::move(retired_);
+            guard.unlock();
+            retired.join();
+            guard.lock();
         } else {
             fetch_events(guard, -1);
         }
