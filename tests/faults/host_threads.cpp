@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "dat/common/sanitizers.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {
@@ -96,6 +97,9 @@ DAPPLE_IA_TEST(a_pending_cancel_outlasts_opening_and_closing) {
 }
 
 DAPPLE_IA_TEST(a_cancelled_wait_leaves_its_evd_and_cno_usable) {
+#if DAPPLE_TSAN
+    skip("ThreadSanitizer sees no lock taken by a thread that was cancelled in ppoll");
+#endif
     Traffic traffic;
     DAT_CNO_HANDLE cno = DAT_HANDLE_NULL;
     CHECK_OK(dat_cno_create(traffic.pair.b.ia, DAT_OS_WAIT_PROXY_AGENT{}, &cno));

@@ -107,7 +107,7 @@ DAPPLE_IA_TEST(a_full_socket, on_tcp) {
 DAPPLE_IA_TEST(a_full_ring, on_shm) {
     Peer peer([](Channel& parent) {
         Side self(parent);
-        const Buffer memory = self.buffer(bulk_size());
+        const Buffer memory = self.buffer(2 * mib);  // twice what a ring holds
         {
             const PausedProgress paused;
             parent.put(memory);

@@ -7,6 +7,7 @@ namespace dapple::test {
 namespace {
 
 constexpr size_t stream_count = 50;
+constexpr size_t message_size = mib;  // each stream has a target of its own
 constexpr size_t window = 2;
 constexpr int ping_count = 10;
 
@@ -15,7 +16,8 @@ void run_streams(const std::vector<Endpoint>& streams, const Buffer& source, con
                  std::atomic<bool>& under_way, const std::atomic<bool>& others_finished) {
     const Evd completions = streams.front().requests;
     for (size_t i = 0; i < window * stream_count; ++i) {
-        streams[i % stream_count].write(source, target, i % stream_count);
+        streams[i % stream_count].write(source, target.slot(i % stream_count, message_size),
+                                        i % stream_count);
     }
     under_way = true;
     std::array<size_t, stream_count> completed{};
@@ -26,7 +28,7 @@ void run_streams(const std::vector<Endpoint>& streams, const Buffer& source, con
         CHECK_EQUAL(DAT_DTO_SUCCESS, completion.status);
         const uint64_t index = completion.user_cookie.as_64;
         ++completed.at(index);
-        streams[index].write(source, target, index);
+        streams[index].write(source, target.slot(index, message_size), index);
     }
     for (size_t i = 0; i < window * stream_count; ++i) {
         CHECK_EQUAL(DAT_DTO_SUCCESS, dto(completions.next()).status);
@@ -42,7 +44,7 @@ void run_client(Channel& server) {
         each = connect_to(server, adapter.endpoint({.requests = completions}));
     }
     const auto target = server.get<Buffer>();
-    const Buffer source = adapter.buffer(target.size).fill(1);
+    const Buffer source = adapter.buffer(message_size).fill(1);
     std::atomic<bool> under_way = false;
     std::atomic<bool> finished = false;
     Thread streaming([&] { run_streams(streams, source, target, under_way, finished); });
@@ -65,7 +67,7 @@ DAPPLE_IA_TEST(fifty_streams_a_ping_pong_and_registrations_all_advance, on_soft)
     Adapter adapter;
     const Endpoint answering = accept_from(client, adapter, adapter.endpoint());
     for (size_t i = 0; i < stream_count; ++i) accept_from(client, adapter, adapter.endpoint());
-    const Buffer target = adapter.buffer(mib);
+    const Buffer target = adapter.buffer(stream_count * message_size);
     client.put(target);
     for (int i = 0; i < ping_count; ++i) {
         answering.receive({});
@@ -74,7 +76,7 @@ DAPPLE_IA_TEST(fifty_streams_a_ping_pong_and_registrations_all_advance, on_soft)
         answering.perform({});
     }
     client.meet();
-    target.expect_pattern(1);
+    for (size_t i = 0; i < stream_count; ++i) target.slot(i, message_size).expect_pattern(1);
 }
 
 }  // namespace dapple::test

@@ -66,6 +66,7 @@ DAPPLE_TEST(without_ipv6_its_wildcard_is_refused_with_the_remedy) {
 // The C library takes this default from `ulimit -s` when a program starts.
 DAPPLE_IA_TEST(the_threads_do_not_inherit_a_huge_stack_size) {
     constexpr size_t huge = 4096 * mib;
+    Thread([] {}).join();  // ThreadSanitizer starts a thread of its own with the first.
     pthread_attr_t defaults;
     CHECK_EQUAL(0, pthread_attr_init(&defaults));
     CHECK_EQUAL(0, pthread_attr_setstacksize(&defaults, huge));
@@ -73,7 +74,8 @@ DAPPLE_IA_TEST(the_threads_do_not_inherit_a_huge_stack_size) {
     pthread_attr_destroy(&defaults);
     const auto address_space = [] { return kib * std::stoull(thread_status(getpid(), "VmSize")); };
     const size_t before = address_space();
-    const Adapter adapter;
+    Adapter adapter;
+    adapter.endpoint();  // The progress threads start with its EVDs.
     CHECK_AT_MOST(huge / 2, address_space() - before);
 }
 

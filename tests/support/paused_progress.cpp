@@ -47,7 +47,7 @@ private:
 }  // namespace
 
 PausedProgress::PausedProgress() {
-    check(has_seen_a_thread.load(relaxed), "a progress thread has called epoll_wait");
+    sleep_until([] { return has_seen_a_thread.load(relaxed); }, "a progress thread to start");
     paused.store(true, relaxed);
     std::atomic_thread_fence(std::memory_order_seq_cst);
     sleep_until([] { return running_threads.load(relaxed) == 0; }, "the progress threads to pause");
