@@ -59,8 +59,9 @@ DAPPLE_IA_TEST(a_graceful_disconnect_gets_more_time_while_a_peer_writes_to_it, o
     constexpr size_t writes = 64;
     set_setting("DAPL_CLOSE_TIMEOUT_MS", text(limit.count()).c_str());
     Pair pair;
-    const Buffer out = pair.a.buffer(bulk_size());
-    const Buffer in = pair.b.buffer(bulk_size(), Memory::allocator);
+    constexpr size_t size = 4 * mib;  // more than one post places
+    const Buffer out = pair.a.buffer(size);
+    const Buffer in = pair.b.buffer(size, Memory::allocator);
     const auto placed = [&] { return counter(pair.client.handle, "mapped_placements"); };
     sleep_until(
         [&] {
