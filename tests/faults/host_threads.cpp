@@ -121,6 +121,7 @@ DAPPLE_IA_TEST(a_cancelled_wait_leaves_its_evd_and_cno_usable) {
 
 // A sanitizer enlarges every stack, so there this shows only that the calls work.
 DAPPLE_IA_TEST(a_stack_of_16_kib_does_for_posts_dequeues_and_waits) {
+    if (DAPPLE_SANITIZED) skip("a sanitizer enlarges every frame");
     set_setting("DAPL_DBG_TYPE", "0xffff");
     const Capture errors(STDERR_FILENO);
     Traffic traffic;

@@ -9,6 +9,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "dat/common/sanitizers.hpp"
 #include "tests/isolation/fixtures.hpp"
 #include "tests/iwarp/raw_peer.hpp"
 #include "tests/support/sandbox.hpp"
@@ -124,6 +125,7 @@ iwarp::RawPeer connect_silently(const Service& service) {
 
 // Two processes together leave more handshakes unfinished than the listener has descriptors.
 void expect_request_to_pass_abandoned_ones(const char* ia, std::string_view link) {
+    if (DAPPLE_SANITIZED && !DAPPLE_TSAN) skip("UBSan needs descriptors to check a pointer");
     become_ordinary_user();
     set_setting("DAPL_HANDSHAKE_TIMEOUT_MS", "3600000");
     const auto abandon_handshakes = [&](Channel& parent) {
@@ -229,6 +231,7 @@ DAPPLE_TEST(a_full_backlog_only_delays_on_dapl_soft) {
 }
 
 DAPPLE_TEST(a_lack_of_descriptors_does_not_change_the_link) {
+    if (DAPPLE_SANITIZED && !DAPPLE_TSAN) skip("UBSan needs descriptors to check a pointer");
     become_ordinary_user();
     constexpr size_t most_spare = 4;
     Peer server([](Channel& parent) { run_listener(parent, "dapl-soft", most_spare); });
