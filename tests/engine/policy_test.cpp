@@ -249,17 +249,5 @@ DAPPLE_TEST(yields_come_at_once_while_they_help_and_late_when_they_do_not) {
     }
 }
 
-DAPPLE_TEST(polling_mode_has_misled_until_polls_meet_their_arrivals_again) {
-    PollingEvidence evidence;
-    evidence.note_lapse(false);
-    CHECK(!evidence.has_misled());
-    evidence.note_lapse(true);
-    evidence.note_other_arrivals(1, 1);
-    CHECK(evidence.has_misled());
-    for (uint32_t polls = 2; !evidence.suffices(); ++polls) evidence.note_arrival_by_poll(polls);
-    evidence.note_lapse(false);
-    CHECK(!evidence.has_misled());
-}
-
 }  // namespace
 }  // namespace dapple::test

@@ -5,7 +5,6 @@
 
 #include <cerrno>
 
-#include "dat/common/sanitizers.hpp"
 #include "tests/inspect/datinfo.hpp"
 #include "tests/support/paused_progress.hpp"
 #include "tests/support/sandbox.hpp"
@@ -115,7 +114,8 @@ DAPPLE_TEST(processes_are_listed_with_their_state) {
 }
 
 DAPPLE_TEST(a_process_with_no_descriptor_left_answers) {
-    if (DAPPLE_SANITIZED && !DAPPLE_TSAN) skip("UBSan needs descriptors to check a pointer");
+    if (DAPPLE_SANITIZED && !DAPPLE_THREAD_SANITIZED)
+        skip("UBSan needs descriptors to check a pointer");
     Peer peer([](Channel& parent) {
         const Adapter adapter;
         rlimit limit{};

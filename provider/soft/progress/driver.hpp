@@ -192,6 +192,7 @@ private:
     uint32_t replies_taken_ = first_count;
     Relaxed<Clock::time_point> last_post_;
     Relaxed<Clock::time_point> last_served_;
+    Relaxed<Clock::time_point> misled_at_;  // when polling mode last kept an arrival waiting
     Clock::time_point held_since_;
     Clock::time_point armed_at_;
 

@@ -81,16 +81,23 @@ void Driver::leave_polling_mode(bool work_was_left) noexcept {
     waited_ = true;
     evidence_.note_lapse(work_was_left);
     placements_seen_ = link_->placements_by_peer();
-    if (work_was_left) qp_.state.count(TrafficCounter::thread_rescues);
+    if (work_was_left) {
+        misled_at_ = Clock::now();
+        qp_.state.count(TrafficCounter::thread_rescues);
+    }
     end_turn(Hold::nothing, nullptr);
 }
 
 void Driver::tick(const Tick& tick) noexcept {
     if (!open_) return;
     if (tick.quiet || !tick.steady) waited_ = true;
+    // A consumer that spins on its memory polls often too, so frequent polls alone are not trusted
+    // again at once after they have kept an arrival waiting.
+    constexpr auto distrust = 2ms;
+    const bool keeps_polling = tick.sustained && tick.now - misled_at_.get() > distrust;
     const bool mode_may_change = polling_ ? link_->peer_gave_up()
                                           : link_->placements_by_peer() != placements_seen_ ||
-                                                (tick.sustained && !needs_thread());
+                                                (keeps_polling && !needs_thread());
     if (!mode_may_change && !(tick.quiet && awaits_peer_)) [[likely]]
         return;
 
@@ -102,21 +109,14 @@ void Driver::tick(const Tick& tick) noexcept {
             evidence_.note_other_arrivals(placements - placements_seen_, polls());
             placements_seen_ = placements;
             arrivals_ += 1;
-            last_served_ = tick.now;
         }
-        // A consumer that spins on its memory polls often too, so once that has misled, polls alone
-        // count only while nothing arrives.
-        const bool is_quiet = tick.now - last_served_.get() > poll_grace;
-        if (evidence_.suffices() || (tick.sustained && (is_quiet || !evidence_.has_misled()))) {
-            enter_polling_mode();
-        }
+        if (evidence_.suffices() || keeps_polling) enter_polling_mode();
     } else if (is_polled() && link_->peer_gave_up()) {
         // If the peer has placed a request itself, the next arrival shows whether the consumer is
         // back for good. If it has only nudged, it will do so again.
         if (link_->placements_by_peer() != placements_seen_) {
-            last_served_ = tick.now;
+            misled_at_ = tick.now;
             leave_polling_mode(false);
-            evidence_.note_misled();
         }
         if (open_ && !watch()) task_.submit();
     }

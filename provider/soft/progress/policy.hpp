@@ -18,9 +18,6 @@ class PollingEvidence {
 public:
     bool suffices() const noexcept { return score_ >= enough; }
 
-    // Whether polling mode has kept an arrival waiting since the evidence last sufficed.
-    bool has_misled() const noexcept { return has_misled_ && !suffices(); }
-
     // `polls` counts the consumer's polls since the connection began.
     void note_arrival_by_poll(uint32_t polls) noexcept {
         polls_at_arrival_ = polls;
@@ -35,19 +32,13 @@ public:
     // The polls so far say nothing about the next arrival, as the consumer has gone to sleep.
     void note_sleep(uint32_t polls) noexcept { polls_at_arrival_ = polls; }
     // The consumer has stopped polling. If nothing was kept waiting, one more arrival will do.
-    void note_lapse(bool work_was_left) noexcept {
-        has_misled_ = work_was_left || has_misled();
-        score_ = work_was_left ? 0 : enough - 1;
-    }
-    // The peer had to place a request itself.
-    void note_misled() noexcept { has_misled_ = true; }
+    void note_lapse(bool work_was_left) noexcept { score_ = work_was_left ? 0 : enough - 1; }
 
 private:
     static constexpr uint32_t enough = 4;
 
     uint32_t score_ = 0;
     uint32_t polls_at_arrival_ = 0;
-    bool has_misled_ = false;
 };
 
 // Predicts that another post will follow at once, so that this one's output can wait for it.
