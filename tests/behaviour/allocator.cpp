@@ -59,7 +59,7 @@ DAPPLE_IA_TEST(a_graceful_disconnect_gets_more_time_while_a_peer_writes_to_it, o
     constexpr size_t writes = 64;
     set_setting("DAPL_CLOSE_TIMEOUT_MS", text(limit.count()).c_str());
     Pair pair;
-    constexpr size_t size = 4 * mib;  // more than one post places
+    constexpr size_t size = 12 * mib;  // several times what one post places
     const Buffer out = pair.a.buffer(size);
     const Buffer in = pair.b.buffer(size, Memory::allocator);
     const auto placed = [&] { return counter(pair.client.handle, "mapped_placements"); };

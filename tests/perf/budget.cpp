@@ -27,10 +27,17 @@ public:
         for (int i = 0; i < 48; ++i) post_receive();
     }
 
-    // Each side takes enough arrivals by polling that the library stops waking either.
+    // Each side takes enough arrivals by polling that the library stops waking either. Until the
+    // server is seen to poll, the client places its Sends itself.
     void enter_polling_mode() {
         const Op measured = std::exchange(op_, Op::send);
-        for (int i = 0; i < 64; ++i) transfer(1);
+        const auto placed = [&] { return counter(pair_.client.handle, "direct_placements"); };
+        const Deadline deadline;
+        for (std::optional<uint64_t> before; before != placed();) {
+            CHECK(!deadline.passed());
+            before = placed();
+            for (int i = 0; i < 64; ++i) transfer(1);
+        }
         op_ = measured;
     }
 
