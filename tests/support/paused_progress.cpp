@@ -2,6 +2,7 @@
 // that does not return while the threads are paused.
 #include "tests/support/paused_progress.hpp"
 
+#include <pthread.h>
 #include <sys/epoll.h>
 
 #include <atomic>
@@ -22,8 +23,18 @@ constexpr auto relaxed = std::memory_order_relaxed;
 // Counts the calling thread in running_threads, from each return of epoll_wait to the next call.
 class ProgressThread {
 public:
-    ProgressThread() { has_seen_a_thread.store(true, relaxed); }
-    ~ProgressThread() { stop(); }
+    // A destructor would do this too, but registering it allocates, and a thread that starts late
+    // would do that while a test counts allocations.
+    void stop_at_exit() {
+        static const pthread_key_t key = [] {
+            pthread_key_t made{};
+            pthread_key_create(&made,
+                               [](void* self) { static_cast<ProgressThread*>(self)->stop(); });
+            return made;
+        }();
+        pthread_setspecific(key, this);
+        has_seen_a_thread.store(true, relaxed);
+    }
 
     void stop() {
         if (std::exchange(is_running_, false)) running_threads.fetch_sub(1, relaxed);
@@ -70,6 +81,7 @@ extern "C" int epoll_wait(int epoll, epoll_event* events, int capacity, int time
     };
     if (timeout >= 0) return wait();
     thread_local dapple::test::ProgressThread thread;
+    thread.stop_at_exit();
     thread.stop();
     const int count = wait();
     thread.run_unless_paused();
