@@ -20,5 +20,5 @@ dtest_dtestx_SOURCES = \
 	dtest/extended/tests.hpp
 dtest_dtestx_LDADD = dtest/libtools.la dat/libdat2.la
 
-dist_man_MANS += man/dtest.1 man/dtestx.1
+dist_man_MANS += man/man1/dtest.1 man/man1/dtestx.1
 EXTRA_DIST += docs/programming.md

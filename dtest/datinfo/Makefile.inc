@@ -15,4 +15,4 @@ dtest_datinfo_datinfo_CPPFLAGS = $(AM_CPPFLAGS) $(JSON_CFLAGS)
 dtest_datinfo_datinfo_LDADD = dtest/libtools.la dat/libcatalogue.la dat/libcommon.la \
 	dat/libdat2.la -ldl
 
-dist_man_MANS += man/datinfo.1 man/dat.conf.5
+dist_man_MANS += man/man1/datinfo.1 man/man5/dat.conf.5

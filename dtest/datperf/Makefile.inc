@@ -16,6 +16,6 @@ dtest_datperf_datperf_SOURCES = \
 	dtest/datperf/traffic.cpp dtest/datperf/traffic.hpp \
 	dtest/datperf/work_queue.hpp
 dtest_datperf_datperf_LDADD = dtest/libtools.la dat/libdat2.la
-dist_man_MANS += man/datperf.1
+dist_man_MANS += man/man1/datperf.1
 
 include scripts/benchmark/Makefile.inc

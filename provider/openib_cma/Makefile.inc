@@ -27,4 +27,4 @@ provider_libdaplofa_la_LDFLAGS = $(VERBS_PROVIDER_FLAGS) \
 EXTRA_provider_libdaplofa_la_DEPENDENCIES = provider/provider.map
 endif
 
-dist_man_MANS += man/dapple-openib_cma.7
+dist_man_MANS += man/man7/dapple-openib_cma.7

@@ -11,4 +11,4 @@ EXTRA_provider_libdaploscm_la_DEPENDENCIES = provider/openib_scm/provider.map
 endif
 
 EXTRA_DIST += provider/openib_scm/provider.map
-dist_man_MANS += man/dapple-openib_scm.7
+dist_man_MANS += man/man7/dapple-openib_scm.7

@@ -18,4 +18,4 @@ EXTRA_provider_libdaploucm_la_DEPENDENCIES = provider/openib_ucm/provider.map
 endif
 
 EXTRA_DIST += provider/openib_ucm/provider.map
-dist_man_MANS += man/dapple-openib_ucm.7
+dist_man_MANS += man/man7/dapple-openib_ucm.7

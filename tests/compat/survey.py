@@ -142,7 +142,7 @@ def counters() -> Items:
 
 def flags(name: str) -> Items:
     """Tries every letter, and every long option that the help or the manual page mentions."""
-    manual = (SOURCE / f"man/{name}.1").read_text()
+    manual = (SOURCE / f"man/man1/{name}.1").read_text()
     mentioned = re.findall(r"(?:--|Fl -)([a-z][a-z-]*)", output_of(tool(name), "--help") + manual)
     candidates = [f"-{letter}" for letter in string.ascii_letters]
     for flag in candidates + [f"--{word}" for word in sorted(set(mentioned))]:

@@ -26,4 +26,4 @@ provider_libflow_la_SOURCES = \
 	provider/soft/flow/protocol/stream_buffer.cpp provider/soft/flow/protocol/stream_buffer.hpp \
 	provider/soft/flow/protocol/streams.hpp \
 	provider/soft/flow/protocol/subflow.cpp provider/soft/flow/protocol/subflow.hpp
-dist_man_MANS += man/dapple-flow.7
+dist_man_MANS += man/man7/dapple-flow.7

@@ -19,4 +19,4 @@ provider_libiwarp_la_SOURCES = \
 	provider/soft/iwarp/transmitter.cpp provider/soft/iwarp/transmitter.hpp \
 	provider/soft/iwarp/wire.cpp provider/soft/iwarp/wire.hpp
 
-dist_man_MANS += man/dapple-iwarp.7
+dist_man_MANS += man/man7/dapple-iwarp.7
