@@ -66,5 +66,6 @@ provider_libcore_la_SOURCES = \
 	provider/core/sys/sleeper.cpp provider/core/sys/sleeper.hpp \
 	provider/core/sys/spin_lock.cpp provider/core/sys/spin_lock.hpp \
 	provider/core/sys/thread.cpp provider/core/sys/thread.hpp \
+	provider/core/sys/timerfd.hpp \
 	provider/core/sys/wire_fields.hpp
 EXTRA_DIST += provider/provider.map

@@ -1,13 +1,13 @@
 #include "provider/core/sys/reactor.hpp"
 
 #include <sys/epoll.h>
-#include <sys/timerfd.h>
 
 #include <array>
 #include <future>
 
 #include "dat/common/status.hpp"
 #include "provider/core/sys/thread.hpp"
+#include "provider/core/sys/timerfd.hpp"
 
 namespace dapple {
 namespace {
@@ -21,8 +21,7 @@ Reactor::Reactor()
     : epoll_(checked(Descriptor::open([] { return epoll_create1(EPOLL_CLOEXEC); }),
                      "create an epoll set")),
       slots_(1),
-      alarm_(checked(Descriptor::open([] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC); }),
-                     "create a timer")) {
+      alarm_(open_timerfd()) {
     epoll_event interest{.events = EPOLLIN, .data = {.u64 = alarm_token}};
     if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, alarm_.get(), &interest) != 0) {
         fail_errno("watch a timer");
@@ -105,16 +104,9 @@ void Reactor::fire_timers() {
     }
 }
 
-// Setting a timerfd also clears it, so it is never read.
 void Reactor::set_alarm(Clock::time_point when) noexcept {
     alarm_time_ = when;
-    itimerspec setting{};
-    if (when != Clock::time_point::max()) {
-        const auto seconds = std::chrono::floor<std::chrono::seconds>(when);
-        setting.it_value = {.tv_sec = seconds.time_since_epoch().count(),
-                            .tv_nsec = std::chrono::nanoseconds(when - seconds).count()};
-    }
-    timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+    set_timerfd(alarm_, when);
 }
 
 Watch::Watch(Reactor& reactor, Handler handler) : reactor_(reactor), handler_(std::move(handler)) {

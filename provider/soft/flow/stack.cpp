@@ -1,12 +1,12 @@
 #include "provider/soft/flow/stack.hpp"
 
 #include <sys/epoll.h>
-#include <sys/timerfd.h>
 
 #include <thread>
 
 #include "dat/common/settings.hpp"
 #include "dat/common/status.hpp"
+#include "provider/core/sys/timerfd.hpp"
 
 namespace dapple::soft::flow {
 namespace {
@@ -166,10 +166,7 @@ void Stack::set_alarm(TimePoint now) noexcept {
     const TimePoint time = std::max(deadline, now + alarm_granularity);
     if (time >= alarm_time_) return;
     alarm_time_ = time;
-    const std::chrono::nanoseconds delay = time - now;
-    const itimerspec once{.it_interval = {},
-                          .it_value = {.tv_sec = delay / 1s, .tv_nsec = (delay % 1s).count()}};
-    timerfd_settime(alarm_.get(), 0, &once, nullptr);
+    set_timerfd(alarm_, time);
 }
 
 // Returns true if it stopped with more to do.
@@ -262,11 +259,7 @@ Stack::Stack(const CarrierContext& context)
 // on from where this one stopped.
 void Stack::start() {
     watchdog_.prepare();
-    if (!alarm_) {
-        alarm_ =
-            checked(Descriptor::open([] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC); }),
-                    "create a timer");
-    }
+    if (!alarm_) alarm_ = open_timerfd();
     while (rail_tasks_.size() < rails_.size()) {
         Rail& rail = rails_[rail_tasks_.size()];
         rail_tasks_.emplace_back(threads_, Task::Kind::brief, [this, &rail](uint32_t events) {

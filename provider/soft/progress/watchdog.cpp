@@ -1,9 +1,9 @@
 #include "provider/soft/progress/watchdog.hpp"
 
 #include <sys/epoll.h>
-#include <sys/timerfd.h>
 
 #include "dat/common/status.hpp"
+#include "provider/core/sys/timerfd.hpp"
 
 namespace dapple::soft {
 
@@ -13,9 +13,7 @@ void Watchdog::prepare() {
         tick();
         return false;
     });
-    Descriptor timer =
-        checked(Descriptor::open([] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC); }),
-                "create a timer");
+    Descriptor timer = open_timerfd();
     if (!task_->watch(timer.get(), EPOLLIN)) fail_errno("watch a timer");
     timer_ = std::move(timer);
 }
@@ -43,11 +41,8 @@ void Watchdog::tick() noexcept {
 }
 
 void Watchdog::start_timer() noexcept {
-    using namespace std::chrono_literals;
-    const std::chrono::nanoseconds next = (Clock::now().time_since_epoch() / period + 1) * period;
-    const itimerspec once{.it_interval = {},
-                          .it_value = {.tv_sec = next / 1s, .tv_nsec = (next % 1s).count()}};
-    timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &once, nullptr);
+    const Clock::time_point now = Clock::now();
+    set_timerfd(timer_, now - now.time_since_epoch() % period + period);
 }
 
 // Each client is moved to the back before it is called, since the call may or may not remove it.
