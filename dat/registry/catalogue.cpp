@@ -100,6 +100,10 @@ std::string Catalogue::explain_absence(const Request& request) const {
     if (conf_.entries.empty() && conf_.diagnostics.size() == 1) {
         return describe(conf_.diagnostics.front());
     }
+    if (const size_t colon = request.name.find(':');
+        colon != std::string::npos && builtin_entry(request.name.substr(0, colon))) {
+        return "the colon must be followed by an interface or address, with no blank";
+    }
     const std::string absence = source_.path.empty()
                                     ? "there is no dat.conf, and no device or built-in name matches"
                                     : source_.path + " has no entry of that name";

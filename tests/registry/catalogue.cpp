@@ -136,6 +136,9 @@ DAPPLE_TEST(builtin_names_take_an_address_and_yield_to_the_file) {
     for (const char* name : {"dapl-soft:", "dapl-soft:a b", "dapl-softer", "dapl-", ""}) {
         CHECK_EQUAL("", served(name));
     }
+    for (const char* name : {"dapl-soft:", "dapl-tcp:a b"}) {
+        CHECK_CONTAINS(catalogue.explain_absence({name}), "followed by an interface or address");
+    }
 }
 
 DAPPLE_TEST(usable_devices_become_entries) {
