@@ -11,8 +11,10 @@ using namespace std::chrono_literals;
 
 // The time to allow for an address request and its reply. It is assumed, not measured.
 constexpr auto round_trip = 20ms;
-// This has room for the header of a ud::Message, and as much private data as a connection has.
-constexpr uint32_t message_size = 36 + max_connection_data;
+// A control message has room for the header that extensions/ud gives it, and for as much private
+// data as a connection has.
+constexpr uint32_t header_room = 36;
+constexpr uint32_t message_size = header_room + max_connection_data;
 
 // The way back to the sender of a control message, such as an address request.
 class UdpReturnRoute final : public ReturnRoute {

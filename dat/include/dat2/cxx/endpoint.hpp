@@ -233,7 +233,7 @@ public:
     void free_address(DAT_IB_ADDR_HANDLE address) const {
         check(dat_ib_ud_ah_free(handle_, &address), "dat_ib_ud_ah_free");
     }
-    void free_context(DAT_CONTEXT context) const {
+    void free_context(DAT_CONTEXT context) const {  // releases a connection event's private data
         check(dat_extension_op(handle_, DAT_IB_UD_CM_FREE_OP, context), "dat_ib_ud_cm_free");
     }
 

@@ -97,7 +97,6 @@ public:
         buffer_.release_below(consumed_);
         if (consumed_ == received_ && early_.empty()) buffer_.release_all();
     }
-    uint64_t consumed() const noexcept { return consumed_; }
 
     // -- For the protocol
 
