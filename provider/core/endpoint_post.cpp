@@ -71,7 +71,9 @@ DAT_RETURN Endpoint::post_slow(CountAndFlags list, const DAT_LMR_TRIPLET* first,
     const WorkRequest request{operation.opcode, {list.count, first}, context, list.flags,
                               operands,         operation.immediate};
     for (bool collected = false;; collected = true) {
-        std::unique_lock guard(lock);
+        // A run of long posts would otherwise keep a progress thread waiting until it ended.
+        lock.lock_last();
+        std::unique_lock guard(lock, std::adopt_lock);
         if (!may_post(state_)) return not_connected;
         lock.note_use();
         uint32_t length = 0;

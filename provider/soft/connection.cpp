@@ -155,9 +155,7 @@ DAT_RETURN Connection::post_request(Cookie& cookie, Segments segments,
 }
 
 bool Connection::run_task(uint32_t events) noexcept {
-    // A request that was submitted together with a nudge has no event of its own.
-    const bool only_nudged = events == Task::nudged && !abort_requested_ && !close_requested_;
-    if (only_nudged && driver_.defer_nudge()) return false;
+    if (events == Task::nudged && driver_.defer_nudge()) return false;
     const std::lock_guard guard(endpoint().lock);
     serve_requests();
     return phase_ == Phase::open && driver_.serve(events);

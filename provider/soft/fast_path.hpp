@@ -21,7 +21,7 @@ bool Driver::post_request_inline(Cookie& cookie, Opcode opcode, const DAT_LMR_TR
     if (step != Step::sent && step != Step::placed) [[unlikely]]
         return false;
     if (fast_ != Fast::everything || !link.peer_is_polling()) [[unlikely]] {
-        finish_post(overlapped);
+        finish_post({Clock::now(), segment.segment_length, overlapped});
         return true;
     }
     posts_ += 1;

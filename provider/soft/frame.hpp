@@ -55,6 +55,12 @@ struct ControlState {
     bool operator==(const ControlState&) const = default;
 };
 
+// Requests that the peer has been sent and has not acknowledged.
+struct Backlog {
+    uint32_t requests = 0;
+    uint64_t bytes = 0;
+};
+
 // A whole message on its way down to a link, or one fragment of a message on its way up. The
 // fragments of a message are consecutive: only a status may come between them.
 struct Frame {

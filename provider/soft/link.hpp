@@ -194,13 +194,16 @@ public:
     };
     // Also gives `sink` any acknowledgement that the peer has published but not sent.
     virtual PeerState probe(FrameSink& /*sink*/) noexcept { return {}; }
-    // How long a peer that polls may take to react. It is about what a nudge costs.
+    // How long a peer that polls, and has nothing else to do, may take to react. It is about what a
+    // nudge costs.
     virtual Clock::duration reaction_time() const noexcept = 0;
     // Wakes the peer's progress thread, unless that is watching the link already.
     virtual void nudge() noexcept = 0;
     // Whether the peer is known to rely on polls, and whether probe() can show it taking a request.
     virtual bool peer_is_polling() const noexcept { return false; }
     virtual bool can_see_pickup() const noexcept { return false; }
+    // Whether the peer's last frame was part of a stream, on a link whose frames say so.
+    virtual bool peer_is_streaming() const noexcept { return false; }
     // Lets the peer's probe() see an acknowledgement that is being held back.
     virtual void publish(Ack /*ack*/) noexcept {}
     // Says whether this side's consumer is asleep until its requests complete. It then cannot

@@ -1,4 +1,5 @@
 // Guarantee 1: once a post returns, its data arrives although neither program makes another call.
+#include "tests/support/paused_progress.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {
@@ -149,6 +150,20 @@ DAPPLE_IA_TEST(sends_reach_an_idle_target) { push_in_every_way(Op::send); }
 DAPPLE_IA_TEST(writes_reach_an_idle_target) { push_in_every_way(Op::write); }
 DAPPLE_IA_TEST(immediate_writes_reach_an_idle_target, has_immediate_data) {
     push_in_every_way(Op::write_immediate);
+}
+
+// A run of long posts can last for milliseconds, and hardly lets a progress thread have the lock.
+DAPPLE_IA_TEST(a_long_post_serves_its_connections_input, on_soft) {
+    Pair pair;
+    exchange(pair);
+    const Buffer message = pair.a.buffer(64 * kib);
+    const Buffer counter = pair.a.buffer(8).clear();
+    pair.server.receive(pair.b.buffer(message.size));
+    const PausedProgress paused;
+    pair.server.post({Op::fetch_add, pair.b.buffer(8), counter.remote(), 0, 0, 5});
+    CHECK_EQUAL(0, counter.word());
+    pair.client.send(message);
+    CHECK_EQUAL(5, counter.word());
 }
 
 DAPPLE_IA_TEST(reads_complete_between_idle_programs) {

@@ -187,6 +187,21 @@ DAPPLE_TEST(a_stalled_peer_is_nudged_after_its_reaction_time_then_more_rarely_th
     CHECK(expiries == expiries_of(timer, 5us));
 }
 
+DAPPLE_TEST(the_time_that_a_nudge_takes_to_send_does_not_bring_on_the_next) {
+    StallTimer timer;
+    CHECK(!timer.expires(7, start, 10us));
+    CHECK(timer.expires(7, start + 10us, 10us));
+    CHECK(!timer.expires(7, start + 50us, 10us));
+    CHECK(timer.expires(7, start + 70us, 10us));
+}
+
+DAPPLE_TEST(a_peer_is_given_time_for_its_backlog_and_for_its_own_stream) {
+    CHECK(soft::reaction_time(10us, {}, false) == 10us);
+    CHECK(soft::reaction_time(10us, {.requests = 100}, false) > 20us);
+    CHECK(soft::reaction_time(10us, {.requests = 1, .bytes = 100'000}, false) > 50us);
+    CHECK(soft::reaction_time(10us, {}, true) > StreamDetector::longest_hold);
+}
+
 DAPPLE_TEST(a_distant_peer_is_nudged_too) {
     StallTimer timer;
     CHECK(!expiries_of(timer, 30ms).empty());

@@ -43,6 +43,21 @@ DAPPLE_TEST(a_send_completes_only_once_the_peer_has_executed_it) {
     CHECK(rig.holds(source, 0) && rig.there.is_zero(60, 40));
 }
 
+DAPPLE_TEST(the_backlog_is_what_the_peer_has_not_acknowledged) {
+    Rig rig;
+    for (int i = 0; i < 3; ++i) {
+        rig.server.post_receive({rig.there.at(0, 100)});
+        rig.client.post(Opcode::send, {rig.here.fill(0, 60)});
+    }
+    rig.client.turn();
+    CHECK_EQUAL(3, rig.client.qp.backlog().requests);
+    CHECK_EQUAL(180, rig.client.qp.backlog().bytes);
+
+    rig.settle();
+    CHECK_EQUAL(0, rig.client.qp.backlog().requests);
+    CHECK_EQUAL(0, rig.client.qp.backlog().bytes);
+}
+
 DAPPLE_TEST(transfers_of_any_length_arrive_whole) {
     for (const bool uses_placement : {false, true}) {
         for (const uint32_t length : {0, 1, 8, 9, 4096, 4103, 4104, 4105, 70'001}) {

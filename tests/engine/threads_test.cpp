@@ -98,6 +98,17 @@ DAPPLE_TEST(a_task_submitted_while_it_runs_waits_for_that_run_and_gets_all_its_e
     CHECK_EQUAL(Task::nudged | Task::overdue, first.events.load());
 }
 
+// A connection leaves a lone nudge to its consumer, and must not take other work for one.
+DAPPLE_TEST(a_plain_submission_does_not_vanish_into_a_nudge) {
+    Threads pool;
+    Blocked blocked(pool.threads);
+    blocked.task.submit();
+    blocked.task.submit(Task::nudged);
+    blocked.release.now();
+    sleep_until([&] { return blocked.runs == 2; }, "the second run");
+    CHECK_EQUAL(Task::due | Task::nudged, blocked.events.load());
+}
+
 DAPPLE_TEST(no_submission_is_lost_and_no_task_runs_twice_at_once) {
     Threads pool;
     std::atomic<int> overlaps = 0;

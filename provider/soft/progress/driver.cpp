@@ -129,39 +129,44 @@ void Driver::post_request(Cookie& cookie, Segments segments, const Operands* ope
 
 void Driver::issue_request(Cookie& cookie, Segments segments, const Operands* operands) noexcept {
     qp_.state.count(TrafficCounter::general_path_posts);
-    const bool overlapped = qp_.requester.has_in_flight() || qp_.requester.has_waiting();
+    const Post post{Clock::now(), cookie.length,
+                    qp_.requester.has_in_flight() || qp_.requester.has_waiting()};
     qp_.requester.enqueue(cookie, segments, operands);
     if (!qp_.is_blocked() && !survives(qp_.transmit(nullptr))) return;
-    if (qp_.requester.has_waiting() && !qp_.state.traits.uses_system_calls) {
-        // The credit, acknowledgement or room that the request waits for may have come.
+    // The credit, acknowledgement or room that the request waits for may have come. And a run of
+    // long posts would keep input waiting for long, although a look at it adds little to each.
+    constexpr uint32_t shortest_long_post = 64 * 1024;
+    if ((qp_.requester.has_waiting() && !qp_.state.traits.uses_system_calls) ||
+        post.length >= shortest_long_post) {
         Turn turn(*this, nullptr);
         turn.hold = Hold::everything;
-        turn.receive();
+        if (turn.receive() != Link::Input::none) note_arrival_by_consumer();
         turn.transmit();
     }
-    if (open_) finish_post(overlapped);
+    if (open_) finish_post(post);
 }
 
 // Ends the turn of a post whose request the queue pair has taken.
-void Driver::finish_post(bool overlapped) noexcept {
+void Driver::finish_post(Post post) noexcept {
+    constexpr uint32_t longest_brief_copy = 4096;
     posts_ += 1;
     join_pollers();
-    const bool starts_exchange = !overlapped && (waited_ || !is_polled() || link_->peer_gave_up());
+    const bool starts_exchange =
+        !post.overlapped && (waited_ || !is_polled() || link_->peer_gave_up());
     if (!qp_.requester.has_in_flight() && qp_.is_clear() && !qp_.state.unflushed) {
         // The request was placed directly, so there is nothing to time.
         return end_turn(Hold::acks, nullptr);
     }
-    const Clock::time_point start = Clock::now();
-    end_turn(hold_for_post(overlapped, start), nullptr);
+    end_turn(hold_for_post(post), nullptr);
     if (starts_exchange && open_) await_pickup();
-    // A post whose output is held back has taken next to no time.
-    last_post_ = qp_.state.unflushed ? start : Clock::now();
+    // A short post whose output is held back has taken next to no time.
+    const bool was_brief = qp_.state.unflushed && post.length <= longest_brief_copy;
+    last_post_ = was_brief ? post.start : Clock::now();
 }
 
-Hold Driver::hold_for_post(bool overlapped, Clock::time_point now) noexcept {
-    constexpr auto longest_hold = 50us;
-    if (!polling_) delayed_ack_.note_post(now - last_served_.get());
-    stream_.note_post(now - last_post_.get(), overlapped,
+Hold Driver::hold_for_post(Post post) noexcept {
+    if (!polling_) delayed_ack_.note_post(post.start - last_served_.get());
+    stream_.note_post(post.start - last_post_.get(), post.overlapped,
                       waited_ || idle_polls_ == polls_of_a_wait);
     waited_ = false;
     idle_polls_ = 0;
@@ -169,8 +174,10 @@ Hold Driver::hold_for_post(bool overlapped, Clock::time_point now) noexcept {
     if (stream_.is_established()) enter_polling_mode();
 
     const bool in_stream = stream_.is_established() || !qp_.state.traits.uses_system_calls;
-    if (overlapped && in_stream && now - held_since_ < longest_hold) return Hold::everything;
-    held_since_ = now;
+    if (post.overlapped && in_stream && post.start - held_since_ < StreamDetector::longest_hold) {
+        return Hold::everything;
+    }
+    held_since_ = post.start;
     return Hold::acks;
 }
 
@@ -210,8 +217,7 @@ bool Driver::poll_locked(EventQueue* held, bool has_input) noexcept {
     if (arrived) {
         arrivals_ += 1;
         qp_.state.count(TrafficCounter::general_path_arrivals);
-        if (!polling_) evidence_.note_arrival_by_poll(polls());
-        if (!polling_ && evidence_.suffices()) enter_polling_mode();
+        note_arrival_by_consumer();
     }
     {
         Turn turn(*this, held);

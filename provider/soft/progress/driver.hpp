@@ -108,6 +108,12 @@ private:
         everything,  // posts and arrivals, whose turn the next poll ends
     };
 
+    struct Post {
+        Clock::time_point start;  // taken before its payload is copied, which may take long
+        uint32_t length;
+        bool overlapped;  // an earlier request was unacknowledged
+    };
+
     enum class CallState : uint8_t { outside, inside, nudged };
 
     BiasedLock& lock() const noexcept { return qp_.state.endpoint.lock; }
@@ -124,10 +130,10 @@ private:
     template <typename Call>
     bool taking_nudges(EventQueue* held, Call&& call) noexcept;
     void issue_request(Cookie& cookie, Segments segments, const Operands* operands) noexcept;
-    [[gnu::noinline]] void finish_post(bool overlapped) noexcept;
+    [[gnu::noinline]] void finish_post(Post post) noexcept;
     [[gnu::noinline]] void finish_poll(EventQueue& held) noexcept;
     bool poll_locked(EventQueue* held, bool has_input) noexcept;
-    Hold hold_for_post(bool overlapped, Clock::time_point now) noexcept;
+    Hold hold_for_post(Post post) noexcept;
     void end_turn(Hold hold, EventQueue* held) noexcept;
     void update_fast_path() noexcept;
     void join_pollers() noexcept;
@@ -139,6 +145,7 @@ private:
     bool consumer_is_present(Clock::time_point now, Clock::duration within) const noexcept;
     Interest interest() const noexcept;
     bool watch() noexcept;
+    void note_arrival_by_consumer() noexcept;
     void enter_polling_mode() noexcept;
     void leave_polling_mode(bool work_was_left) noexcept;
     std::unique_lock<BiasedLock> lock_or_submit(uint32_t events) noexcept;
@@ -153,6 +160,7 @@ private:
     void await_pickup() noexcept;
     bool awaits_peer() const noexcept;
     bool peer_is_polling() const noexcept;
+    Clock::duration reaction_time() const noexcept;
     void update_waiting() noexcept;
     bool check_peer(Turn& turn, Clock::time_point now, Waited waited) noexcept;
 
@@ -188,7 +196,7 @@ private:
     DelayedAck delayed_ack_;
     StallTimer stall_;
     Relaxed<uint32_t> placements_seen_{0};
-    uint32_t activity_at_sleep_ = 0;
+    uint32_t traffic_at_sleep_ = 0;
     uint32_t replies_taken_ = first_count;
     Relaxed<Clock::time_point> last_post_;
     Relaxed<Clock::time_point> last_served_;

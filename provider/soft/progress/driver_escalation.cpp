@@ -15,6 +15,11 @@ bool Driver::peer_is_polling() const noexcept {
     return link_->peer_is_polling() || qp_.peer_is_polling();
 }
 
+Clock::duration Driver::reaction_time() const noexcept {
+    return soft::reaction_time(link_->reaction_time(), qp_.backlog(),
+                               link_->peer_is_streaming() || qp_.peer_is_streaming());
+}
+
 void Driver::update_waiting() noexcept {
     const bool waits = awaits_peer_ && (is_waiting_ ? !is_polled() : consumer_is_asleep());
     if (std::exchange(is_waiting_, waits) != waits) link_->set_waiting(waits);
@@ -51,8 +56,7 @@ bool Driver::check_peer(Turn& turn, Clock::time_point now, Waited waited) noexce
     } else {
         if (Watchdog::is_ticking(now)) stall_.reset();
         // Placing a request costs about an eighth of what waking a thread does.
-        if (!stall_.expires(progress, now, link_->reaction_time() / (retracts ? 8 : 1)))
-            return true;
+        if (!stall_.expires(progress, now, reaction_time() / (retracts ? 8 : 1))) return true;
     }
     turn.hold = Hold::nothing;
     replies_taken_ = qp_.replies_sent();

@@ -64,6 +64,12 @@ bool Driver::watch() noexcept {
     return link_->watch(watched_) || !open_;
 }
 
+void Driver::note_arrival_by_consumer() noexcept {
+    if (polling_) return;
+    evidence_.note_arrival_by_poll(polls());
+    if (evidence_.suffices()) enter_polling_mode();
+}
+
 void Driver::enter_polling_mode() noexcept {
     if (polling_ || !open_) return;
     join_pollers();
@@ -82,7 +88,7 @@ void Driver::leave_polling_mode(bool work_was_left) noexcept {
     evidence_.note_lapse(work_was_left);
     placements_seen_ = link_->placements_by_peer();
     if (work_was_left) {
-        misled_at_ = Clock::now();
+        misled_at_ = armed_at_;
         qp_.state.count(TrafficCounter::thread_rescues);
     }
     end_turn(Hold::nothing, nullptr);
@@ -142,7 +148,7 @@ void Driver::leave(PollEntry& entry) noexcept {
 // wait for that. The task then brings the mode up to date.
 std::unique_lock<BiasedLock> Driver::lock_or_submit(uint32_t events) noexcept {
     if (lock().try_lock_for(brief_wait)) return {lock(), std::adopt_lock};
-    task_.submit(events);
+    task_.submit(Task::due | events);
     return {};
 }
 
@@ -151,13 +157,16 @@ bool Driver::begin_sleep(PollEntry& entry, pollfd* descriptor) noexcept {
     if (!guard || !open_) return false;
     evidence_.note_sleep(polls());
     // On a busy connection the waiter watches the link itself, which saves a thread's wake-up. That
-    // needs every waiter that is asleep to be watching.
-    const bool busy = std::exchange(activity_at_sleep_, activity()) != activity();
+    // needs every waiter that is asleep to be watching. A status is no traffic: each change of mode
+    // sends one, so two idle ends would keep each other busy.
+    const uint32_t traffic =
+        posts_ + qp_.state.ack.executed + static_cast<uint32_t>(qp_.requester.progress());
+    const bool busy = std::exchange(traffic_at_sleep_, traffic) != traffic;
     const bool is_only_sleeper = std::ranges::none_of(entries(), [&](const PollEntry& other) {
         return &other != &entry && other.poller->is_asleep();
     });
     const bool can_watch = descriptor != nullptr && qp_.state.traits.has_descriptor;
-    if (can_watch && (polling_ || (busy && is_only_sleeper && !needs_thread()))) {
+    if (can_watch && busy && (polling_ || (is_only_sleeper && !needs_thread()))) {
         join_pollers();
         polling_ = true;
         entry.has_sleeper = true;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "provider/core/sys/basics.hpp"
+#include "provider/soft/frame.hpp"
 
 namespace dapple::soft {
 
@@ -48,6 +49,8 @@ public:
     static constexpr uint32_t longest_burst = 8;
     // Beyond this gap, sharing a system call saves less than it delays.
     static constexpr auto longest_gap = std::chrono::microseconds(10);
+    // A stream's output is sent at least this often.
+    static constexpr auto longest_hold = std::chrono::microseconds(50);
 
     bool is_established() const noexcept { return length_ > longest_burst; }
 
@@ -99,6 +102,16 @@ private:
     bool awaits_reply_ = false;
 };
 
+// How long a peer that polls may show no progress before it is taken to have stopped. `least` is
+// the link's own time, and `backlog` is what the peer may be working through.
+constexpr Clock::duration reaction_time(Clock::duration least, Backlog backlog, bool peer_streams) {
+    using namespace std::chrono_literals;
+    // A peer that is sending a stream holds its output back, and looks at its input only now and
+    // then.
+    return least + 250ns * backlog.requests + 1ns * (backlog.bytes / 2) +
+           (peer_streams ? StreamDetector::longest_hold : 0us);
+}
+
 // Says when a peer that shows no progress is to be nudged: after its reaction time, and then at
 // doubling intervals until its own watchdog has had its turn.
 class StallTimer {
@@ -115,10 +128,12 @@ public:
             since_ = now;
             expiries_ = 0;
         }
+        // A nudge takes long to send, and the next interval begins after that.
+        if (std::exchange(has_just_expired_, false)) since_ = now;
         const Clock::duration wait = reaction_time * (1 << expiries_);
         if (now - since_ < wait || (expiries_ != 0 && wait > watchdog_has_acted)) return false;
         ++expiries_;
-        return true;
+        return has_just_expired_ = true;
     }
 
 private:
@@ -126,6 +141,7 @@ private:
     Clock::time_point since_;
     uint8_t expiries_ = 0;
     bool running_ = false;
+    bool has_just_expired_ = false;
 };
 
 // Says when a poll should yield the processor. A yield helps if whoever could answer is another

@@ -31,6 +31,7 @@ public:
     static constexpr uint32_t nudged = 1 << 16;              // by the connection's peer
     static constexpr uint32_t overdue = 1 << 17;             // says the watchdog
     static constexpr uint32_t stale_reservations = 1 << 18;  // says the watchdog
+    static constexpr uint32_t due = 1 << 19;                 // for any other reason
 
     // Only a task that touches a consumer's memory or takes an endpoint's lock can block.
     enum class Kind : uint8_t { brief, may_block };
@@ -40,7 +41,7 @@ public:
     // Waits for a run that has begun.
     ~Task();
 
-    void submit(uint32_t events = 0) noexcept;
+    void submit(uint32_t events = due) noexcept;
 
     // The task's owner serialises these two. The watch is edge-triggered. No events is the same as
     // unwatch(). Returns false, with errno set, if the kernel refuses.

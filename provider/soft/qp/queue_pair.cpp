@@ -82,12 +82,15 @@ ControlState QueuePair::control() const noexcept {
     return {requester.credits_wanted(), closer_.closing(), closer_.drained(), streaming_, polling_};
 }
 
+Backlog QueuePair::backlog() const noexcept {
+    const Backlog all = requester.backlog();
+    return {std::min(all.requests, stream_ack_batch), std::min(all.bytes, ack_batch_bytes)};
+}
+
 bool QueuePair::status_is_due() noexcept {
-    constexpr uint64_t batch_bytes = 256 * 1024;
-    // A status that costs a system call has to cover more of a stream.
-    const uint32_t batch = peer_is_streaming_ ? 4 * ack_batch : ack_batch;
+    const uint32_t batch = peer_is_streaming_ ? stream_ack_batch : ack_batch;
     return state.ack.executed - state.sent_ack.executed >= batch ||
-           state.bytes_received - bytes_acknowledged_ >= batch_bytes ||
+           state.bytes_received - bytes_acknowledged_ >= ack_batch_bytes ||
            (responder.peer_awaits_credit() &&
             state.ack.credits - state.sent_ack.credits >= ack_batch);
 }

@@ -58,6 +58,8 @@ public:
     bool ack_batch_is_due() const noexcept {
         return state.ack.executed - state.sent_ack.executed >= ack_batch;
     }
+    // What the peer may have to execute before its next acknowledgement is due.
+    Backlog backlog() const noexcept;
     // Output is waiting for room in the link, or for the next transmit().
     bool is_blocked() const noexcept { return blocked_; }
     // The last flush_output() left something for the next.
@@ -93,6 +95,9 @@ public:
 
 private:
     static constexpr uint32_t ack_batch = 32;
+    // A status that costs a system call has to cover more of a stream.
+    static constexpr uint32_t stream_ack_batch = 4 * ack_batch;
+    static constexpr uint64_t ack_batch_bytes = 256 * 1024;
 
     ControlState control() const noexcept;
     bool status_is_due() noexcept;

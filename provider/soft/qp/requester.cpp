@@ -78,6 +78,12 @@ Step Requester::step(EventQueue* held) noexcept {
     return step;
 }
 
+Backlog Requester::backlog() const noexcept {
+    if (in_flight_.empty()) return {};
+    const uint32_t requests = is_ahead(sequence_, peer_.executed) ? sequence_ - peer_.executed : 0;
+    return {requests, uint64_t{requests} * in_flight_.front()->length};
+}
+
 bool Requester::can_retract() noexcept {
     if (in_flight_.empty() || stage_ != Stage::unstarted) return false;
     for (Cookie* cookie = in_flight_.front(); cookie != nullptr; cookie = next_of(*cookie)) {

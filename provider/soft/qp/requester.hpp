@@ -45,6 +45,8 @@ public:
     }
     bool awaits_response() const noexcept { return responses_due_ != 0; }
     uint32_t credits_wanted() const noexcept { return credit_request_.wanted(); }
+    // The requests in flight, as if all were as long as the oldest.
+    Backlog backlog() const noexcept;
     // Changes while requests are sent, placed or answered.
     uint64_t progress() const noexcept { return bytes_moved_ + peer_.executed; }
 

@@ -106,11 +106,11 @@ Link::Placed ShmLink::place(const Frame& request, const Local& local, uint32_t& 
 }
 
 inline bool ShmLink::await_reply() noexcept {
-    // A pause instruction would add its own length to the reply's latency.
-    constexpr int looks = 1000;
+    constexpr int looks = 64;
     writer_.expect_payload();
     for (int look = 0; look < looks; ++look) {
         if (has_input()) return read_once(reader_.peek()->consumed) == writer_.written();
+        cpu_relax();
     }
     return false;
 }

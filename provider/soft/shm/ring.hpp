@@ -35,9 +35,8 @@ public:
     }
 
     uint32_t written() const noexcept { return written_; }
-    // As far as this end knows, the reader has yet to take this many records and bytes.
+    // As far as this end knows, the reader has yet to take this many records.
     uint32_t unread_records() const noexcept { return written_ - consumed_; }
-    uint32_t unread_bytes() const noexcept { return std::min(bulk_used_ - bulk_freed_, span_); }
     bool is_streaming() const noexcept { return written_ - consumed_ > slot_count / 8; }
     bool has_backlog() const noexcept { return bulk_used_ - bulk_freed_ > bulk_size / 16; }
 

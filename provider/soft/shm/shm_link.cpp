@@ -324,13 +324,8 @@ Link::PeerState ShmLink::probe(FrameSink& sink) noexcept {
     return {consumed, has_unread, is_busy};
 }
 
-// The least time is about a thread's wake-up, and outlasts an interrupt. A backlog says that the
-// peer was lately at work, and is more likely to have been preempted for a moment than to have
-// left. A peer that is sending a stream looks at its input only now and then.
-Clock::duration ShmLink::reaction_time() const noexcept {
-    return (peer_is_streaming() ? 60us : 12us) + 250ns * writer_.unread_records() +
-           1ns * (writer_.unread_bytes() / 2);
-}
+// This is about a thread's wake-up, and outlasts an interrupt.
+Clock::duration ShmLink::reaction_time() const noexcept { return 12us; }
 
 bool ShmLink::can_see_pickup() const noexcept {
     // A post that waited in the middle of the peer's stream would hold that stream up.

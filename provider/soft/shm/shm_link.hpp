@@ -73,6 +73,9 @@ public:
     void nudge() noexcept override;
     bool peer_is_polling() const noexcept override { return peer_has(wake::polling); }
     bool can_see_pickup() const noexcept override;
+    bool peer_is_streaming() const noexcept override {
+        return (last_flags_ & flag::streaming) != 0;
+    }
     // Spins for about a round trip. Returns true if a record arrives that follows all of this
     // end's.
     bool await_reply() noexcept;
@@ -130,7 +133,6 @@ private:
                  Ack ack) noexcept;
     Placed place_send(Frame send, const Sgl& payload, Ack ack) noexcept;
     bool select_after_files(uint32_t key) noexcept;
-    bool peer_is_streaming() const noexcept { return (last_flags_ & flag::streaming) != 0; }
     bool may_split() noexcept;
     uint32_t update_span() noexcept;
 
