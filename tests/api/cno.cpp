@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "tests/api/fixtures.hpp"
-#include "tests/support/usage.hpp"
+#include "tests/support/os/usage.hpp"
 
 namespace dapple::test {
 namespace {

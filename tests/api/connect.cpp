@@ -5,7 +5,7 @@
 
 #include "tests/api/fixtures.hpp"
 #include "tests/support/flow_link.hpp"
-#include "tests/support/usage.hpp"
+#include "tests/support/os/usage.hpp"
 
 namespace dapple::test {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <csignal>
 
-#include "tests/support/usage.hpp"
+#include "tests/support/os/usage.hpp"
 
 namespace dapple::test {
 

@@ -2,7 +2,7 @@
 #include <dat2/dat_registry.h>
 
 #include "tests/api/fixtures.hpp"
-#include "tests/support/usage.hpp"
+#include "tests/support/os/usage.hpp"
 
 namespace dapple::test {
 namespace {

@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "tests/api/fixtures.hpp"
+#include "tests/support/os/usage.hpp"
 #include "tests/support/scenario.hpp"
-#include "tests/support/usage.hpp"
 
 namespace dapple::test {
 namespace {

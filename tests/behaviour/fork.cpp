@@ -1,8 +1,8 @@
 // Guarantee 9, continued: a forked child can exit or exec without harming its parent's connections.
 #include <unistd.h>
 
+#include "tests/support/os/usage.hpp"
 #include "tests/support/scenario.hpp"
-#include "tests/support/usage.hpp"
 
 namespace dapple::test {
 namespace {

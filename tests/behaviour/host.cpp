@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <csignal>
 
+#include "tests/support/os/usage.hpp"
 #include "tests/support/scenario.hpp"
-#include "tests/support/usage.hpp"
 
 namespace dapple::test {
 namespace {
@@ -117,11 +117,14 @@ DAPPLE_IA_TEST(waits_that_time_out_wake_no_thread, on_soft) {
     const LibraryThreads library_threads;
     Pair pair;
     exercise(pair);
+    // Both ends wait, since what one says of its own sleep must not look like traffic to the other.
     const auto wait_in_vain = [&] {
-        DAT_EVENT event;
-        DAT_COUNT more = 0;
-        const DAT_RETURN code = dat_evd_wait(pair.server.receives.handle, 10'000, 1, &event, &more);
-        CHECK_RETURNS(DAT_TIMEOUT_EXPIRED, code);
+        for (const Endpoint& end : {pair.client, pair.server}) {
+            DAT_EVENT event;
+            DAT_COUNT more = 0;
+            CHECK_RETURNS(DAT_TIMEOUT_EXPIRED,
+                          dat_evd_wait(end.receives.handle, 6'000, 1, &event, &more));
+        }
     };
     bool quiet = false;
     for (const Deadline deadline; !quiet && !deadline.passed();) {

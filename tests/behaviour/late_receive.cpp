@@ -1,6 +1,6 @@
 // Guarantee 4: a Send waits for a late receive, and holds up only the requests behind it.
+#include "tests/support/os/usage.hpp"
 #include "tests/support/scenario.hpp"
-#include "tests/support/usage.hpp"
 
 namespace dapple::test {
 namespace {

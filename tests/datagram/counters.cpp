@@ -6,7 +6,7 @@
 #include <set>
 
 #include "tests/datagram/station.hpp"
-#include "tests/support/sandbox.hpp"
+#include "tests/support/os/sandbox.hpp"
 
 namespace dapple::test {
 namespace {

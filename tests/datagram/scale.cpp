@@ -3,7 +3,7 @@
 #include <set>
 
 #include "tests/datagram/station.hpp"
-#include "tests/support/usage.hpp"
+#include "tests/support/os/usage.hpp"
 
 namespace dapple::test {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <linux/filter.h>
 
-#include "tests/support/usage.hpp"
+#include "tests/support/os/usage.hpp"
 
 namespace dapple::test {
 

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "tests/datagram/station.hpp"
-#include "tests/support/usage.hpp"
+#include "tests/support/os/usage.hpp"
 
 namespace dapple::test {
 namespace {

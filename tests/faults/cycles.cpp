@@ -1,7 +1,7 @@
 // Making and ending things again and again leaves memory, descriptors and threads flat.
 // DAPPLE_TEST_CYCLES sets the number of connections.
+#include "tests/support/os/usage.hpp"
 #include "tests/support/scenario.hpp"
-#include "tests/support/usage.hpp"
 
 namespace dapple::test {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <cerrno>
 
-#include "tests/support/sandbox.hpp"
+#include "tests/support/os/sandbox.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {

@@ -15,7 +15,7 @@
 #include <string_view>
 
 #include "tests/support/check.hpp"
-#include "tests/support/usage.hpp"
+#include "tests/support/os/usage.hpp"
 
 namespace dapple::test {
 namespace {
@@ -73,7 +73,7 @@ rlim_t limit_that_spares(int64_t spare) {
 }  // namespace
 
 bool can_inject(Resource resource) {
-    if (resource == Resource::allocation) return !DAPPLE_THREAD_SANITIZED;
+    if (resource == Resource::allocation) return !DAPPLE_TSAN;
     return !DAPPLE_SANITIZED;  // UBSan needs descriptors to check a pointer
 }
 
@@ -99,7 +99,7 @@ void Shortage::spare_this_thread(bool spared) { thread_is_spared = spared; }
 
 }  // namespace dapple::test
 
-#if !DAPPLE_THREAD_SANITIZED
+#if !DAPPLE_TSAN
 // AddressSanitizer has its own of each form, so each is replaced, and not only the basic ones.
 #define REPLACE_FORMS(NEW, DELETE)                                                               \
     void* operator NEW(size_t size) { return or_bad_alloc(allocate(size)); }                     \

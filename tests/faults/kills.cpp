@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "tests/support/flow_link.hpp"
+#include "tests/support/os/usage.hpp"
 #include "tests/support/scenario.hpp"
-#include "tests/support/usage.hpp"
 
 namespace dapple::test {
 namespace {

@@ -1,8 +1,8 @@
 // Each stated limit can be reached, is refused one past it, and costs memory only as it is used.
 #include <sys/mman.h>
 
+#include "tests/support/os/usage.hpp"
 #include "tests/support/scenario.hpp"
-#include "tests/support/usage.hpp"
 
 namespace dapple::test {
 namespace {

@@ -3,9 +3,9 @@
 #include <dat2/udat.h>
 #include <dlfcn.h>
 
+#include "tests/support/os/usage.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/test.hpp"
-#include "tests/support/usage.hpp"
 
 namespace dapple::test {
 namespace {

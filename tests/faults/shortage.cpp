@@ -1,8 +1,8 @@
 // Each allocation, mapping, thread and descriptor of a whole session fails in turn. The call must
 // say so and work when it is repeated; an attempt to connect must end; and nothing may leak.
 #include "tests/faults/injection.hpp"
+#include "tests/support/os/usage.hpp"
 #include "tests/support/scenario.hpp"
-#include "tests/support/usage.hpp"
 
 namespace dapple::test {
 namespace {

@@ -6,9 +6,9 @@
 #include <cerrno>
 
 #include "tests/inspect/datinfo.hpp"
+#include "tests/support/os/sandbox.hpp"
+#include "tests/support/os/usage.hpp"
 #include "tests/support/paused_progress.hpp"
-#include "tests/support/sandbox.hpp"
-#include "tests/support/usage.hpp"
 
 namespace dapple::test {
 namespace {
@@ -114,8 +114,7 @@ DAPPLE_TEST(processes_are_listed_with_their_state) {
 }
 
 DAPPLE_TEST(a_process_with_no_descriptor_left_answers) {
-    if (DAPPLE_SANITIZED && !DAPPLE_THREAD_SANITIZED)
-        skip("UBSan needs descriptors to check a pointer");
+    if (DAPPLE_SANITIZED && !DAPPLE_TSAN) skip("UBSan needs descriptors to check a pointer");
     Peer peer([](Channel& parent) {
         const Adapter adapter;
         rlimit limit{};

@@ -3,7 +3,7 @@
 
 #include "extensions/inspect/protocol.hpp"
 #include "tests/inspect/datinfo.hpp"
-#include "tests/support/sandbox.hpp"
+#include "tests/support/os/sandbox.hpp"
 
 namespace dapple::test {
 namespace {

@@ -8,7 +8,7 @@ interop_scripts = \
 	tests/interop/veth.sh \
 	tests/interop/wireshark.sh
 check_LTLIBRARIES += tests/interop/lib/gate.la
-tests_interop_lib_gate_la_SOURCES = tests/interop/lib/gate.cpp tests/support/interpose.hpp
+tests_interop_lib_gate_la_SOURCES = tests/interop/lib/gate.cpp tests/support/os/interpose.hpp
 tests_interop_lib_gate_la_LDFLAGS = -module -avoid-version -rpath /nowhere
 
 TESTS += $(interop_scripts)

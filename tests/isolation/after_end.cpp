@@ -3,11 +3,12 @@
 #include <cerrno>
 #include <list>
 
+#include <dlfcn.h>
 #include <sys/syscall.h>
 
 #include "tests/isolation/fixtures.hpp"
 #include "tests/isolation/freezer.hpp"
-#include "tests/support/sandbox.hpp"
+#include "tests/support/os/sandbox.hpp"
 
 namespace dapple::test {
 namespace {
@@ -88,10 +89,10 @@ public:
           freezer_(freezer),
           initiator_([op](Channel& parent) { run_initiator(parent, op); }) {}
 
-    void run() {
+    void run(std::span<const Memory> memories) {
         const std::vector<size_t> sizes =
             is_atomic(op_) ? std::vector<size_t>(4, 8) : std::vector<size_t>{8, 64 * kib, largest};
-        for (const Memory memory : both_memories) {
+        for (const Memory memory : memories) {
             const Buffer bytes = adapter_.buffer(largest, memory);
             for (const size_t size : sizes) {
                 for (const bool polls : {false, true}) {
@@ -178,13 +179,28 @@ private:
     Random random_{choose_seed()};
 };
 
+// The library uses them on x86-64, where glibc has registered its threads.
+bool has_restartable_sequences() {
+#if defined(__x86_64__)
+    const auto* const size = static_cast<const unsigned*>(dlsym(RTLD_DEFAULT, "__rseq_size"));
+    return size != nullptr && *size != 0;
+#else
+    return false;
+#endif
+}
+
 void expect_no_late_byte(Op op, PeerState state) {
     become_ordinary_user();
     std::optional<Freezer> freezer;
     if (state == PeerState::frozen && !freezer.emplace().obstacle().empty()) {
         skip(freezer->obstacle());
     }
-    Target(op, state, freezer ? &*freezer : nullptr).run();
+    // Without rseq, an end does wait for a peer that is halted amid its stores to a mapping.
+    const bool is_whole =
+        has_restartable_sequences() || state == PeerState::running || op == Op::send || !on_shm();
+    Target(op, state, freezer ? &*freezer : nullptr)
+        .run(std::span(both_memories).first(is_whole ? 2 : 1));
+    if (!is_whole) skip("the allocator's memory needs restartable sequences");
 }
 
 }  // namespace

@@ -12,7 +12,7 @@
 #include "dat/common/sanitizers.hpp"
 #include "tests/isolation/fixtures.hpp"
 #include "tests/iwarp/raw_peer.hpp"
-#include "tests/support/sandbox.hpp"
+#include "tests/support/os/sandbox.hpp"
 
 namespace dapple::test {
 namespace {

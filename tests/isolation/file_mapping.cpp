@@ -11,7 +11,7 @@
 
 #include "tests/datagram/station.hpp"
 #include "tests/isolation/fixtures.hpp"
-#include "tests/support/sandbox.hpp"
+#include "tests/support/os/sandbox.hpp"
 
 namespace dapple::test {
 namespace {

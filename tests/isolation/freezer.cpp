@@ -11,8 +11,8 @@
 #include <cstring>
 #include <utility>
 
+#include "tests/support/os/usage.hpp"
 #include "tests/support/process.hpp"
-#include "tests/support/usage.hpp"
 
 namespace dapple::test {
 namespace {

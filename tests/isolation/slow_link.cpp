@@ -1,6 +1,6 @@
 // Guarantee 6 on a slow link: data that is leaving the socket counts as movement.
 #include "tests/isolation/fixtures.hpp"
-#include "tests/support/sandbox.hpp"
+#include "tests/support/os/sandbox.hpp"
 
 namespace dapple::test {
 

@@ -1,8 +1,8 @@
 // MPA with peers that are not Dapple, and what else may turn up at a listener.
 
 #include "tests/iwarp/raw_peer.hpp"
+#include "tests/support/os/usage.hpp"
 #include "tests/support/scenario.hpp"
-#include "tests/support/usage.hpp"
 
 namespace dapple::test::iwarp {
 namespace {

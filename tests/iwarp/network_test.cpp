@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "tests/support/sandbox.hpp"
+#include "tests/support/os/sandbox.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test::iwarp {

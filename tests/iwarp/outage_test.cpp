@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "provider/soft/iwarp/liveness.hpp"
-#include "tests/support/sandbox.hpp"
+#include "tests/support/os/sandbox.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test::iwarp {

@@ -1,7 +1,7 @@
 // A peer that violates the protocol gets a Terminate with the cause, and loses only its connection.
 #include "tests/iwarp/raw_peer.hpp"
+#include "tests/support/os/usage.hpp"
 #include "tests/support/scenario.hpp"
-#include "tests/support/usage.hpp"
 
 namespace dapple::test::iwarp {
 namespace {

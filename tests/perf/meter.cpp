@@ -13,8 +13,8 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "tests/support/os/usage.hpp"
 #include "tests/support/test.hpp"
-#include "tests/support/usage.hpp"
 
 #if defined(__x86_64__) && defined(PR_SET_SYSCALL_USER_DISPATCH) && !DAPPLE_SANITIZED
 #define DAPPLE_CAN_METER 1

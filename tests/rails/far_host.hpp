@@ -3,7 +3,7 @@
 
 #include <sys/socket.h>
 
-#include "tests/support/sandbox.hpp"
+#include "tests/support/os/sandbox.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {

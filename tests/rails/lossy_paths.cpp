@@ -5,8 +5,8 @@
 
 #include "tests/rails/far_host.hpp"
 #include "tests/rails/traffic.hpp"
-#include "tests/support/filter.hpp"
-#include "tests/support/usage.hpp"
+#include "tests/support/os/filter.hpp"
+#include "tests/support/os/usage.hpp"
 
 namespace dapple::test {
 namespace {

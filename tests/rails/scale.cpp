@@ -3,9 +3,9 @@
 
 #include <set>
 
-#include "tests/support/sandbox.hpp"
+#include "tests/support/os/sandbox.hpp"
+#include "tests/support/os/usage.hpp"
 #include "tests/support/scenario.hpp"
-#include "tests/support/usage.hpp"
 
 namespace dapple::test {
 namespace {

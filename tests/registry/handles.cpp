@@ -9,9 +9,9 @@
 
 #include "tests/registry/site.hpp"
 #include "tests/support/dat.hpp"
+#include "tests/support/os/usage.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/test.hpp"
-#include "tests/support/usage.hpp"
 
 namespace dapple::test {
 namespace {

@@ -9,11 +9,11 @@
 #include "dat/registry/devices.hpp"
 #include "tests/registry/site.hpp"
 #include "tests/support/dat.hpp"
+#include "tests/support/os/sandbox.hpp"
+#include "tests/support/os/usage.hpp"
 #include "tests/support/process.hpp"
-#include "tests/support/sandbox.hpp"
 #include "tests/support/skip.hpp"
 #include "tests/support/test.hpp"
-#include "tests/support/usage.hpp"
 
 namespace dapple::test {
 namespace {

@@ -6,8 +6,8 @@
 #include <cerrno>
 
 #include "tests/sites/network.hpp"
-#include "tests/support/filter.hpp"
-#include "tests/support/usage.hpp"
+#include "tests/support/os/filter.hpp"
+#include "tests/support/os/usage.hpp"
 
 namespace dapple::test {
 namespace {
@@ -38,9 +38,11 @@ DAPPLE_TEST(no_call_is_made_that_a_services_filter_kills_for) {
          {SYS_ioprio_set, SYS_mbind, SYS_migrate_pages, SYS_move_pages, SYS_sched_setaffinity,
           SYS_sched_setattr, SYS_sched_setparam, SYS_sched_setscheduler, SYS_set_mempolicy,
           SYS_setpriority, SYS_setrlimit, SYS_mlock, SYS_mlock2, SYS_mlockall, SYS_perf_event_open,
-          SYS_bpf, SYS_ptrace, SYS_userfaultfd}) {
+          SYS_bpf, SYS_userfaultfd}) {
         filter_system_call(call, SECCOMP_RET_KILL_PROCESS);
     }
+    // The leak check at exit stops the threads with ptrace, and waits for ever if it is killed.
+    if (!DAPPLE_SANITIZED) filter_system_call(SYS_ptrace, SECCOMP_RET_KILL_PROCESS);
     use_both_links("");
 }
 

@@ -1,7 +1,7 @@
 // Networks, hosts files and name servers of a test's own.
 #pragma once
 
-#include "tests/support/sandbox.hpp"
+#include "tests/support/os/sandbox.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {

@@ -6,10 +6,10 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "tests/support/filter.hpp"
-#include "tests/support/sandbox.hpp"
+#include "tests/support/os/filter.hpp"
+#include "tests/support/os/sandbox.hpp"
+#include "tests/support/os/usage.hpp"
 #include "tests/support/scenario.hpp"
-#include "tests/support/usage.hpp"
 
 namespace dapple::test {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "tests/datagram/station.hpp"
 #include "tests/sites/network.hpp"
-#include "tests/support/usage.hpp"
+#include "tests/support/os/usage.hpp"
 
 namespace dapple::test {
 namespace {

@@ -8,17 +8,17 @@ tests_libsupport_la_SOURCES = \
 	tests/support/conditions.cpp tests/support/conditions.hpp \
 	tests/support/dat.cpp tests/support/dat.hpp \
 	tests/support/endpoint.cpp tests/support/endpoint.hpp \
-	tests/support/filter.hpp \
+	tests/support/os/filter.hpp \
 	tests/support/flow_link.hpp \
 	tests/support/main.cpp \
 	tests/support/names.cpp tests/support/names.hpp \
 	tests/support/paused_progress.cpp tests/support/paused_progress.hpp \
 	tests/support/process.cpp tests/support/process.hpp \
-	tests/support/sandbox.cpp tests/support/sandbox.hpp \
+	tests/support/os/sandbox.cpp tests/support/os/sandbox.hpp \
 	tests/support/scenario.cpp tests/support/scenario.hpp \
 	tests/support/skip.hpp \
 	tests/support/test.cpp tests/support/test.hpp \
-	tests/support/usage.cpp tests/support/usage.hpp \
+	tests/support/os/usage.cpp tests/support/os/usage.hpp \
 	tests/support/verdict.hpp
 tests_libsupport_la_CPPFLAGS = $(AM_CPPFLAGS) $(CPPUNIT_CFLAGS)
 tests_libsupport_la_LIBADD = $(CPPUNIT_LIBS)

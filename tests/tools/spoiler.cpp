@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "tests/support/interpose.hpp"
+#include "tests/support/os/interpose.hpp"
 
 namespace {
 

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "tests/support/usage.hpp"
+#include "tests/support/os/usage.hpp"
 #include "tests/verbs/plain_peer.hpp"
 
 namespace dapple::test::lab {

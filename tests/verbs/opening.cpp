@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "tests/support/usage.hpp"
+#include "tests/support/os/usage.hpp"
 #include "tests/verbs/lab.hpp"
 
 namespace dapple::test::lab {

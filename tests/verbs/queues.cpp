@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "tests/datagram/station.hpp"
-#include "tests/support/usage.hpp"
+#include "tests/support/os/usage.hpp"
 #include "tests/verbs/interposer.hpp"
 #include "tests/verbs/lab.hpp"
 

@@ -6,7 +6,7 @@
 
 #include <cstdlib>
 
-#include "tests/support/interpose.hpp"
+#include "tests/support/os/interpose.hpp"
 
 namespace {
 

@@ -1,5 +1,5 @@
 // The resources that this process uses, as the kernel and the allocator report them.
-#include "tests/support/usage.hpp"
+#include "tests/support/os/usage.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -7,27 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "dat/common/sanitizers.hpp"
+
 namespace dapple::test {
-
-#if defined(__has_feature)
-#define DAPPLE_HAS_FEATURE(feature) __has_feature(feature)
-#else
-#define DAPPLE_HAS_FEATURE(feature) 0
-#endif
-
-#if defined(__SANITIZE_THREAD__) || DAPPLE_HAS_FEATURE(thread_sanitizer)
-#define DAPPLE_THREAD_SANITIZED 1
-#else
-#define DAPPLE_THREAD_SANITIZED 0
-#endif
-
-// A sanitizer has threads, mappings, signal handlers and an allocator of its own.
-#if DAPPLE_THREAD_SANITIZED || defined(__SANITIZE_ADDRESS__) || \
-    DAPPLE_HAS_FEATURE(address_sanitizer)
-#define DAPPLE_SANITIZED 1
-#else
-#define DAPPLE_SANITIZED 0
-#endif
 
 std::string read_file(const std::string& path);
 // The names are sorted. The list is empty if there is no such directory.

@@ -1,5 +1,5 @@
 // Restricts this process with seccomp filters and namespaces, as a container would.
-#include "tests/support/sandbox.hpp"
+#include "tests/support/os/sandbox.hpp"
 
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -17,7 +17,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "tests/support/filter.hpp"
+#include "tests/support/os/filter.hpp"
 #include "tests/support/test.hpp"
 
 namespace dapple::test {
