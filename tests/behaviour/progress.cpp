@@ -157,7 +157,7 @@ DAPPLE_IA_TEST(a_long_post_serves_its_connections_input, on_soft) {
     Pair pair;
     exchange(pair);
     const Buffer message = pair.a.buffer(64 * kib);
-    const Buffer counter = pair.a.buffer(8).clear();
+    const Buffer counter = pair.a.buffer(8);
     pair.server.receive(pair.b.buffer(message.size));
     const PausedProgress paused;
     pair.server.post({Op::fetch_add, pair.b.buffer(8), counter.remote(), 0, 0, 5});

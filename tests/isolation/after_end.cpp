@@ -2,6 +2,7 @@
 // byte. A peer that is stopped or frozen in mid-stream delays none of these.
 #include <cerrno>
 #include <list>
+#include <span>
 
 #include <dlfcn.h>
 #include <sys/syscall.h>
