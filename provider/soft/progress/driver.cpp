@@ -142,6 +142,7 @@ void Driver::issue_request(Cookie& cookie, Segments segments, const Operands* op
         turn.hold = Hold::everything;
         if (turn.receive() != Link::Input::none) note_arrival_by_consumer();
         turn.transmit();
+        escalate_for_waiter(turn);
     }
     if (open_) finish_post(post);
 }
@@ -280,9 +281,8 @@ bool Driver::serve(uint32_t events) noexcept {
         input = turn.receive();
         turn.transmit();
         if (polling_) turn.hold = Hold::nothing;
-        // A consumer that is asleep cannot escalate for requests that have gone out only now.
-        if (open_ && is_waiting_ && qp_.requester.progress() != requests_before && awaits_peer()) {
-            check_peer(turn, now, Waited::long_enough);
+        if (input != Link::Input::none || qp_.requester.progress() != requests_before) {
+            escalate_for_waiter(turn);
         }
     }
     serving_ = false;

@@ -163,6 +163,7 @@ private:
     Clock::duration reaction_time() const noexcept;
     void update_waiting() noexcept;
     bool check_peer(Turn& turn, Clock::time_point now, Waited waited) noexcept;
+    void escalate_for_waiter(Turn& turn) noexcept;
 
     // The fast path reads and writes these.
     Fast fast_ = Fast::nothing;
@@ -196,7 +197,6 @@ private:
     DelayedAck delayed_ack_;
     StallTimer stall_;
     Relaxed<uint32_t> placements_seen_{0};
-    uint32_t traffic_at_sleep_ = 0;
     uint32_t replies_taken_ = first_count;
     Relaxed<Clock::time_point> last_post_;
     Relaxed<Clock::time_point> last_served_;

@@ -70,15 +70,20 @@ bool Driver::check_peer(Turn& turn, Clock::time_point now, Waited waited) noexce
     return false;
 }
 
+// A waiter escalates only as it goes to sleep. Whoever then sends its requests, or learns that the
+// peer has begun to rely on polls, must do so for it.
+void Driver::escalate_for_waiter(Turn& turn) noexcept {
+    if (open_ && is_waiting_ && awaits_peer()) check_peer(turn, Clock::now(), Waited::long_enough);
+}
+
 // The consumer may never call again, so a post that starts an exchange waits here until a polling
 // peer has taken it. That lasts no longer than the peer's reply would. Input is served meanwhile,
 // since the peers may be waiting in their own posts for this side.
 void Driver::await_pickup() noexcept {
     checks_pickup_ = link_->can_see_pickup();
     if (!checks_pickup_ && is_waiting_) {
-        // The consumer's waiter went to sleep before this post, and so has not escalated for it.
         Turn turn(*this, nullptr);
-        check_peer(turn, Clock::now(), Waited::long_enough);
+        escalate_for_waiter(turn);
     }
     while (checks_pickup_ && open_ && link_->peer_is_polling() &&
            (qp_.requester.has_in_flight() || qp_.requester.has_waiting())) {

@@ -161,7 +161,7 @@ bool Driver::begin_sleep(PollEntry& entry, pollfd* descriptor) noexcept {
     // sends one, so two idle ends would keep each other busy.
     const uint32_t traffic =
         posts_ + qp_.state.ack.executed + static_cast<uint32_t>(qp_.requester.progress());
-    const bool busy = std::exchange(traffic_at_sleep_, traffic) != traffic;
+    const bool busy = std::exchange(entry.traffic_at_sleep, traffic) != traffic;
     const bool is_only_sleeper = std::ranges::none_of(entries(), [&](const PollEntry& other) {
         return &other != &entry && other.poller->is_asleep();
     });

@@ -23,6 +23,7 @@ struct PollEntry : ListNode {
     uint8_t descriptor_index = 0;
     uint32_t arrivals_at_tick = 0;
     uint32_t activity_at_sweep = 0;
+    uint32_t traffic_at_sleep = 0;
 };
 
 // Unless a method says otherwise, it needs the EVD's lock. fast_path.hpp derives the class that
