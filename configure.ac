@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([Dapple], [1.0.0], [], [dapple])
+AC_INIT([Dapple], [1.1.0], [], [dapple])
 AC_CONFIG_SRCDIR([provider/core/Makefile.inc])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
