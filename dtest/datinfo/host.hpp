@@ -18,6 +18,7 @@ struct Limit {
 
 std::vector<Limit> examine_limits();
 
+// One way of moving data between processes on this host: "ring", "mapped" or "direct".
 struct SharedMemoryPath {
     const char* name;
     const char* use;

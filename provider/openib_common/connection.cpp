@@ -26,7 +26,8 @@ public:
         : HandshakeConnection(port, spec, State::accepting, handshake) {
         peer_ = request;
         own_ = port.reply(queue_pair().number(), request, private_data);
-        // The active side of uDAPL's ucm limits its Reads by the depth in its own request.
+        // The active side of uDAPL's ucm limits its Reads only by the depth in its own request, so
+        // this side must accept at least that many.
         own_.reads_in = read_depth(std::max<uint32_t>(spec.reads_in, request.reads_in),
                                    port.device.capabilities().reads_in);
     }
@@ -51,7 +52,8 @@ private:
 
     bool send_disconnect() noexcept override { return handshake_->disconnect(); }
     void cancel_handshake() noexcept override { handshake_.reset(); }
-    // The reply is repeated until it is confirmed, so data that comes first needs no action.
+    // Data that overtakes the confirmation needs no action. scm sends that over TCP, and ucm
+    // repeats its reply until it is confirmed.
     void on_early_arrival() noexcept override {}
 
     void on_reply(const Message& reply) noexcept override {

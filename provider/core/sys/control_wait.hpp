@@ -1,8 +1,8 @@
 // How a holder of the control lock waits without holding up the IA's other connections. An
 // endpoint's or an EVD's lock can be held for seconds by a thread in a page fault.
 //
-// A consumer's call releases the control lock while it waits, so anything that it has not claimed
-// or pinned may change meanwhile. A handler on the reactor never waits, and tries again later.
+// A consumer's call releases the control lock while it waits, so what it holds by no Claim or Use
+// may change meanwhile. Once data can move, the reactor waits only briefly, and tries again later.
 #pragma once
 
 #include <mutex>

@@ -1,4 +1,8 @@
 // TcpLink's handshake, from a new socket to an established connection.
+//
+// After the MPA request and reply, the initiator may send an RTR (ready to receive, RFC 6581): an
+// empty Write or Read that lets the responder send. Two Dapple peers exchange hellos, which are
+// empty Writes that carry a version. dapple-iwarp(7) has the formats.
 #include <sys/epoll.h>
 
 #include <cerrno>
@@ -11,6 +15,9 @@
 
 namespace dapple::soft::iwarp {
 namespace {
+
+// This stands for the version of a peer that is not Dapple, and so sends no hello.
+constexpr uint16_t foreign_peer = 0;
 
 // Without an RTR, the responder must not send until the initiator has (RFC 5044 section 7.1.2), so
 // that its FPDUs cannot be taken for part of the reply. But a DAT server may need to send first, so
@@ -166,7 +173,7 @@ void TcpLink::read_reply() noexcept {
         watch_output();
     } else {
         transmitter_.push_rtr(params_.rtr);
-        establish(0);
+        establish(foreign_peer);
     }
 }
 
@@ -182,7 +189,7 @@ void TcpLink::read_first_fpdu() noexcept {
 void TcpLink::look_for_input() noexcept {
     const ssize_t found = tcp::peek(descriptor());
     if (found > 0) {
-        establish(0);
+        establish(foreign_peer);
     } else if (found != -EAGAIN) {
         on_stream_end(static_cast<int>(-found));
     }
@@ -210,13 +217,14 @@ bool TcpLink::on_first_frame(const Frame& frame) noexcept {
                              .key = frame.reply_key,
                              .address = frame.reply_address};
         uint32_t offset = 0;
-        transmitter_.push(response, {}, offset, {0, 0});
+        // The response has no payload, and there is nothing to acknowledge yet.
+        transmitter_.push(response, {}, offset, Ack{0, 0});
     }
-    return establish(0);
+    return establish(foreign_peer);
 }
 
 bool TcpLink::establish(uint16_t version) noexcept {
-    const bool dapple = version != 0;
+    const bool dapple = version != foreign_peer;
     const Path path{.local = Address::local_of(descriptor()), .remote = remote_, .link = "tcp"};
     handshake_watch_.clear();
     polled_socket_ = descriptor();
@@ -238,6 +246,7 @@ bool TcpLink::establish(uint16_t version) noexcept {
     flush();
 
     const std::unique_ptr<Setup> handshake = std::move(handshake_);
+    // The identity is the sum of the ports, so that both ends compute the same value.
     const LinkTraits traits{.flow_control = dapple,
                             .immediate_data = dapple,
                             .atomics = dapple,
@@ -255,7 +264,7 @@ bool TcpLink::establish(uint16_t version) noexcept {
 
 void TcpLink::on_handshake_timer() noexcept {
     if (state_ == State::awaiting_input) {
-        establish(0);
+        establish(foreign_peer);
     } else {
         end(CloseReason::accept_failed);
     }

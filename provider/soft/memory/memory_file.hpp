@@ -12,7 +12,7 @@ namespace dapple::soft {
 Descriptor create_memory_file(const char* name, uint64_t size) noexcept;
 bool grow_memory_file(int file, uint64_t size) noexcept;
 
-// Whether a file from a peer is such a one, of at least this size.
+// Whether a peer's file is safe to map: sealed against shrinking, and at least this long.
 bool is_sound_memory_file(int file, uint64_t size) noexcept;
 
 }  // namespace dapple::soft

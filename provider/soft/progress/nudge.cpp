@@ -30,10 +30,12 @@ public:
     std::unordered_map<uint64_t, Task*> tasks_by_token;
 
 private:
-    // Anything but a known token is ignored, and gets no answer.
+    // Anything but a known token is ignored, and gets no answer. Returns true if more may be
+    // waiting.
     bool read() noexcept {
         constexpr int batch = 64;
         for (int count = 0; count < batch; ++count) {
+            // The extra byte shows up a longer datagram, which recv would cut to a token's size.
             std::array<std::byte, sizeof(uint64_t) + 1> datagram;
             const ssize_t size = recv(descriptor.get(), datagram.data(), datagram.size(), 0);
             if (size < 0 && errno == EAGAIN) return false;
@@ -81,6 +83,7 @@ NudgeAddress NudgeSockets::Registration::address() const noexcept {
 void NudgeSockets::Registration::send(const Address& peer, NudgeAddress to) const noexcept {
     const uint64_t token = swap_for_wire(to.token);
     const Address target = peer.with_port(to.port);
+    // This is a raw call because the C library's sendto is a cancellation point.
     syscall(SYS_sendto, socket_->descriptor.get(), &token, sizeof token,
             MSG_DONTWAIT | MSG_NOSIGNAL, target.get(), target.size());
 }

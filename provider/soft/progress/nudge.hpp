@@ -1,4 +1,4 @@
-// The second path, by which a Dapple peer wakes a progress thread for a connection whose socket no
+// Nudges, by which a Dapple peer wakes a progress thread for a connection whose socket no
 // thread is watching (guarantee 10). A nudge is a UDP datagram that holds the connection's random
 // token. One socket for each local address serves all the connections of an IA.
 #pragma once
@@ -28,7 +28,7 @@ public:
         ~Registration();
 
         NudgeAddress address() const noexcept;
-        // This needs no lock. A nudge that cannot be sent is lost, as it might be further on.
+        // This needs no lock. A failed send is ignored, since the network may lose a nudge too.
         void send(const Address& peer, NudgeAddress to) const noexcept;
 
     private:

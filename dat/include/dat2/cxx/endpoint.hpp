@@ -255,7 +255,7 @@ public:
     void set_high_watermarks(DAT_COUNT soft, DAT_COUNT hard = DAT_WATERMARK_INFINITE) const {
         check(dat_ep_set_watermark(handle_, soft, hard), "dat_ep_set_watermark");
     }
-    // Returns "shm", "tcp" or "verbs" once connected, if the provider reports its link.
+    // Returns "shm", "tcp", "flow" or "verbs" once connected, if the provider reports its link.
     std::optional<std::string_view> link() const {
         const DAT_EP_ATTR all = parameters().ep_attr;
         return detail::find(all.ep_transport_specific, all.ep_transport_specific_count,
