@@ -124,6 +124,33 @@ DAPPLE_TEST(payloads_stay_within_a_narrow_span_and_never_overlap) {
     }
 }
 
+DAPPLE_TEST(taking_lines_ahead_of_need_changes_no_unread_payload) {
+    constexpr std::byte filled{0xff};
+    Ring ring;
+    std::mt19937 random(1);
+    std::deque<std::span<std::byte>> unread;
+    const auto read_one = [&] {
+        const std::span<std::byte> payload = unread.front();
+        for (size_t at = 0; at < payload.size(); at += cache_line) CHECK(payload[at] == filled);
+        unread.pop_front();
+        ring.take();
+    };
+    for (int count = 0; count < 20'000; ++count) {
+        if (random() % 500 == 0)
+            ring.writer.set_span(random() % 2 == 0 ? bulk_size : narrow_bulk_size);
+        if (random() % 200 == 0) {
+            while (!unread.empty()) read_one();
+            ring.writer.note_consumed(ring.reader.consumed());
+        }
+        const uint32_t size = 1 + random() % (random() % 2 == 0 ? 600 : narrow_bulk_size / 3);
+        while (!ring.writer.has_room(size)) read_one();
+        std::byte* const start = ring.writer.bulk() + ring.writer.claim_bulk(size);
+        std::ranges::fill(unread.emplace_back(start, size), filled);
+        ring.push();
+        if (random() % 4 == 0) ring.writer.expect_payload();
+    }
+}
+
 DAPPLE_TEST(each_write_has_exactly_one_owner_when_reader_and_writer_race) {
     constexpr uint32_t count = 30'000;
     Ring ring;
@@ -135,7 +162,7 @@ DAPPLE_TEST(each_write_has_exactly_one_owner_when_reader_and_writer_race) {
         for (uint32_t number = 0; number < count; taken = ++number) {
             const Slot* slot = nullptr;
             while ((slot = ring.reader.peek()) == nullptr) std::this_thread::yield();
-            if ((slot->flags & flag::streaming) != 0) ring.reader.keep_distance();
+            if ((slot->flags & flag::streaming) != 0) ring.reader.keep_distance(*slot);
             const uint32_t found = slot->key;
             if (!ring.take()) continue;
             ++owners[found];

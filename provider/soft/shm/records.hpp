@@ -164,7 +164,7 @@ template <typename Sink>
 ShmLink::Delivered ShmLink::deliver_short(const Slot& slot, Sink& sink) noexcept {
     const uint8_t flags = read_once(slot.flags);
     last_flags_ = flags;
-    if ((flags & flag::streaming) != 0) reader_.keep_distance();
+    if ((flags & flag::streaming) != 0) reader_.keep_distance(slot);
     writer_.note_consumed(read_once(slot.consumed));
     const Ack ack = read_once(slot.ack);
     if (ack != peer_ack_ && !sink.on_ack(peer_ack_ = ack)) [[unlikely]]

@@ -2,12 +2,27 @@
 
 namespace dapple::soft::shm {
 
+void RingWriter::take_lines(uint32_t offset, uint32_t size) noexcept {
+    volatile std::byte* const lines = bulk_ + offset;
+    for (uint32_t at = 0; at < size; at += cache_line) lines[at] = std::byte{};
+}
+
+// Takes the lines of the payload that has just been given `start`, and for a short one some more.
+void RingWriter::take_bulk(uint32_t start) noexcept {
+    constexpr uint32_t least = 1024;
+    const uint32_t from = is_ahead(bulk_taken_, start) ? bulk_taken_ : start;
+    const uint32_t offset = from % bulk_size;
+    const uint32_t free = std::min(bulk_size - (from - bulk_freed_), span_ - offset);
+    const uint32_t size = std::min(std::max(bulk_used_ - from, least), free);
+    take_lines(offset, size);
+    bulk_taken_ = from + size;
+    // The other place is free only while these payloads fit in their own.
+    if (used_since_empty() > second_start) alternating_ = false;
+}
+
 void RingWriter::expect_payload() noexcept {
-    const uint32_t size = bulk_used_ - bulk_origin - last_start_;
-    if (!std::exchange(alternating_, false) || size > second_start) return;
-    const std::byte* const next = bulk_ + other_start();
-    for (uint32_t offset = 0; offset < size; offset += cache_line)
-        prefetch_for_write(next + offset);
+    if (!std::exchange(alternating_, false) || used_since_empty() > second_start) return;
+    take_lines(other_start(), std::min(used_since_empty(), span_ - other_start()));
 }
 
 bool RingWriter::retract(uint32_t count) noexcept {
@@ -37,13 +52,14 @@ bool RingReader::accept_retraction(uint64_t claim) noexcept {
 
 // A reader that follows the writer closely takes each cache line from it as it is being filled,
 // which halves a stream's rate. So the reader lets the writer finish a batch, and then prefetches
-// that.
-void RingReader::await_batch() noexcept {
+// that. Longer messages take longer, but the end of a stream must not be kept waiting much.
+void RingReader::await_batch(uint32_t length) noexcept {
+    using namespace std::chrono_literals;
     constexpr uint32_t batch = 24;
     const uint32_t first = read_;
     batch_left_ = batch;
     if (!is_published(first + batch)) {
-        const Clock::time_point until = Clock::now() + std::chrono::microseconds(1);
+        const Clock::time_point until = Clock::now() + 1us + 4ns * std::min(length, 512U);
         while (Clock::now() < until) cpu_relax();
         if (!is_published(first + batch)) return;
     }

@@ -1,5 +1,9 @@
 // The two ends of a single-producer ring: fixed slots, and a bulk area for payloads that do not fit
 // in one. Slots are never cleared, since each lap has new sequence numbers.
+//
+// The writer's time goes into taking cache lines back from the reader. It takes them ahead of need,
+// by one store to each, so that many misses overlap. A prefetch would not do: AMD's processors
+// ignore most of those for a line that they hold but do not own.
 #pragma once
 
 #include "provider/soft/shm/segment.hpp"
@@ -8,7 +12,7 @@ namespace dapple::soft::shm {
 
 // A payload that finds the ring empty goes to the start of the bulk area, so that light traffic
 // holds little memory. From this size on, such payloads alternate between two places, so that the
-// writer can prefetch the lines of one while the reader is busy with the other.
+// writer can take the lines of one while the reader is busy with the other.
 inline constexpr uint32_t shortest_alternating = 512;
 
 class RingWriter {
@@ -45,7 +49,7 @@ public:
 
     // Starts to take the next slot's cache line from the reader, which takes about as long as a
     // consumer needs to reply.
-    void expect_record() const noexcept { prefetch_for_write(&slots_[written_ % slot_count]); }
+    void expect_record() noexcept { take_slot(written_); }
     // The same for the lines of a payload like the last.
     void expect_payload() noexcept;
 
@@ -61,13 +65,16 @@ public:
 
     // Returns an offset in the bulk area.
     uint32_t claim_bulk(uint32_t size) noexcept {
+        const uint32_t room = round_up(size, separation);
         if (consumed_ == written_) {
             alternating_ = size >= shortest_alternating;
             last_start_ = alternating_ ? other_start() : 0;
             bulk_used_ = bulk_freed_ = bulk_origin + last_start_;
+            bulk_taken_ = bulk_used_ + room;
         }
         const uint32_t start = bulk_used_ + gap_before(size);
-        bulk_used_ = start + round_up(size, separation);
+        bulk_used_ = start + room;
+        if (is_ahead(bulk_used_, bulk_taken_)) take_bulk(start);
         return start % bulk_size;
     }
 
@@ -77,19 +84,27 @@ public:
         bulk_marks_[index % slot_count] = bulk_used_;
         // Pairs with the acquire in RingReader::is_published().
         filled.sequence.store(sequence_of(index), std::memory_order_release);
-        // In a stream, owning a line ahead of time hides the wait for it. In a ping-pong it would
-        // only take the line that the reader is about to watch.
-        constexpr uint32_t ahead = 6;
+        // In a ping-pong this would only take the lines that the reader is about to watch.
+        constexpr uint32_t batch = 8;
         const uint32_t backlog = index - consumed_;
-        if (backlog >= 2 && backlog < slot_count - ahead)
-            prefetch_for_write(&slots_[(index + ahead) % slot_count]);
+        if (index % batch == 0 && backlog >= 2 && backlog <= slot_count - 2 * batch) {
+            for (uint32_t i = batch; i < 2 * batch; ++i) take_slot(index + i);
+        }
     }
 
 private:
     // Positions in the bulk area count from one lap below their wrap.
     static constexpr uint32_t bulk_origin = 0 - bulk_size;
     static constexpr uint32_t second_start = 64 * 1024;
+    uint32_t used_since_empty() const noexcept { return bulk_used_ - bulk_origin - last_start_; }
     uint32_t other_start() const noexcept { return second_start - last_start_; }
+
+    void take_slot(uint32_t index) noexcept {
+        __atomic_store_n(&slots_[index % slot_count].reserved, 0, __ATOMIC_RELAXED);
+    }
+    // These overwrite a byte of each line, so the lines must be free.
+    void take_lines(uint32_t offset, uint32_t size) noexcept;
+    void take_bulk(uint32_t start) noexcept;
 
     // A payload that would pass the span starts the next lap.
     uint32_t gap_before(uint32_t size) const noexcept {
@@ -111,6 +126,7 @@ private:
     uint32_t consumed_ = first_count;
     uint32_t bulk_used_ = bulk_origin;
     uint32_t bulk_freed_ = bulk_origin;
+    uint32_t bulk_taken_ = bulk_origin;
     uint32_t last_start_ = second_start;
     uint32_t span_ = bulk_size;
     bool alternating_ = false;
@@ -163,10 +179,10 @@ public:
     }
     static constexpr uint64_t retracted = uint64_t{1} << 32;
 
-    // Called when the next slot is part of a stream.
-    void keep_distance() noexcept {
+    // Called when `next` is part of a stream.
+    void keep_distance(const Slot& next) noexcept {
         if (batch_left_ == 0) [[unlikely]]
-            await_batch();
+            await_batch(read_once(next.length));
     }
     bool is_in_batch() const noexcept { return batch_left_ != 0; }
 
@@ -197,7 +213,7 @@ private:
                sequence_of(index);
     }
     bool is_claimed() const noexcept { return claimed_until_ - read_ - 1 < slot_count; }
-    void await_batch() noexcept;
+    void await_batch(uint32_t length) noexcept;
     [[gnu::cold]] bool accept_retraction(uint64_t claim) noexcept;
 
     const Slot* slots_;

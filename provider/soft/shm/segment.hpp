@@ -66,7 +66,7 @@ struct alignas(cache_line) Slot {
     uint32_t length;  // for a status, the credits wanted
     uint8_t kind;
     uint8_t flags;
-    uint16_t reserved;
+    uint16_t reserved;  // nobody reads it, so the writer may store to it at any time
     // A plain Send leaves these three as they were.
     uint32_t key;
     uint32_t immediate;
