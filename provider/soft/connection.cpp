@@ -155,7 +155,7 @@ DAT_RETURN Connection::post_request(Cookie& cookie, Segments segments,
 }
 
 bool Connection::run_task(uint32_t events) noexcept {
-    if (events == Task::nudged && driver_.defer_nudge()) return false;
+    if (driver_.leave_to_consumer(events)) return false;
     const std::lock_guard guard(endpoint().lock);
     serve_requests();
     return phase_ == Phase::open && driver_.serve(events);

@@ -21,12 +21,16 @@ bool Driver::post_request_inline(Cookie& cookie, Opcode opcode, const DAT_LMR_TR
     if (step != Step::sent && step != Step::placed) [[unlikely]]
         return false;
     if (fast_ != Fast::everything || !link.peer_is_polling()) [[unlikely]] {
-        finish_post({Clock::now(), segment.segment_length, overlapped});
+        finish_inline_post(segment.segment_length, overlapped);
         return true;
     }
     posts_ += 1;
     has_output_ = true;
-    if (!overlapped && (waited_ || link.peer_gave_up())) await_pickup_inline(link);
+    if (post_run_.is_due_to_poll(segment.segment_length, overlapped)) [[unlikely]] {
+        poll_in_post();
+    } else if (!overlapped && (waited_ || link.peer_gave_up())) {
+        await_pickup_inline(link);
+    }
     return true;
 }
 

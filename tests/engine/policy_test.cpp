@@ -161,6 +161,27 @@ DAPPLE_TEST(a_nudge_ends_the_delays_and_a_timeout_also_makes_them_harder_to_resu
     CHECK_AT_MOST(100'000, replies_to_delay(ack));
 }
 
+// ---- PostRun
+
+int posts_until_a_poll(uint32_t length, bool overlapped) {
+    soft::PostRun run;
+    for (int posts = 1; posts <= 1000; ++posts) {
+        if (run.is_due_to_poll(length, overlapped)) return posts;
+    }
+    return 0;
+}
+
+DAPPLE_TEST(a_run_of_posts_polls_sooner_the_longer_they_are) {
+    CHECK_EQUAL(64, posts_until_a_poll(8, true));
+    CHECK_EQUAL(4, posts_until_a_poll(16 * 1024, true));
+    CHECK_EQUAL(1, posts_until_a_poll(64 * 1024, false));
+    CHECK_EQUAL(1, posts_until_a_poll(UINT32_MAX, true));
+}
+
+DAPPLE_TEST(short_posts_that_each_complete_never_poll) {
+    CHECK_EQUAL(0, posts_until_a_poll(4096, false));
+}
+
 // ---- StallTimer
 
 // Returns the times, within 100 ms, at which the timer expires for a peer that makes no progress.

@@ -103,25 +103,50 @@ void Driver::update_fast_path() noexcept {
     fast_ = next_poll_suffices ? Fast::everything : Fast::posts;
 }
 
-// ---- Posts
+// ---- Wake-ups that come during a call
 
-// A progress thread that took the lock for a nudge would only get in the way of a consumer that is
-// inside a call, so the consumer acts on the nudge as the call ends. Returns true if that, or
-// `call`, got anything done.
-template <typename Call>
-bool Driver::taking_nudges(EventQueue* held, Call&& call) noexcept {
-    if (!qp_.state.traits.peer_nudges) return call();
-    call_state_.store(CallState::inside, std::memory_order_relaxed);
-    const bool productive = call();
-    if (call_state_.exchange(CallState::outside) != CallState::nudged) return productive;
-    Turn turn(*this, held);
-    const bool arrived = turn.receive() != Link::Input::none;
-    turn.transmit();
-    return productive || arrived;
+// A progress thread that waited for the lock would only get in the way of a consumer that is inside
+// a call, and on a shared core could do so at every post. So the consumer takes the input as its
+// call ends.
+bool Driver::leave_to_consumer(uint32_t events) noexcept {
+    if (events == 0 || (events & ~(Task::nudged | EPOLLIN)) != 0) return false;
+    for (uint32_t state = call_state_; state != 0;) {
+        if (call_state_.compare_exchange_weak(state, state | events)) return true;
+    }
+    return false;
 }
 
+// Returns true if `call`, or the input that was left to it, got anything done.
+template <typename Call>
+bool Driver::taking_wake_ups(EventQueue* held, Call&& call) noexcept {
+    // Shared memory in polling mode seldom gets one, and the exchange would slow every call.
+    if (polling_ && !qp_.state.traits.peer_nudges) return call();
+    call_state_.store(in_call, std::memory_order_relaxed);
+    const bool productive = call();
+    const uint32_t events = call_state_.exchange(0) & ~in_call;
+    return (events != 0 && open_ && take_wake_up(events, held)) || productive;
+}
+
+bool Driver::take_wake_up(uint32_t events, EventQueue* held) noexcept {
+    if ((events & EPOLLIN) != 0) link_->on_woken(EPOLLIN);
+    if ((events & Task::nudged) != 0) delayed_ack_.note_nudge();
+    Link::Input input = Link::Input::none;
+    {
+        Turn turn(*this, held);
+        input = turn.receive();
+        turn.transmit();
+        if (held == nullptr) escalate_for_waiter(turn);
+    }
+    if ((events & EPOLLIN) != 0) note_arrival_by_consumer();
+    // The wake-up is used up, so the link is watched anew, as after a progress thread's turn.
+    if (open_ && (!watch() || (input == Link::Input::more && !is_polled()))) task_.submit();
+    return input != Link::Input::none;
+}
+
+// ---- Posts
+
 void Driver::post_request(Cookie& cookie, Segments segments, const Operands* operands) noexcept {
-    taking_nudges(nullptr, [&] {
+    taking_wake_ups(nullptr, [&] {
         issue_request(cookie, segments, operands);
         return true;
     });
@@ -129,22 +154,33 @@ void Driver::post_request(Cookie& cookie, Segments segments, const Operands* ope
 
 void Driver::issue_request(Cookie& cookie, Segments segments, const Operands* operands) noexcept {
     qp_.state.count(TrafficCounter::general_path_posts);
-    const Post post{Clock::now(), cookie.length,
-                    qp_.requester.has_in_flight() || qp_.requester.has_waiting()};
+    const Post post{
+        Clock::now(), cookie.length, qp_.requester.has_in_flight() || qp_.requester.has_waiting(),
+        qp_.state.traits.uses_system_calls && qp_.state.unflushed && stream_.is_established()};
     qp_.requester.enqueue(cookie, segments, operands);
     if (!qp_.is_blocked() && !survives(qp_.transmit(nullptr))) return;
-    // The credit, acknowledgement or room that the request waits for may have come. And a run of
-    // long posts would keep input waiting for long, although a look at it adds little to each.
-    constexpr uint32_t shortest_long_post = 64 * 1024;
-    if ((qp_.requester.has_waiting() && !qp_.state.traits.uses_system_calls) ||
-        post.length >= shortest_long_post) {
+    // The credit, acknowledgement or room that the request waits for may have come.
+    const bool awaits_input = qp_.requester.has_waiting() && !qp_.state.traits.uses_system_calls;
+    if (post_run_.is_due_to_poll(post.length, post.overlapped) || awaits_input) poll_in_post();
+    if (open_) finish_post(post);
+}
+
+void Driver::poll_in_post() noexcept {
+    {
         Turn turn(*this, nullptr);
         turn.hold = Hold::everything;
         if (turn.receive() != Link::Input::none) note_arrival_by_consumer();
         turn.transmit();
         escalate_for_waiter(turn);
     }
-    if (open_) finish_post(post);
+    polled_in_post_ = Clock::now();
+}
+
+void Driver::finish_inline_post(uint32_t length, bool overlapped) noexcept {
+    taking_wake_ups(nullptr, [&] {
+        finish_post({Clock::now(), length, overlapped});
+        return true;
+    });
 }
 
 // Ends the turn of a post whose request the queue pair has taken.
@@ -158,11 +194,15 @@ void Driver::finish_post(Post post) noexcept {
         // The request was placed directly, so there is nothing to time.
         return end_turn(Hold::acks, nullptr);
     }
-    end_turn(hold_for_post(post), nullptr);
+    const Hold hold = hold_for_post(post);
+    // The turn that began to hold the stream's output has arranged for all that follows.
+    if (!post.follows_held_output || hold != Hold::everything || !is_polled() || !qp_.is_clear()) {
+        end_turn(hold, nullptr);
+    }
     if (starts_exchange && open_) await_pickup();
     // A short post whose output is held back has taken next to no time.
     const bool was_brief = qp_.state.unflushed && post.length <= longest_brief_copy;
-    last_post_ = was_brief ? post.start : Clock::now();
+    last_post_ = was_brief ? std::max(post.start, polled_in_post_.get()) : Clock::now();
 }
 
 Hold Driver::hold_for_post(Post post) noexcept {
@@ -204,7 +244,7 @@ bool Driver::poll(EventQueue* held, bool has_input) noexcept {
     const std::unique_lock guard(lock(), std::try_to_lock);
     if (!guard || !open_) return false;
     lock().note_use();
-    return taking_nudges(held, [&] { return poll_locked(held, has_input); });
+    return taking_wake_ups(held, [&] { return poll_locked(held, has_input); });
 }
 
 bool Driver::poll_locked(EventQueue* held, bool has_input) noexcept {

@@ -78,12 +78,9 @@ public:
 
     // -- With no lock
 
-    // Returns true if the consumer is in a post or a poll, which will then act on the nudge.
-    bool defer_nudge() noexcept {
-        CallState expected = CallState::inside;
-        return call_state_.compare_exchange_strong(expected, CallState::nudged) ||
-               expected == CallState::nudged;
-    }
+    // Returns true if `events` only announce input and the consumer is in a post or a poll, which
+    // will then take that input.
+    bool leave_to_consumer(uint32_t events) noexcept;
     bool is_open() const noexcept { return open_; }
     // These three are constant once the connection has been open.
     Link& link() const noexcept { return *link_; }
@@ -111,10 +108,13 @@ private:
     struct Post {
         Clock::time_point start;  // taken before its payload is copied, which may take long
         uint32_t length;
-        bool overlapped;  // an earlier request was unacknowledged
+        bool overlapped;                   // an earlier request was unacknowledged
+        bool follows_held_output = false;  // of an established stream
     };
 
-    enum class CallState : uint8_t { outside, inside, nudged };
+    // This bit of call_state_ is set while the consumer is in a call. The others are the task's
+    // events that have been left to it.
+    static constexpr uint32_t in_call = 1U << 31;
 
     BiasedLock& lock() const noexcept { return qp_.state.endpoint.lock; }
     // Whether a poll is expected soon.
@@ -128,9 +128,12 @@ private:
         return fault == Fault::none;
     }
     template <typename Call>
-    bool taking_nudges(EventQueue* held, Call&& call) noexcept;
+    bool taking_wake_ups(EventQueue* held, Call&& call) noexcept;
+    bool take_wake_up(uint32_t events, EventQueue* held) noexcept;
     void issue_request(Cookie& cookie, Segments segments, const Operands* operands) noexcept;
-    [[gnu::noinline]] void finish_post(Post post) noexcept;
+    [[gnu::noinline]] void finish_inline_post(uint32_t length, bool overlapped) noexcept;
+    void finish_post(Post post) noexcept;
+    [[gnu::noinline]] void poll_in_post() noexcept;
     [[gnu::noinline]] void finish_poll(EventQueue& held) noexcept;
     bool poll_locked(EventQueue* held, bool has_input) noexcept;
     Hold hold_for_post(Post post) noexcept;
@@ -174,6 +177,7 @@ private:
     uint8_t idle_polls_ = 0;
     Relaxed<uint32_t> arrivals_{first_count};
     Relaxed<uint32_t> posts_{first_count};
+    PostRun post_run_;
     Link* fast_link_ = nullptr;
     QueuePair& qp_;
 
@@ -182,11 +186,11 @@ private:
     Relaxed<bool> awaits_peer_{false};
     Relaxed<bool> holds_ack_{false};  // while armed
     Relaxed<bool> has_reservations_{false};
-    std::atomic<CallState> call_state_{CallState::outside};
     bool is_waiting_ = false;  // as last told to the link
     bool in_watchdog_ = false;
     bool serving_ = false;
     uint8_t entry_count_ = 0;
+    std::atomic<uint32_t> call_state_{0};
     Interest watched_{Interest::Watcher::thread};
     Link* link_ = nullptr;
     Carrier* carrier_ = nullptr;
@@ -199,6 +203,7 @@ private:
     Relaxed<uint32_t> placements_seen_{0};
     uint32_t replies_taken_ = first_count;
     Relaxed<Clock::time_point> last_post_;
+    Relaxed<Clock::time_point> polled_in_post_;
     Relaxed<Clock::time_point> last_served_;
     Relaxed<Clock::time_point> misled_at_;  // when polling mode last kept an arrival waiting
     Clock::time_point held_since_;

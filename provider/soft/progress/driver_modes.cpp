@@ -26,6 +26,7 @@ bool Driver::consumer_is_present(Clock::time_point now, Clock::duration within) 
     // After this long a sleeper gives up polling mode, so that an idle process has no timer
     // running.
     constexpr Clock::duration longest_sleep = 4ms;
+    if (now - polled_in_post_.get() < within) return true;
     return std::ranges::any_of(entries_, [&](const PollEntry& entry) {
         return entry.listed &&
                entry.poller->is_polling(now, entry.has_sleeper ? longest_sleep : within);

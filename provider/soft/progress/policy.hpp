@@ -70,6 +70,23 @@ private:
     bool previous_overlapped_ = false;
 };
 
+// Says when a post is to take its connection's input, as a poll does. A long run of posts would
+// otherwise keep the peer waiting, and a look after so much work adds little to it.
+class PostRun {
+public:
+    // `overlapped` says that an earlier request is unacknowledged.
+    bool is_due_to_poll(uint32_t length, bool overlapped) noexcept {
+        constexpr uint64_t work_per_post = 1024;
+        constexpr uint64_t work_per_poll = 64 * 1024;
+        const uint64_t work = (overlapped ? work_ : 0) + work_per_post + length;
+        work_ = work < work_per_poll ? static_cast<uint32_t>(work) : 0;
+        return work_ == 0;
+    }
+
+private:
+    uint32_t work_ = 0;  // counted in bytes
+};
+
 // Predicts that a consumer which does not poll will reply to a request at once, so that the reply
 // can carry the acknowledgement. A progress thread that shares a spinning consumer's core is held
 // back by the scheduler if it also sends one for every message.
