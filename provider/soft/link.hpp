@@ -204,6 +204,10 @@ public:
     virtual bool can_see_pickup() const noexcept { return false; }
     // Whether the peer's last frame was part of a stream, on a link whose frames say so.
     virtual bool peer_is_streaming() const noexcept { return false; }
+    // Says whether this side has output that it has not been able to push. The peer may also learn
+    // that from input which stops amid a frame.
+    virtual void set_blocked(bool /*blocked*/) noexcept {}
+    virtual bool peer_is_blocked() const noexcept { return false; }
     // Lets the peer's probe() see an acknowledgement that is being held back.
     virtual void publish(Ack /*ack*/) noexcept {}
     // Says whether this side's consumer is asleep until its requests complete. It then cannot

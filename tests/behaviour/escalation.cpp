@@ -4,6 +4,8 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include <optional>
+
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {
@@ -106,6 +108,31 @@ DAPPLE_IA_TEST(a_polling_target_gets_the_end_of_any_burst, on_soft) {
         self.other.await();
         expect_successes(self.ep.requests.polling(), count);
     });
+}
+
+// A post sends only so much, and the rest must not wait for a poll that the initiator never makes.
+DAPPLE_IA_TEST(a_polling_target_gets_what_its_initiator_could_not_send_at_once, on_soft) {
+    for (const size_t size : {3 * mib, 256 * kib}) {
+        const Context context(size, " bytes");
+        const size_t count = size > mib ? 1 : 8;
+        std::optional<Buffer> message;
+        after_polling([&](Program& self, uint64_t round) {
+            if (round == 1) message = self.buffer(size);
+            if (round % 5 != 0) return;
+            if (!self.is_initiator) {
+                for (size_t i = 0; i < count; ++i) self.ep.receive(*message, i);
+                self.ep.polling().perform({Op::send, self.out});  // This carries the credits.
+                self.other.await();
+                expect_successes(self.ep.receives.polling(), count);
+                return self.other.notify();
+            }
+            self.ep.receive(self.in);
+            self.ep.receives.polling().expect_completion(0);
+            for (size_t i = 0; i < count; ++i) self.ep.send(*message, i);
+            self.other.meet();
+            expect_successes(self.ep.requests.polling(), count);
+        });
+    }
 }
 
 DAPPLE_IA_TEST(a_lone_post_arrives_although_both_have_stopped_polling, on_shm) {

@@ -56,6 +56,7 @@ public:
     uint32_t wanted() const noexcept;
     // Whether the current FPDU's message goes on after it.
     bool message_continues() const noexcept { return in_body_ && !header_.last; }
+    bool is_amid_fpdu() const noexcept { return raw_size_ != 0; }
     // Returns the part of the FPDU that a Terminate should quote. Valid during a call to the sink.
     Bytes echo() const noexcept { return {raw_.data(), echo_size_}; }
 

@@ -60,6 +60,7 @@ public:
 
     Clock::duration reaction_time() const noexcept override;
     void nudge() noexcept override;
+    bool peer_is_blocked() const noexcept override { return parser_.is_amid_fpdu(); }
 
     void describe_rails(std::vector<RailReport>& rails) const override;
     PeerReport describe_peer() const override;

@@ -72,6 +72,7 @@ void Driver::end_turn(Hold hold, EventQueue* held) noexcept {
     qp_.flush_output(hold, polling_, held);
     if (qp_.has_closed()) return owner_.end(Fault::none);
     link_->publish(qp_.state.ack);
+    link_->set_blocked(qp_.is_blocked());
 
     has_output_ = qp_.is_holding() || qp_.is_blocked();
     holds_ack_ = !polling_ && qp_.is_holding();
@@ -135,7 +136,7 @@ bool Driver::take_wake_up(uint32_t events, EventQueue* held) noexcept {
         Turn turn(*this, held);
         input = turn.receive();
         turn.transmit();
-        if (held == nullptr) escalate_for_waiter(turn);
+        escalate_for_waiter(turn);
     }
     if ((events & EPOLLIN) != 0) note_arrival_by_consumer();
     // The wake-up is used up, so the link is watched anew, as after a progress thread's turn.
@@ -178,7 +179,9 @@ void Driver::poll_in_post() noexcept {
 
 void Driver::finish_inline_post(uint32_t length, bool overlapped) noexcept {
     taking_wake_ups(nullptr, [&] {
-        finish_post({Clock::now(), length, overlapped});
+        const Post post{Clock::now(), length, overlapped};
+        if (post_run_.is_due_to_poll(length, overlapped)) poll_in_post();
+        if (open_) finish_post(post);
         return true;
     });
 }
@@ -269,6 +272,7 @@ bool Driver::poll_locked(EventQueue* held, bool has_input) noexcept {
             turn.hold = in_stream ? Hold::everything : Hold::acks;
         }
         turn.transmit();
+        if (arrived) escalate_for_waiter(turn);
     }
     // The time that these system calls took is no pause in the consumer's stream.
     if (arrived && stream_.is_established() && qp_.state.traits.uses_system_calls) {

@@ -161,6 +161,7 @@ private:
     template <typename FastLink>
     [[gnu::noinline]] void await_pickup_inline(FastLink& link) noexcept;
     void await_pickup() noexcept;
+    bool expects_input() const noexcept;
     bool awaits_peer() const noexcept;
     bool peer_is_polling() const noexcept;
     Clock::duration reaction_time() const noexcept;

@@ -5,9 +5,14 @@
 
 namespace dapple::soft {
 
+// The peer has more to send, which may be waiting for its next poll.
+bool Driver::expects_input() const noexcept {
+    return qp_.peer_is_streaming() || qp_.responder.is_amid_message() || link_->peer_is_blocked();
+}
+
 bool Driver::awaits_peer() const noexcept {
     return qp_.requester.has_in_flight() || qp_.requester.has_waiting() || qp_.is_blocked() ||
-           qp_.peer_is_streaming() || qp_.replies_sent() != replies_taken_ || qp_.is_closing();
+           expects_input() || qp_.replies_sent() != replies_taken_ || qp_.is_closing();
 }
 
 // A link that cannot see the peer's mode is told of it by the peer.
@@ -17,7 +22,7 @@ bool Driver::peer_is_polling() const noexcept {
 
 Clock::duration Driver::reaction_time() const noexcept {
     return soft::reaction_time(link_->reaction_time(), qp_.backlog(),
-                               link_->peer_is_streaming() || qp_.peer_is_streaming());
+                               link_->peer_is_streaming() || expects_input());
 }
 
 void Driver::update_waiting() noexcept {
@@ -37,8 +42,9 @@ bool Driver::check_peer(Turn& turn, Clock::time_point now, Waited waited) noexce
     // The peer may have taken a request and be holding its acknowledgement.
     const bool needs_ack =
         waited == Waited::long_enough && !peer_knew && qp_.requester.has_in_flight();
-    const bool needs_peer = peer_is_polling() && (peer.has_input || needs_ack || qp_.is_closing() ||
-                                                  qp_.requester.awaits_response());
+    const bool needs_peer =
+        peer_is_polling() && (peer.has_input || needs_ack || qp_.is_closing() ||
+                              qp_.requester.awaits_response() || expects_input());
     if (!needs_peer) replies_taken_ = qp_.replies_sent();
     if (!needs_peer || (peer.is_busy && (waited == Waited::so_far || peer_knew))) {
         stall_.reset();
@@ -47,10 +53,11 @@ bool Driver::check_peer(Turn& turn, Clock::time_point now, Waited waited) noexce
 
     // Each term only grows, so the sum changes if any does.
     const uint64_t progress = peer.progress + qp_.requester.progress() + qp_.replies_sent() +
-                              (qp_.peer_is_streaming() ? arrivals_.get() : 0) +
+                              (expects_input() ? arrivals_.get() : 0) +
                               (qp_.is_blocked() ? qp_.state.bytes_sent : 0);
     const bool retracts = qp_.replies_sent() == replies_taken_ && !qp_.is_closing() &&
-                          link_->peer_is_polling() && qp_.requester.can_retract();
+                          !expects_input() && link_->peer_is_polling() &&
+                          qp_.requester.can_retract();
     if (waited == Waited::long_enough) {
         if (stall_.has_expired_for(progress)) return false;
     } else {

@@ -40,6 +40,7 @@ public:
                     std::span<iovec> out) noexcept;
     bool wants_input() const noexcept { return unexpected_.size() <= unexpected_limit_; }
 
+    bool is_amid_message() const noexcept { return receive_begun_ || write_offset_ != 0; }
     bool has_unexpected() const noexcept { return !unexpected_.empty(); }
     // Whether the peer has asked for a credit that it has not been sent.
     bool peer_awaits_credit() noexcept {

@@ -136,6 +136,7 @@ struct Side {
     // `polling` when it gives up on the owner's polls.
     alignas(separation) std::atomic<uint32_t> wake_state{0};
     std::atomic<uint32_t> waiting{0};  // as in Link::set_waiting()
+    std::atomic<uint32_t> blocked{0};  // as in Link::set_blocked()
     std::atomic<uint64_t> polling_thread{0};
 
     // Its progress as a reader. The peer looks here only when it has run out of room or patience,

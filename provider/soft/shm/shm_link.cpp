@@ -289,11 +289,11 @@ bool ShmLink::watch(const Interest& interest) noexcept {
     }
     if (interest.watcher == Interest::Watcher::poller) {
         own_.polling_thread.store(interest.polling_thread, std::memory_order_relaxed);
-        // A peer that went to sleep before this store has not nudged this end.
+        // A peer will not escalate for what it sent to an armed end, or before it went to sleep.
         own_.wake_state = wake::polling;
-        was_polling_ = true;
+        const bool was_armed = !std::exchange(was_polling_, true);
         if (hung_up_) owner_.task().submit();
-        return !peer_is_waiting() || reader_.peek() == nullptr;
+        return !(was_armed || peer_is_waiting()) || reader_.peek() == nullptr;
     }
     own_.wake_state = (interest.input ? wake::for_input : 0) |
                       (interest.room ? wake::for_room : 0) |

@@ -80,6 +80,10 @@ public:
     // end's.
     bool await_reply() noexcept;
     void publish(Ack ack) noexcept override { own_.ack.store(ack, std::memory_order_release); }
+    void set_blocked(bool blocked) noexcept override {
+        if (std::exchange(is_blocked_, blocked) != blocked) own_.blocked = blocked ? 1 : 0;
+    }
+    bool peer_is_blocked() const noexcept override { return peers_.blocked != 0; }
     // The store is a fence, and pairs with the one in watch().
     void set_waiting(bool waiting) noexcept override { own_.waiting = waiting ? 1 : 0; }
     bool peer_is_waiting() const noexcept override { return peers_.waiting != 0; }
@@ -164,6 +168,7 @@ private:
     bool pushed_since_receive_ = false;
     bool hung_up_ = false;
     bool was_polling_ = false;
+    bool is_blocked_ = false;
     bool grants_receives_ = false;
     bool looked_for_liveness_lock_ = false;
     const std::shared_ptr<Peer> peer_;
