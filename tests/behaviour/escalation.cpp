@@ -122,8 +122,10 @@ DAPPLE_IA_TEST(a_polling_target_gets_what_its_initiator_could_not_send_at_once, 
             if (!self.is_initiator) {
                 for (size_t i = 0; i < count; ++i) self.ep.receive(*message, i);
                 self.ep.polling().perform({Op::send, self.out});  // This carries the credits.
-                self.other.await();
+                const bool polls_during_the_posts = round % 2 == 0;
+                if (!polls_during_the_posts) self.other.await();
                 expect_successes(self.ep.receives.polling(), count);
+                if (polls_during_the_posts) self.other.await();
                 return self.other.notify();
             }
             self.ep.receive(self.in);

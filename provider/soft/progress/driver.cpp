@@ -218,10 +218,12 @@ Hold Driver::hold_for_post(Post post) noexcept {
     if (stream_.is_established()) enter_polling_mode();
 
     const bool in_stream = stream_.is_established() || !qp_.state.traits.uses_system_calls;
-    if (post.overlapped && in_stream && post.start - held_since_ < StreamDetector::longest_hold) {
+    if (post.overlapped && in_stream && post.start - held_since_ < StreamDetector::longest_hold &&
+        ++posts_held_ < StreamDetector::most_posts_held) {
         return Hold::everything;
     }
     held_since_ = post.start;
+    posts_held_ = 0;
     return Hold::acks;
 }
 

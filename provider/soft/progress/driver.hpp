@@ -202,6 +202,7 @@ private:
     DelayedAck delayed_ack_;
     StallTimer stall_;
     Relaxed<uint32_t> placements_seen_{0};
+    uint32_t posts_held_ = 0;
     uint32_t replies_taken_ = first_count;
     Relaxed<Clock::time_point> last_post_;
     Relaxed<Clock::time_point> polled_in_post_;

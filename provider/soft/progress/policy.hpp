@@ -49,7 +49,9 @@ public:
     static constexpr uint32_t longest_burst = 8;
     // Beyond this gap, sharing a system call saves less than it delays.
     static constexpr auto longest_gap = std::chrono::microseconds(10);
-    // A stream's output is sent at least this often.
+    // A stream's output is sent at least this often, so that the peer works on one batch while the
+    // next is posted.
+    static constexpr uint32_t most_posts_held = 128;
     static constexpr auto longest_hold = std::chrono::microseconds(50);
 
     bool is_established() const noexcept { return length_ > longest_burst; }
