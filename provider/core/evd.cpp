@@ -45,8 +45,7 @@ Evd::Evd(Ia& owner, DAT_COUNT length, DAT_EVD_FLAGS flags)
       spin_(owner.settings().wait_spin) {
     if (takes(DAT_EVD_CONNECTION_FLAG)) shared_ = std::make_shared<SharedEvd>(*this);
     if (takes(completion_streams)) set_source(owner.transport().create_source(*this));
-    // The pool keeps this sleeper's eventfd, for a wait at a time when descriptors have run out.
-    if (flags != DAT_EVD_ASYNC_FLAG) const Sleeper first(owner.wake_pool());
+    if (flags != DAT_EVD_ASYNC_FLAG) owner.wake_pool().reserve();
     update_fast_path();
 }
 

@@ -16,13 +16,9 @@
 namespace dapple {
 namespace {
 
-Descriptor open_datagram_socket(sa_family_t family) noexcept {
-    return Descriptor::open([&] { return socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0); });
-}
-
 // getifaddrs needs a netlink socket, which a sandbox may refuse. These requests need none.
 std::vector<InterfaceAddress> ipv4_addresses_by_ioctl() {
-    const Descriptor socket = checked(open_datagram_socket(AF_INET), "list the network interfaces");
+    const Descriptor socket = checked(open_udp_socket(AF_INET), "list the network interfaces");
     ifconf list{};
     const auto ask = [&] {
         if (ioctl(socket.get(), SIOCGIFCONF, &list) != 0) fail_errno("list the network interfaces");
@@ -129,7 +125,7 @@ bool Address::covers(const Address& other) const noexcept {
 }
 
 std::optional<Address> Address::route_source() const noexcept {
-    const Descriptor probe = open_datagram_socket(family());
+    const Descriptor probe = open_udp_socket(family());
     const Address target = with_port(IPPORT_RESERVED);
     if (!probe || connect(probe.get(), target.get(), target.size()) != 0) return std::nullopt;
     return local_of(probe.get()).with_port(0);

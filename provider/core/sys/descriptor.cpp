@@ -1,5 +1,6 @@
 #include "provider/core/sys/descriptor.hpp"
 
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -73,6 +74,11 @@ void Descriptor::reset() noexcept {
     owned[number_ / word_bits] &= ~bit_of(number_);
     close_now(std::exchange(number_, -1));
     errno = saved_errno;
+}
+
+Descriptor open_udp_socket(int family) noexcept {
+    return Descriptor::open(
+        [&] { return socket(family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
 }
 
 Descriptor checked(Descriptor descriptor, const char* action) {

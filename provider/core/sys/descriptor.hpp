@@ -54,6 +54,9 @@ private:
 // Returns `descriptor`, or throws a Failure that names `action` if it is empty.
 Descriptor checked(Descriptor descriptor, const char* action);
 
+// The socket does not block. On failure the result is empty, and errno is set.
+Descriptor open_udp_socket(int family) noexcept;
+
 // The three steps of a fork, for the library's pthread_atfork handlers.
 namespace descriptors {
 // Returns false, with nothing changed, if a ForkGuard has outlasted a short wait. Only one thread

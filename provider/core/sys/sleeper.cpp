@@ -37,6 +37,8 @@ void Sleeper::wake(int wake_fd) noexcept {
 
 WakePool::WakePool() = default;
 
+void WakePool::reserve() noexcept { const Sleeper borrows_and_returns_one(*this); }
+
 Sleeper::Sleeper(WakePool& pool) noexcept : pool_(pool) {
     {
         const std::lock_guard guard(pool.lock_);

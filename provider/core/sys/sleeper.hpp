@@ -21,6 +21,9 @@ class WakePool : NonCopyable {
 public:
     WakePool();
 
+    // Opens an eventfd now unless one is idle, for a sleep at a time when descriptors have run out.
+    void reserve() noexcept;
+
 private:
     friend class Sleeper;
 

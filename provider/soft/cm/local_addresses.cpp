@@ -15,8 +15,7 @@ bool is_for_other_hosts(const Address& address) noexcept {
 }
 
 void require_ipv6() {
-    const Descriptor probe =
-        Descriptor::open([] { return socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0); });
+    const Descriptor probe = open_udp_socket(AF_INET6);
     if (!probe && errno == EAFNOSUPPORT) {
         fail(bare(DAT_INVALID_ADDRESS), "this process has no IPv6; write 0.0.0.0 in place of [::]");
     }

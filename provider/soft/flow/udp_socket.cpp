@@ -22,11 +22,6 @@ namespace {
 constexpr int udp_segment = 103;
 constexpr int udp_gro = 104;
 
-Descriptor open_socket(sa_family_t family) noexcept {
-    return Descriptor::open(
-        [&] { return socket(family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
-}
-
 bool set_int(int socket, int level, int name, int value) noexcept {
     return setsockopt(socket, level, name, &value, sizeof value) == 0;
 }
@@ -57,7 +52,7 @@ std::optional<T> find_control(msghdr& message, int level, int type) noexcept {
 }  // namespace
 
 UdpSocket::UdpSocket(sa_family_t family)
-    : family_(family), descriptor_(checked(open_socket(family), "create a UDP socket")) {
+    : family_(family), descriptor_(checked(open_udp_socket(family), "create a UDP socket")) {
     // One socket takes the bursts of all peers. The kernel lowers this to net.core.[rw]mem_max.
     constexpr int room = 4 << 20;
     set_int(descriptor(), SOL_SOCKET, SO_RCVBUF, room);
@@ -203,7 +198,7 @@ bool UdpSocket::receive_errors(Receiver& receiver) noexcept {
 
 // Within a host, the ICMP error for an empty datagram has arrived by the time the send returns.
 bool may_have_udp_listener(const Address& address) noexcept {
-    const Descriptor probe = open_socket(address.family());
+    const Descriptor probe = open_udp_socket(address.family());
     int error = 0;
     socklen_t length = sizeof error;
     return !probe || connect(probe.get(), address.get(), address.size()) != 0 ||

@@ -14,11 +14,7 @@ namespace dapple::soft {
 class NudgeSockets::Socket : NonCopyable {
 public:
     Socket(ProgressThreads& threads, const PortRange& ports, const Address& local)
-        : descriptor(checked(Descriptor::open([&] {
-                                 return socket(local.family(),
-                                               SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-                             }),
-                             "create a UDP socket for nudges")),
+        : descriptor(checked(open_udp_socket(local.family()), "create a UDP socket for nudges")),
           address(ports.bind(descriptor.get(), local)),
           task_(threads, Task::Kind::brief, [this](uint32_t) { return read(); }) {
         if (!task_.watch(descriptor.get(), EPOLLIN)) fail_errno("listen for nudges");

@@ -18,11 +18,7 @@ void Peer::send_message(Incarnation from, DAT_CONN_QUAL qualifier, Bytes message
 Socket::Socket(TransportOwner& owner, const Address& local, Handler handler)
     : owner_(owner),
       handler_(std::move(handler)),
-      descriptor_(checked(Descriptor::open([&] {
-                              return socket(local.family(),
-                                            SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-                          }),
-                          "create a UDP socket")),
+      descriptor_(checked(open_udp_socket(local.family()), "create a UDP socket")),
       address_(owner.ports.bind(descriptor_.get(), local)),
       watch_(owner.reactor, [this](uint32_t) { receive(); }) {
     // One socket takes every endpoint's bursts. The kernel lowers this to net.core.[rw]mem_max.
