@@ -38,6 +38,24 @@ DAPPLE_TEST(short_messages_take_the_quickest_rail) {
     }
 }
 
+DAPPLE_TEST(a_receiver_is_told_of_what_the_window_holds_back) {
+    Simulation world(1);
+    const auto [client, server] = world.connect();
+    client.write(8);
+    CHECK(!world.run_until([&flow = server.flow] { return flow.expects_input(); }, 10ms));
+
+    // No acknowledgement gets back, so the window stays full.
+    world.rails[0].back.is_cut = true;
+    client.write(mib);
+    world.run_for(5ms);
+    CHECK(server.bytes_read() < mib && server.flow.expects_input());
+
+    world.rails[0].back.is_cut = false;
+    world.run_for(1s);
+    CHECK_EQUAL(8 + mib, server.bytes_read());
+    CHECK(!server.flow.expects_input());
+}
+
 // Starts a transfer whose window has grown to the receiver's buffer.
 Connection at_full_window(Simulation& world) {
     const Connection connection = world.connect();

@@ -91,7 +91,10 @@ bool FlowLink::flush() noexcept {
 
 // ---- Input
 
-bool FlowLink::poll() noexcept { return rails_were_read_ = socket_.has_input() || has_leftover_; }
+bool FlowLink::poll() noexcept {
+    return rails_were_read_ =
+               socket_.has_input() || has_leftover_ || socket_.expects_input() != peer_is_blocked_;
+}
 
 Link::Input FlowLink::receive(FrameSink& sink) noexcept {
     constexpr uint64_t max_bytes = 256 * 1024;
@@ -114,9 +117,13 @@ Link::Input FlowLink::receive(FrameSink& sink) noexcept {
     has_leftover_ = stopped_short;
     owner_.endpoint().counters.add(TrafficCounter::retransmissions,
                                    input.resends - std::exchange(resends_counted_, input.resends));
+    // The news that the peer is blocked counts as input, so that the driver starts to watch it.
+    const bool was_blocked = peer_is_blocked_;
+    peer_is_blocked_ = socket_.expects_input();
     if (stopped_short) return Input::more;
     if (input.end) report_end(*input.end, sink);
-    return input.end || input_offset_ != start ? Input::some : Input::none;
+    const bool has_news = input.end || input_offset_ != start || peer_is_blocked_ != was_blocked;
+    return has_news ? Input::some : Input::none;
 }
 
 // Passes up the whole records in `bytes`, for as long as the sink wants them.

@@ -36,6 +36,7 @@ public:
     void nudge() noexcept override;
     // Any other link of the peer's IA may have taken its rails from the progress threads.
     bool peer_is_polling() const noexcept override { return true; }
+    bool peer_is_blocked() const noexcept override { return peer_is_blocked_; }
 
     void describe_rails(std::vector<RailReport>& rails) const override { socket_.describe(rails); }
     PeerReport describe_peer() const override;
@@ -65,6 +66,7 @@ private:
     uint64_t resends_counted_ = 0;
     Relaxed<bool> has_leftover_{false};  // the last receive() stopped short
     Relaxed<bool> rails_were_read_{false};
+    Relaxed<bool> peer_is_blocked_{false};  // as of the last receive()
     bool is_polled_ = false;
     bool is_closed_ = false;
 };

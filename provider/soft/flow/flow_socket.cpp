@@ -75,6 +75,7 @@ void FlowSocket::finish_turn(TimePoint now) noexcept {
         stack_.schedule(*this, scheduled_ = deadline, now);
     }
     acknowledged_ = flow_.output.acknowledged();
+    expects_input_ = flow_.expects_input();
     is_draining_ = flow_.state() == Flow::State::closing ||
                    (flow_.is_active() && flow_.output.acknowledged() != flow_.output.written());
     round_trip_ =

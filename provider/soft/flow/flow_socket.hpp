@@ -79,6 +79,7 @@ public:
 
     // Whether read() would return something new.
     bool has_input() const noexcept { return has_input_; }
+    bool expects_input() const noexcept { return expects_input_; }
     Duration round_trip() const noexcept { return round_trip_; }
     uint64_t acknowledged() const noexcept { return acknowledged_; }
     // Whether the peer has yet to confirm some data, or the close.
@@ -128,6 +129,7 @@ private:
     std::optional<uint64_t> full_at_;  // what was acknowledged when extend() found no room
 
     Relaxed<bool> has_input_{false};
+    Relaxed<bool> expects_input_{false};
     Relaxed<bool> is_draining_{false};
     Relaxed<Duration> round_trip_{};
     Relaxed<uint64_t> acknowledged_{0};

@@ -72,7 +72,11 @@ bool Flow::on_packet(const Packet& packet, bool is_marked, TimePoint now) noexce
             break;
         case Header::Kind::data:
             if (!packet.ack.empty() && !on_ack(subflow, packet.ack, now)) return false;
-            if (packet.number != Header::unnumbered) on_data(subflow, packet, is_marked, now);
+            if (packet.number != Header::unnumbered) {
+                on_data(subflow, packet, is_marked, now);
+            } else {
+                peer_has_ready_ = std::max(peer_has_ready_, packet.offset);
+            }
             break;
     }
     // If the two closes have crossed, neither end wants the rest of the other's stream.

@@ -70,6 +70,8 @@ public:
     State state() const noexcept { return state_; }
     bool is_active() const noexcept { return state_ == State::open || state_ == State::closing; }
     bool has_ended() const noexcept { return state_ >= State::closed; }
+    // Whether the peer has said that it has more of the stream ready than has arrived.
+    bool expects_input() const noexcept { return input.received() < peer_has_ready_; }
     // This needs State::closed_by_peer.
     const LastWord& peers_last_word() const noexcept { return last_word_; }
     std::span<const Subflow> subflows() const noexcept { return subflows_; }
@@ -118,6 +120,8 @@ private:
     LastWord last_word_{};           // this end's while it is closing, and otherwise the peer's
     uint64_t peers_length_ = UINT64_MAX;  // of its stream, once it has closed
     uint64_t advertised_limit_ = StreamBuffer::capacity;
+    uint64_t advertised_ready_ = 0;
+    uint64_t peer_has_ready_ = 0;
 
     TimePoint last_heard_;
     TimePoint last_probe_;

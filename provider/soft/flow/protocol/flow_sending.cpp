@@ -16,8 +16,12 @@ void Flow::transmit(TimePoint now) noexcept {
     const uint64_t new_room = input.limit() - advertised_limit_;
     const bool room_is_news = new_room >= (has_dropped_data_ ? 1 : StreamBuffer::capacity / 4);
     if (room_is_news) has_dropped_data_ = false;
+    // Like QUIC's DATA_BLOCKED, this tells a peer to expect what the windows are holding back.
+    const bool backlog_is_news =
+        output.sent() < output.flushed() && advertised_ready_ <= output.sent();
     for (Subflow& subflow : subflows_) {
-        if (subflow.arrivals.ack_time() <= now || (room_is_news && subflow.is_up())) {
+        if (subflow.arrivals.ack_time() <= now ||
+            ((room_is_news || backlog_is_news) && subflow.is_up())) {
             send_ack(subflow, now);
         }
     }
@@ -117,7 +121,9 @@ void Flow::send_probe(Subflow& subflow, TimePoint now) noexcept {
 void Flow::send_ack(Subflow& subflow, TimePoint now) noexcept {
     std::array<std::byte, smallest_packet_size> buffer;
     const Acknowledgement ack = take_ack(subflow, now);
-    const Header header{Header::Kind::data, subflow.index, peer_};
+    advertised_ready_ = output.flushed();
+    const Header header{Header::Kind::data, subflow.index, peer_, Header::unnumbered,
+                        advertised_ready_};
     const std::span packet(buffer.data(), header.put(buffer.data(), &ack));
     seal(packet, subflow.checksum);
     ++subflow.counters.packets_sent;

@@ -48,7 +48,8 @@ struct Header {
     };
 
     static constexpr size_t size = 32;
-    // A packet with this number is a bare acknowledgement, and is not acknowledged itself.
+    // A packet with this number is a bare acknowledgement, and is not acknowledged itself. Its
+    // `offset` is how much of the stream its sender has ready.
     static constexpr uint64_t unnumbered = 0;
 
     // Returns where the payload goes. `ack` may be null.

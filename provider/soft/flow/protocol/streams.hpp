@@ -57,6 +57,7 @@ public:
 
     uint64_t acknowledged() const noexcept { return acknowledged_; }
     uint64_t sent() const noexcept { return sent_; }
+    uint64_t flushed() const noexcept { return flushed_; }
     uint64_t written() const noexcept { return written_; }
     uint64_t peer_limit() const noexcept { return peer_limit_; }
     bool waits_for_room() const noexcept { return sent_ == peer_limit_ && sent_ < written_; }
