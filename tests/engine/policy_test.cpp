@@ -193,11 +193,11 @@ std::vector<Clock::duration> expiries_of(StallTimer& timer, Clock::duration reac
     return expiries;
 }
 
-DAPPLE_TEST(a_stalled_peer_is_nudged_after_its_reaction_time_then_more_rarely_then_not_at_all) {
+DAPPLE_TEST(a_stalled_peer_is_nudged_after_its_reaction_time_and_then_ever_more_rarely) {
     StallTimer timer;
     const std::vector<Clock::duration> expiries = expiries_of(timer, 5us);
     CHECK(expiries.size() >= 3 && expiries.size() <= 20);
-    CHECK(expiries[0] >= 5us && expiries[0] <= 10us && expiries.back() < 20ms);
+    CHECK(expiries[0] >= 5us && expiries[0] <= 10us && expiries.back() > 50ms);
     for (size_t i = 2; i < expiries.size(); ++i) {
         CHECK(expiries[i] - expiries[i - 1] > expiries[i - 1] - expiries[i - 2]);
     }

@@ -67,7 +67,8 @@ void Driver::end_turn(Hold hold, EventQueue* held) noexcept {
     const bool delays_acks = qp_.state.traits.peer_nudges && delayed_ack_.may_delay();
     if (!is_polled()) hold = std::min(hold, !polling_ && delays_acks ? Hold::acks : Hold::nothing);
     if (qp_.state.traits.peer_nudges) {
-        qp_.announce(polling_ && stream_.is_established(), polling_ || delays_acks);
+        const bool has_more = stream_.is_established() || qp_.is_blocked();
+        qp_.announce(polling_ && has_more, polling_ || delays_acks);
     }
     qp_.flush_output(hold, polling_, held);
     if (qp_.has_closed()) return owner_.end(Fault::none);
@@ -238,7 +239,7 @@ void Driver::post_receive(Cookie& cookie, Segments segments) noexcept {
         return;
     }
     Turn turn(*this, nullptr);
-    // A peer that has been waiting since before the connection went quiet has stopped nudging.
+    // A peer that has been waiting since before the connection went quiet now seldom nudges.
     if (!peer_waits || (polling_ && idle_polls_ < polls_of_a_wait)) turn.hold = Hold::acks;
     if (peer_waits) turn.transmit();
 }

@@ -132,7 +132,8 @@ constexpr Clock::duration reaction_time(Clock::duration least, Backlog backlog, 
 }
 
 // Says when a peer that shows no progress is to be nudged: after its reaction time, and then at
-// doubling intervals until its own watchdog has had its turn.
+// doubling intervals. They never end, since a peer that has lost its CPU for a time may answer all
+// the earlier ones at once, and only then stop polling.
 class StallTimer {
 public:
     void reset() noexcept { running_ = false; }
@@ -141,7 +142,6 @@ public:
     }
 
     bool expires(uint64_t progress, Clock::time_point now, Clock::duration reaction_time) noexcept {
-        constexpr auto watchdog_has_acted = std::chrono::milliseconds(1);
         if (!std::exchange(running_, true) || progress != progress_) {
             progress_ = progress;
             since_ = now;
@@ -149,8 +149,7 @@ public:
         }
         // A nudge takes long to send, and the next interval begins after that.
         if (std::exchange(has_just_expired_, false)) since_ = now;
-        const Clock::duration wait = reaction_time * (1 << expiries_);
-        if (now - since_ < wait || (expiries_ != 0 && wait > watchdog_has_acted)) return false;
+        if (((now - since_).count() >> expiries_) < reaction_time.count()) return false;
         ++expiries_;
         return has_just_expired_ = true;
     }
