@@ -25,17 +25,17 @@ public:
           inbox_(target_.local()),
           there_(target_.remote()) {
         for (int i = 0; i < 48; ++i) post_receive();
+        if (uses_shm()) write_directly();
     }
 
     // Each side takes enough arrivals by polling that the library stops waking either. Until the
     // server is seen to poll, the client places its Sends itself.
     void enter_polling_mode() {
         const Op measured = std::exchange(op_, Op::send);
-        const auto placed = [&] { return counter(pair_.client.handle, "direct_placements"); };
         const Deadline deadline;
-        for (std::optional<uint64_t> before; before != placed();) {
+        for (std::optional<uint64_t> before; before != direct_placements();) {
             CHECK(!deadline.passed());
-            before = placed();
+            before = direct_placements();
             for (int i = 0; i < 64; ++i) transfer(1);
         }
         op_ = measured;
@@ -65,6 +65,18 @@ public:
 
 private:
     static constexpr auto flags = DAT_COMPLETION_DEFAULT_FLAG;
+
+    // A connection spends one system call on finding out whether direct copies are allowed.
+    void write_directly() {
+        const Buffer from = pair_.a.buffer(8);
+        const DAT_RMR_TRIPLET to = pair_.b.buffer(8).remote();
+        for (const Deadline deadline; direct_placements() == 0;) {
+            CHECK(!deadline.passed());
+            pair_.client.perform({Op::write, from, to});
+        }
+    }
+
+    uint64_t direct_placements() const { return counter(pair_.client.handle, "direct_placements"); }
 
     void post_receive() {
         CHECK_OK(dat_ep_post_recv(pair_.server.handle, 1, &inbox_, cookie(0), flags));

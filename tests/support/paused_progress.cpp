@@ -1,11 +1,14 @@
-// A progress thread waits in epoll_wait with no timeout. This file replaces that function with one
-// that does not return while the threads are paused.
+// A progress thread names itself as it starts, and between rounds of work waits in epoll_wait with
+// no timeout. This file replaces both functions with ones that do not return while the threads are
+// paused.
 #include "tests/support/paused_progress.hpp"
 
 #include <pthread.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 
 #include <atomic>
+#include <string_view>
 #include <thread>
 
 #include "tests/support/process.hpp"
@@ -20,7 +23,7 @@ std::atomic<int> running_threads;
 std::atomic<bool> has_seen_a_thread;
 constexpr auto relaxed = std::memory_order_relaxed;
 
-// Counts the calling thread in running_threads, from each return of epoll_wait to the next call.
+// Counts the calling thread in running_threads, whenever it is outside those two functions.
 class ProgressThread {
 public:
     // A destructor would do this too, but registering it allocates, and a thread that starts late
@@ -55,6 +58,8 @@ private:
     bool is_running_ = false;
 };
 
+thread_local ProgressThread this_thread;
+
 }  // namespace
 
 PausedProgress::PausedProgress() {
@@ -80,12 +85,21 @@ extern "C" int epoll_wait(int epoll, epoll_event* events, int capacity, int time
                    : epoll_pwait(epoll, events, capacity, timeout, nullptr);
     };
     if (timeout >= 0) return wait();
-    thread_local dapple::test::ProgressThread thread;
-    thread.stop_at_exit();
-    thread.stop();
+    dapple::test::this_thread.stop_at_exit();
+    dapple::test::this_thread.stop();
     const int count = wait();
-    thread.run_unless_paused();
+    dapple::test::this_thread.run_unless_paused();
     return count;
+}
+
+// A thread that starts late may find work waiting, and do it before its first epoll_wait.
+extern "C" int pthread_setname_np(pthread_t /*self*/, const char* name) noexcept {
+    const int result = prctl(PR_SET_NAME, name);
+    if (std::string_view(name) == "dapple-progress") {
+        dapple::test::this_thread.stop_at_exit();
+        dapple::test::this_thread.run_unless_paused();
+    }
+    return result == 0 ? 0 : errno;
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-*)
 #pragma GCC visibility pop
