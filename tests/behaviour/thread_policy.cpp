@@ -4,21 +4,21 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <fstream>
 
+#include "tests/support/os/usage.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {
 namespace {
 
 std::vector<pid_t> library_threads() {
-    std::vector<pid_t> threads;
-    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::vector<pid_t> threads = list_threads();
+    std::erase_if(threads, [](pid_t thread) {
         std::string name;
-        std::ifstream(task.path() / "comm") >> name;
-        if (name.starts_with("dapple")) threads.push_back(std::stoi(task.path().filename()));
-    }
+        std::ifstream(text("/proc/self/task/", thread, "/comm")) >> name;
+        return !name.starts_with("dapple");
+    });
     return threads;
 }
 

@@ -36,7 +36,9 @@ std::string read_file(const std::string& path) {
 
 std::vector<std::string> list_directory(const std::string& path) {
     std::vector<std::string> names;
-    DIR* directory = opendir(path.c_str());
+    // ThreadSanitizer does not see opendir() create a descriptor, and would take closedir() for a
+    // race with the last user of that number.
+    DIR* directory = fdopendir(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (directory == nullptr) return names;
     while (const dirent* entry = readdir(directory)) {
         const std::string name = entry->d_name;
