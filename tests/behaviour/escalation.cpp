@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <optional>
+#include <vector>
 
 #include "tests/support/scenario.hpp"
 
@@ -42,6 +43,12 @@ struct Program : Side {
             polled.perform({Op::send, ball});
             if (is_initiator) polled.receives.expect_completion(i);
         }
+    }
+
+    // Both programs call this. The new connection shares the EVDs of the first.
+    Endpoint connect_again() {
+        const Endpoint fresh = endpoint(sharing_evds(ep, 4));
+        return is_initiator ? connect_to(other, fresh) : accept_from(other, *this, fresh);
     }
 
     const bool is_initiator;
@@ -153,6 +160,58 @@ DAPPLE_IA_TEST(a_lone_post_arrives_although_both_have_stopped_polling, on_shm) {
         spin_until([&] { return self.in.word() == round; }, "the data");
         self.other.notify();
         if (op == Op::send) self.ep.receives.expect_completion(0);
+    });
+}
+
+DAPPLE_IA_TEST(a_lone_post_arrives_although_its_initiator_has_an_event_to_take, on_shm) {
+    std::optional<Endpoint> second;
+    after_polling([&](Program& self, uint64_t round) {
+        if (round == 1) second.emplace(self.connect_again());
+        if (!self.is_initiator) {
+            self.other.await();
+            for (int i = 0; i < 2; ++i) second->polling().perform({Op::send, self.out});
+            self.other.notify();
+            spin_until([&] { return self.in.word() == round; }, "the data");
+            return self.other.notify();
+        }
+        for (uint64_t i = 0; i < 2; ++i) second->receive(self.in, i);
+        self.other.meet();
+        self.ep.receives.polling().expect_completion(0);
+        self.out.set_word(round);
+        self.ep.post({Op::write, self.out, self.there});
+        self.other.await();
+        self.ep.receives.polling().expect_completion(1);
+        self.ep.requests.polling().expect_completion(0);
+    });
+}
+
+// A post that waited for this client would end by nudging it, since it is not polling.
+DAPPLE_IA_TEST(a_server_with_more_requests_to_take_does_not_wait_for_each_client, on_shm) {
+    constexpr size_t count = 32;
+    std::vector<Endpoint> ends;
+    after_polling([&](Program& self, uint64_t /*round*/) {
+        while (ends.size() < count) ends.push_back(self.connect_again());
+        for (size_t i = 0; i < count; ++i) ends[i].receive(self.in, i);
+        self.other.meet();
+        const Endpoint polled = self.ep.polling();
+        if (!self.is_initiator) {
+            for (const Endpoint& end : ends) end.polling().perform({Op::send, self.out});
+            self.other.meet();
+            for (size_t i = 0; i < count; ++i)
+                CHECK_EQUAL(DAT_DTO_SUCCESS, dto(polled.receives.next()).status);
+            return;
+        }
+        self.other.await();
+        uint64_t nudges = 0;
+        for (size_t i = 0; i < count; ++i) {
+            const Endpoint& end = ends.at(dto(polled.receives.next()).user_cookie.as_64);
+            const uint64_t before = counter(end.handle, "nudges_sent");
+            end.send(self.out);
+            nudges += counter(end.handle, "nudges_sent") - before;
+        }
+        CHECK_AT_MOST(count / 2, nudges);
+        self.other.notify();
+        for (size_t i = 0; i < count; ++i) polled.requests.expect_completion(0);
     });
 }
 

@@ -11,6 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using soft::DelayedAck;
+using soft::EventStream;
 using soft::PollingEvidence;
 using soft::StallTimer;
 using soft::StreamDetector;
@@ -180,6 +181,35 @@ DAPPLE_TEST(a_run_of_posts_polls_sooner_the_longer_they_are) {
 
 DAPPLE_TEST(short_posts_that_each_complete_never_poll) {
     CHECK_EQUAL(0, posts_until_a_poll(4096, false));
+}
+
+// ---- EventStream
+
+DAPPLE_TEST(replies_to_a_backlog_are_a_stream_until_they_come_alone) {
+    EventStream stream;
+    uint32_t events = 100;
+    CHECK_EQUAL(StreamDetector::longest_burst + 1, steps_until([&] {
+                    --events;
+                    stream.note({events, events, 1, true});
+                    return stream.is_established();
+                }));
+    // As many arrive during each post as the consumer takes between two.
+    for (int i = 0; i < 100; ++i) stream.note({events - 1, events, 1, true});
+    CHECK(stream.is_established());
+
+    uint32_t polls = 1;
+    CHECK_AT_MOST(StreamDetector::longest_burst, steps_until([&] {
+                      stream.note({0, 0, ++polls, false});
+                      return !stream.is_established();
+                  }));
+}
+
+DAPPLE_TEST(events_that_the_consumer_leaves_in_its_evd_are_no_stream) {
+    EventStream stream;
+    for (uint32_t events = 1; events < 100; ++events) {
+        stream.note({events, events + 1, 1, true});
+        CHECK(!stream.is_established());
+    }
 }
 
 // ---- StallTimer

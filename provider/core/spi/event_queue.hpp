@@ -81,6 +81,9 @@ public:
     // Makes a sleeping waiter choose its descriptors again. Under any lock.
     virtual void interrupt_sleep() noexcept = 0;
 
+    // Counts the events that are ready to dequeue. Without lock(), it may be out of date at once.
+    uint32_t size() const noexcept { return size_; }
+
     // Returns null for an EVD that takes no completions.
     CompletionSource* source() const noexcept { return source_.get(); }
 
@@ -102,7 +105,6 @@ protected:
         return (reinterpret_cast<uintptr_t>(pushed_.load()) |
                 reinterpret_cast<uintptr_t>(ready_.front())) == 0;
     }
-    uint32_t size() const noexcept { return size_; }
     // How many notifying events have ever been added to ready_.
     uint64_t notifications() const noexcept { return notifications_; }
     EventNode& front() const noexcept { return *ready_.front(); }
@@ -116,7 +118,7 @@ private:
     [[gnu::noinline]] void merge_pushed_slow() noexcept;
 
     BiasedLock lock_{LockRank::evd};
-    Relaxed<uint32_t> size_{0};  // a CNO reads it without the lock
+    Relaxed<uint32_t> size_{0};
     uint8_t direct_adds_ = 0;
     uint64_t notifications_ = 0;
     Fifo<EventNode> ready_;

@@ -292,14 +292,14 @@ void Driver::finish_poll(EventQueue& held) noexcept {
 }
 
 // The peer may itself be in await_pickup(), so its requests are acknowledged at once.
-void Driver::poll_for_post() noexcept {
-    if (!lock().enter()) return;
-    Sink sink(*this, nullptr);
-    if (open_ && sink.wants_input() && link_->receive(sink) != Link::Input::none) {
+void Driver::poll_for_post(EventQueue& held) noexcept {
+    const std::unique_lock guard(lock(), std::try_to_lock);
+    Sink sink(*this, &held);
+    if (guard && open_ && sink.wants_input() && link_->receive(sink) != Link::Input::none) {
         arrivals_ += 1;
-        Turn(*this, nullptr).transmit();
+        note_arrival_by_consumer();
+        Turn(*this, &held).transmit();
     }
-    lock().leave();
 }
 
 // ---- The progress threads

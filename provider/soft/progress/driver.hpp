@@ -68,7 +68,7 @@ public:
     // The fast instance of poll(). Returns false, having changed nothing, to decline.
     template <typename FastLink>
     [[gnu::noinline, gnu::flatten]] bool poll_inline(FastLink& link, EventQueue& held) noexcept;
-    void poll_for_post() noexcept;
+    void poll_for_post(EventQueue& held) noexcept;
     void tick(const Tick& tick) noexcept;
     // Hands an idle connection to the progress threads, and takes it out of the poller's set.
     void leave(PollEntry& entry) noexcept;

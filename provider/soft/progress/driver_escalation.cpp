@@ -21,8 +21,10 @@ bool Driver::peer_is_polling() const noexcept {
 }
 
 Clock::duration Driver::reaction_time() const noexcept {
-    return soft::reaction_time(link_->reaction_time(), qp_.backlog(),
-                               link_->peer_is_streaming() || expects_input());
+    const Poller* const poller = entries_[0].poller;
+    const bool in_stream = link_->peer_is_streaming() || expects_input() ||
+                           (poller != nullptr && poller->serves_stream());
+    return soft::reaction_time(link_->reaction_time(), qp_.backlog(), in_stream);
 }
 
 void Driver::update_waiting() noexcept {
@@ -85,15 +87,22 @@ void Driver::escalate_for_waiter(Turn& turn) noexcept {
 
 // The consumer may never call again, so a post that starts an exchange waits here until a polling
 // peer has taken it. That lasts no longer than the peer's reply would. Input is served meanwhile,
-// since the peers may be waiting in their own posts for this side.
+// since the peers may be waiting in their own posts for this side. A consumer that is serving a
+// stream of events does not wait while it has more of them to take.
 void Driver::await_pickup() noexcept {
     checks_pickup_ = link_->can_see_pickup();
     if (!checks_pickup_ && is_waiting_) {
         Turn turn(*this, nullptr);
         escalate_for_waiter(turn);
     }
+    Poller* const poller = entries_[0].poller;
+    const auto events = [&] { return poller != nullptr ? poller->queue().size() : 0; };
+    const uint32_t events_before = events();
+    bool overlapped = events_before != 0;
     while (checks_pickup_ && open_ && link_->peer_is_polling() &&
            (qp_.requester.has_in_flight() || qp_.requester.has_waiting())) {
+        overlapped = events() != 0;
+        if (overlapped && poller->serves_stream()) break;
         Turn turn(*this, nullptr);
         if (!check_peer(turn, Clock::now(), Waited::so_far)) break;
         if (turn.receive() != Link::Input::none) {
@@ -102,6 +111,8 @@ void Driver::await_pickup() noexcept {
         }
         for (const PollEntry& entry : entries()) entry.poller->poll_during_post(*this);
     }
+    if (poller != nullptr)
+        poller->stream().note({events_before, events(), poller->polls(), overlapped});
 }
 
 }  // namespace dapple::soft

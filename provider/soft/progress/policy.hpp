@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "provider/core/sys/basics.hpp"
+#include "provider/core/sys/relaxed.hpp"
 #include "provider/soft/frame.hpp"
 
 namespace dapple::soft {
@@ -72,6 +73,35 @@ private:
     bool previous_overlapped_ = false;
 };
 
+// Predicts that a consumer which has events to take will call again at once, as a server of several
+// busy connections does. Its replies are then one stream, though each starts an exchange. Threads
+// may share one, since a lost update only delays a prediction.
+class EventStream {
+public:
+    bool is_established() const noexcept { return score_ > StreamDetector::longest_burst; }
+
+    struct Post {
+        uint32_t events_before;  // in the EVD
+        uint32_t events_after;
+        uint32_t polls;   // all that the consumer has made of it
+        bool overlapped;  // the EVD had events while the peer had yet to take the request
+    };
+    void note(const Post& post) noexcept {
+        constexpr uint32_t highest_score = 2 * StreamDetector::longest_burst;
+        // A dequeue polls only once it has taken every event.
+        const bool has_dequeued = post.events_before < events_ || post.polls != polls_;
+        score_ = post.overlapped && has_dequeued ? std::min(score_ + 1, highest_score)
+                                                 : std::max<uint32_t>(score_, 1) - 1;
+        events_ = post.events_after;
+        polls_ = post.polls;
+    }
+
+private:
+    Relaxed<uint32_t> score_{0};
+    Relaxed<uint32_t> events_{0};
+    Relaxed<uint32_t> polls_{0};
+};
+
 // Says when a post is to take its connection's input, as a poll does. A long run of posts would
 // otherwise keep the peer waiting, and a look after so much work adds little to it.
 class PostRun {
@@ -123,12 +153,11 @@ private:
 
 // How long a peer that polls may show no progress before it is taken to have stopped. `least` is
 // the link's own time, and `backlog` is what the peer may be working through.
-constexpr Clock::duration reaction_time(Clock::duration least, Backlog backlog, bool peer_streams) {
+constexpr Clock::duration reaction_time(Clock::duration least, Backlog backlog, bool in_stream) {
     using namespace std::chrono_literals;
-    // A peer that is sending a stream holds its output back, and looks at its input only now and
-    // then.
+    // A stream's output is held back, and its input is taken in batches.
     return least + 250ns * backlog.requests + 1ns * (backlog.bytes / 2) +
-           (peer_streams ? StreamDetector::longest_hold : 0us);
+           (in_stream ? StreamDetector::longest_hold : 0us);
 }
 
 // Says when a peer that shows no progress is to be nudged: after its reaction time, and then at

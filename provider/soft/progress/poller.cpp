@@ -60,21 +60,23 @@ void Poller::poll_one(Driver& driver, bool has_input) noexcept {
     polls_until_tick_ = -1;  // that may have taken long
 }
 
-// Each run of neighbours with one carrier is polled by one call to it.
-void Poller::poll_by_carrier() noexcept {
+// Each run of neighbours with one carrier is polled by one call to it. Returns the number of calls.
+template <typename Select, typename Serve>
+int32_t Poller::poll_carriers(Select&& select, Serve&& serve) noexcept {
     std::array<Driver*, Carrier::max_poll_batch> drivers;
     std::array<Link*, Carrier::max_poll_batch> links;
     std::array<bool, Carrier::max_poll_batch> ready;
     size_t count = 0;
+    int32_t calls = 0;
     const auto poll_batch = [&] {
         drivers[0]->carrier().poll(std::span(links).first(count), ready);
-        for (size_t i = 0; i < count; ++i) poll_one(*drivers[i], ready[i]);
-        polls_until_tick_ -= system_call_weight;
+        for (size_t i = 0; i < count; ++i) serve(*drivers[i], ready[i]);
+        ++calls;
         count = 0;
     };
     entries_.for_each([&](const PollEntry& entry) {
         Driver& driver = *entry.driver;
-        if (driver.fast_link() != nullptr || !driver.is_open()) return;
+        if (!select(driver) || !driver.is_open()) return;
         if (count != 0 && (count == links.size() || &driver.carrier() != &drivers[0]->carrier())) {
             poll_batch();
         }
@@ -82,15 +84,27 @@ void Poller::poll_by_carrier() noexcept {
         links[count++] = &driver.link();
     });
     if (count != 0) poll_batch();
+    return calls;
+}
+
+void Poller::poll_by_carrier() noexcept {
+    const int32_t calls =
+        poll_carriers([](const Driver& driver) { return driver.fast_link() == nullptr; },
+                      [this](Driver& driver, bool has_input) { poll_one(driver, has_input); });
+    polls_until_tick_ -= calls * system_call_weight;
 }
 
 void Poller::poll_during_post(const Driver& caller) noexcept {
-    if (!has_several() || !queue_.lock().enter()) return;
-    entries_.for_each([&](const PollEntry& entry) {
-        Driver& driver = *entry.driver;
-        if (&driver != &caller && driver.fast_link() != nullptr) driver.poll_for_post();
+    if (!has_several() || polling_thread_ != current_thread() || !queue_.lock().try_lock()) return;
+    queue_.append_batch_and_unlock([&] {
+        poll_carriers(
+            [&](const Driver& driver) {
+                return &driver != &caller && driver.fast_link() != nullptr;
+            },
+            [this](Driver& driver, bool has_input) {
+                if (has_input) driver.poll_for_post(queue_);
+            });
     });
-    queue_.lock().leave();
 }
 
 // Does everything that needs the clock, once in up to longest_tick_interval polls.

@@ -47,7 +47,7 @@ public:
     // -- Under the endpoint's lock alone
 
     void add(PollEntry& entry) noexcept;
-    // Polls the set but for `caller`, if this thread owns the bias of the EVD's lock.
+    // Polls the set but for `caller`, if this thread is the one that polls it.
     void poll_during_post(const Driver& caller) noexcept;
 
     // -- With no lock
@@ -55,6 +55,9 @@ public:
     EventQueue& queue() const noexcept { return queue_; }
     bool has_several() const noexcept { return entries_.size() > 1; }
     uint32_t polls() const noexcept { return polls_; }
+    // Whether the consumer is working through the events of several busy connections.
+    bool serves_stream() const noexcept { return has_several() && stream_.is_established(); }
+    EventStream& stream() noexcept { return stream_; }
     uintptr_t polling_thread() const noexcept { return polling_thread_; }
     // Completions must arrive although nobody polls, since the consumer waits on a CNO.
     bool needs_thread() const noexcept { return needs_thread_; }
@@ -71,6 +74,8 @@ private:
     }
     [[gnu::cold]] void merge_added_slow() noexcept;
     [[gnu::noinline]] void poll_one(Driver& driver, bool has_input) noexcept;
+    template <typename Select, typename Serve>
+    int32_t poll_carriers(Select&& select, Serve&& serve) noexcept;
     [[gnu::noinline]] void poll_by_carrier() noexcept;
     [[gnu::noinline]] Advice tick() noexcept;
     Advice begin_yield() noexcept;
@@ -94,6 +99,7 @@ private:
     Clock::time_point polling_since_;
     Clock::time_point last_sweep_;
     YieldPolicy yield_;
+    EventStream stream_;
 
     bool has_cno_ = false;
     bool cno_polls_ = false;
