@@ -258,6 +258,14 @@ DAPPLE_TEST(a_distant_peer_is_nudged_too) {
     CHECK(!expiries_of(timer, 30ms).empty());
 }
 
+DAPPLE_TEST(a_postponement_delays_a_nudge_but_does_not_restart_its_wait) {
+    StallTimer timer;
+    CHECK(!timer.expires(7, start, 5ms));
+    timer.postpone(start + 6ms);
+    CHECK(!timer.expires(7, start + 5ms, 5ms));
+    CHECK(timer.expires(7, start + 6ms, 5ms));
+}
+
 DAPPLE_TEST(a_peer_that_makes_progress_is_not_nudged) {
     StallTimer timer;
     for (int look = 0; look < 1000; ++look) {

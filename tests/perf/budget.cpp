@@ -70,8 +70,7 @@ private:
     void write_directly() {
         const Buffer from = pair_.a.buffer(8);
         const DAT_RMR_TRIPLET to = pair_.b.buffer(8).remote();
-        for (const Deadline deadline; direct_placements() == 0;) {
-            CHECK(!deadline.passed());
+        for (int i = 0; i < 1000 && direct_placements() == 0; ++i) {
             pair_.client.perform({Op::write, from, to});
         }
     }

@@ -81,8 +81,9 @@ public:
     // Makes a sleeping waiter choose its descriptors again. Under any lock.
     virtual void interrupt_sleep() noexcept = 0;
 
-    // Counts the events that are ready to dequeue. Without lock(), it may be out of date at once.
+    // Without lock(), these may be out of date at once. size() does not count pushed events.
     uint32_t size() const noexcept { return size_; }
+    bool has_pushed() const noexcept { return pushed_.load() != nullptr; }
 
     // Returns null for an EVD that takes no completions.
     CompletionSource* source() const noexcept { return source_.get(); }
@@ -98,7 +99,6 @@ protected:
     void set_source(std::unique_ptr<CompletionSource> source) noexcept;
 
     // The rest need lock().
-    bool has_pushed() const noexcept { return pushed_.load() != nullptr; }
     bool empty() const noexcept { return ready_.empty(); }
     // Tests empty() and has_pushed() with one branch.
     bool has_nothing() const noexcept {

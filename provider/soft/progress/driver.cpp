@@ -167,14 +167,16 @@ void Driver::issue_request(Cookie& cookie, Segments segments, const Operands* op
     if (open_) finish_post(post);
 }
 
+void Driver::take_input_in_post(Hold hold) noexcept {
+    Turn turn(*this, nullptr);
+    turn.hold = hold;
+    if (turn.receive() != Link::Input::none) note_arrival_by_consumer();
+    turn.transmit();
+    escalate_for_waiter(turn);
+}
+
 void Driver::poll_in_post() noexcept {
-    {
-        Turn turn(*this, nullptr);
-        turn.hold = Hold::everything;
-        if (turn.receive() != Link::Input::none) note_arrival_by_consumer();
-        turn.transmit();
-        escalate_for_waiter(turn);
-    }
+    take_input_in_post(Hold::everything);
     polled_in_post_ = Clock::now();
 }
 
@@ -292,14 +294,9 @@ void Driver::finish_poll(EventQueue& held) noexcept {
 }
 
 // The peer may itself be in await_pickup(), so its requests are acknowledged at once.
-void Driver::poll_for_post(EventQueue& held) noexcept {
+void Driver::poll_for_post() noexcept {
     const std::unique_lock guard(lock(), std::try_to_lock);
-    Sink sink(*this, &held);
-    if (guard && open_ && sink.wants_input() && link_->receive(sink) != Link::Input::none) {
-        arrivals_ += 1;
-        note_arrival_by_consumer();
-        Turn(*this, &held).transmit();
-    }
+    if (guard && open_) take_input_in_post(Hold::nothing);
 }
 
 // ---- The progress threads

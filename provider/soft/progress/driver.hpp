@@ -68,7 +68,7 @@ public:
     // The fast instance of poll(). Returns false, having changed nothing, to decline.
     template <typename FastLink>
     [[gnu::noinline, gnu::flatten]] bool poll_inline(FastLink& link, EventQueue& held) noexcept;
-    void poll_for_post(EventQueue& held) noexcept;
+    void poll_for_post() noexcept;
     void tick(const Tick& tick) noexcept;
     // Hands an idle connection to the progress threads, and takes it out of the poller's set.
     void leave(PollEntry& entry) noexcept;
@@ -133,6 +133,7 @@ private:
     void issue_request(Cookie& cookie, Segments segments, const Operands* operands) noexcept;
     [[gnu::noinline]] void finish_inline_post(uint32_t length, bool overlapped) noexcept;
     void finish_post(Post post) noexcept;
+    void take_input_in_post(Hold hold) noexcept;
     [[gnu::noinline]] void poll_in_post() noexcept;
     [[gnu::noinline]] void finish_poll(EventQueue& held) noexcept;
     bool poll_locked(EventQueue* held, bool has_input) noexcept;

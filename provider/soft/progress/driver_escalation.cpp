@@ -63,9 +63,10 @@ bool Driver::check_peer(Turn& turn, Clock::time_point now, Waited waited) noexce
     if (waited == Waited::long_enough) {
         if (stall_.has_expired_for(progress)) return false;
     } else {
-        if (Watchdog::is_ticking(now)) stall_.reset();
         // Placing a request costs about an eighth of what waking a thread does.
-        if (!stall_.expires(progress, now, reaction_time() / (retracts ? 8 : 1))) return true;
+        const Clock::duration wait = reaction_time() / (retracts ? 8 : 1);
+        if (Watchdog::is_ticking(now)) stall_.postpone(now + std::min(wait, Watchdog::usual_tick));
+        if (!stall_.expires(progress, now, wait)) return true;
     }
     turn.hold = Hold::nothing;
     replies_taken_ = qp_.replies_sent();
@@ -96,12 +97,11 @@ void Driver::await_pickup() noexcept {
         escalate_for_waiter(turn);
     }
     Poller* const poller = entries_[0].poller;
-    const auto events = [&] { return poller != nullptr ? poller->queue().size() : 0; };
-    const uint32_t events_before = events();
+    const uint32_t events_before = poller != nullptr ? poller->queue().size() : 0;
     bool overlapped = events_before != 0;
     while (checks_pickup_ && open_ && link_->peer_is_polling() &&
            (qp_.requester.has_in_flight() || qp_.requester.has_waiting())) {
-        overlapped = events() != 0;
+        overlapped = poller != nullptr && poller->has_events();
         if (overlapped && poller->serves_stream()) break;
         Turn turn(*this, nullptr);
         if (!check_peer(turn, Clock::now(), Waited::so_far)) break;
@@ -112,7 +112,7 @@ void Driver::await_pickup() noexcept {
         for (const PollEntry& entry : entries()) entry.poller->poll_during_post(*this);
     }
     if (poller != nullptr)
-        poller->stream().note({events_before, events(), poller->polls(), overlapped});
+        poller->stream().note({events_before, poller->queue().size(), poller->polls(), overlapped});
 }
 
 }  // namespace dapple::soft

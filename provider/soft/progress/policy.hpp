@@ -83,7 +83,7 @@ public:
     struct Post {
         uint32_t events_before;  // in the EVD
         uint32_t events_after;
-        uint32_t polls;   // all that the consumer has made of it
+        uint32_t polls;   // how often the EVD has been polled
         bool overlapped;  // the EVD had events while the peer had yet to take the request
     };
     void note(const Post& post) noexcept {
@@ -166,6 +166,7 @@ constexpr Clock::duration reaction_time(Clock::duration least, Backlog backlog, 
 class StallTimer {
 public:
     void reset() noexcept { running_ = false; }
+    void postpone(Clock::time_point until) noexcept { not_before_ = until; }
     bool has_expired_for(uint64_t progress) const noexcept {
         return running_ && progress == progress_ && expiries_ != 0;
     }
@@ -178,7 +179,9 @@ public:
         }
         // A nudge takes long to send, and the next interval begins after that.
         if (std::exchange(has_just_expired_, false)) since_ = now;
-        if (((now - since_).count() >> expiries_) < reaction_time.count()) return false;
+        const Clock::duration waited = now - since_;
+        if (now < not_before_ || (waited.count() >> expiries_) < reaction_time.count())
+            return false;
         ++expiries_;
         return has_just_expired_ = true;
     }
@@ -186,6 +189,7 @@ public:
 private:
     uint64_t progress_ = 0;
     Clock::time_point since_;
+    Clock::time_point not_before_;
     uint8_t expiries_ = 0;
     bool running_ = false;
     bool has_just_expired_ = false;

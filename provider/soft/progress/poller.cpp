@@ -94,17 +94,16 @@ void Poller::poll_by_carrier() noexcept {
     polls_until_tick_ -= calls * system_call_weight;
 }
 
+// The events are pushed and not appended, so that the dequeue which takes them polls the whole set.
 void Poller::poll_during_post(const Driver& caller) noexcept {
-    if (!has_several() || polling_thread_ != current_thread() || !queue_.lock().try_lock()) return;
-    queue_.append_batch_and_unlock([&] {
-        poll_carriers(
-            [&](const Driver& driver) {
-                return &driver != &caller && driver.fast_link() != nullptr;
-            },
-            [this](Driver& driver, bool has_input) {
-                if (has_input) driver.poll_for_post(queue_);
-            });
-    });
+    if (!has_several() || polling_thread_ != current_thread()) return;
+    const std::unique_lock guard(queue_.lock(), std::try_to_lock);
+    if (!guard) return;
+    poll_carriers(
+        [&](const Driver& driver) { return &driver != &caller && driver.fast_link() != nullptr; },
+        [](Driver& driver, bool has_input) {
+            if (has_input) driver.poll_for_post();
+        });
 }
 
 // Does everything that needs the clock, once in up to longest_tick_interval polls.

@@ -55,6 +55,7 @@ public:
     EventQueue& queue() const noexcept { return queue_; }
     bool has_several() const noexcept { return entries_.size() > 1; }
     uint32_t polls() const noexcept { return polls_; }
+    bool has_events() const noexcept { return queue_.size() != 0 || queue_.has_pushed(); }
     // Whether the consumer is working through the events of several busy connections.
     bool serves_stream() const noexcept { return has_several() && stream_.is_established(); }
     EventStream& stream() noexcept { return stream_; }

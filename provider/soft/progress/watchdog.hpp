@@ -30,9 +30,9 @@ public:
     // Every watchdog on a host ticks at the same moments, so that processes which exchange messages
     // are interrupted together. Returns whether a peer's silence may be only that interruption.
     static bool is_ticking(Clock::time_point now) noexcept {
-        constexpr auto usual_tick = std::chrono::microseconds(35);
         return now.time_since_epoch() % period < usual_tick;
     }
+    static constexpr Clock::duration usual_tick = std::chrono::microseconds(35);
 
     // Precedes the first add(), under the control lock. Throws Failure.
     void prepare();
