@@ -8,7 +8,9 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
 #include <random>
+#include <set>
 #include <utility>
 
 #define NEXT(function) \
@@ -21,6 +23,9 @@ const char* const loss = std::getenv("FABRIC_LOSES");
 
 decltype(verbs_context::query_port) real_query_port;
 decltype(ibv_context_ops::post_send) real_post_send;
+
+std::mutex handles_lock;
+std::set<ibv_ah*> unused_handles;
 
 int query_port(ibv_context* context, uint8_t port, ibv_port_attr* attributes, size_t size) {
     const int problem = real_query_port(context, port, attributes, size);
@@ -71,8 +76,20 @@ extern "C" {
     return NEXT(ibv_create_ah)(pd, &path);
 }
 
-// uDAPL's scm destroys a handle twice, and by then its memory may be another's. So none is freed.
+// uDAPL's scm destroys a handle twice, and by then its memory may be another's. So each is kept
+// until its protection domain goes.
 [[gnu::visibility("default")]] int ibv_destroy_ah(ibv_ah* handle) {
-    return has_lids ? 0 : NEXT(ibv_destroy_ah)(handle);
+    if (!has_lids) return NEXT(ibv_destroy_ah)(handle);
+    const std::lock_guard guard(handles_lock);
+    unused_handles.insert(handle);
+    return 0;
+}
+
+[[gnu::visibility("default")]] int ibv_dealloc_pd(ibv_pd* pd) {
+    const std::lock_guard guard(handles_lock);
+    std::erase_if(unused_handles, [pd](ibv_ah* handle) {
+        return handle->pd == pd && NEXT(ibv_destroy_ah)(handle) == 0;
+    });
+    return NEXT(ibv_dealloc_pd)(pd);
 }
 }

@@ -15,20 +15,26 @@ endless_grace=$((deadline * 1000))
 #
 # On a device nothing retries a connection, and the kernel may report one connection's disconnect
 # before another's establishment. So gate.cpp delays the client's connect until the server listens,
-# and its disconnect until the server has printed $all_connected, if that is set.
+# and its disconnect until the server has printed $all_connected, if that is set. If $end_together
+# is set, neither side frees anything until both have finished.
 pair() {
     local program=$1 ready=(listening "$side_channel") peer=(-h "$address") gate=''
     local listens=$work/gates/listening connected=$work/gates/connected
+    local server_done=$work/gates/server_done client_done=$work/gates/client_done
     local -x DAPL_CONNECT_GRACE_MS=$endless_grace
     shift
     [[ $program != dtestsrq ]] || ready=(said server 'server ready on port')
     [[ $program != dtestx ]] || peer+=(-c)
     [[ ${stack[client]} == */soft ]] || gate=$work/ours/gate.so
     [[ $gate && ${all_connected-} ]] || : >"$connected"
+    [[ ${end_together-} ]] || touch "$server_done" "$client_done"
 
-    LD_PRELOAD=$gate CREATE_WHEN_LISTENING=$listens start server "$program" -s -P "$ia" "$@"
+    LD_PRELOAD=$gate CREATE_WHEN_LISTENING=$listens \
+        CREATE_WHEN_DONE=$server_done FREE_AFTER=$client_done \
+        start server "$program" -s -P "$ia" "$@"
     if await "${pid[server]}" "${ready[@]}"; then
         LD_PRELOAD=$gate CONNECT_AFTER=$listens DISCONNECT_AFTER=$connected \
+            CREATE_WHEN_DONE=$client_done FREE_AFTER=$server_done \
             start client "$program" "${peer[@]}" -P "$ia" "$@"
         if [[ ! -e $connected ]]; then
             await "${pid[client]}" said server "$all_connected"
@@ -76,8 +82,10 @@ dtest() {
 
 dtestx() {
     begin dtestx "$@" || return 0
-    local harmless=
+    local harmless='' end_together=''
     [[ " $* " != *' -p '* ]] || harmless='DCNT_|_errors'
+    # Stock's frees its endpoints without waiting for its datagrams to leave.
+    [[ " $* " != *' -'[uU]' '* || ${stack[*]} != stock/*' 'stock/* ]] || end_together=1
     pair dtestx "$@"
     if [[ " $* " == *' -'[uU]' '* ]]; then
         expect_both 'IB extension test - UD test PASSED'

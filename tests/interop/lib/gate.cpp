@@ -1,4 +1,4 @@
-// This library is preloaded into uDAPL's programs to order a client's steps after its server's.
+// This library is preloaded into uDAPL's programs to order one side's steps after the other's.
 // Each environment variable names a file to create or to wait for, and is ignored if it is not set.
 #include <dat2/udat.h>
 #include <fcntl.h>
@@ -27,6 +27,12 @@ INTERPOSED dat_psp_create(DAT_IA_HANDLE ia, DAT_CONN_QUAL qualifier, DAT_EVD_HAN
     const DAT_RETURN code = REAL(dat_psp_create)(ia, qualifier, evd, flags, psp);
     open_gate("CREATE_WHEN_LISTENING");
     return code;
+}
+
+INTERPOSED dat_psp_free(DAT_PSP_HANDLE psp) {
+    open_gate("CREATE_WHEN_DONE");
+    pass_gate("FREE_AFTER");
+    return REAL(dat_psp_free)(psp);
 }
 
 INTERPOSED dat_ep_connect(DAT_EP_HANDLE ep, DAT_IA_ADDRESS_PTR address, DAT_CONN_QUAL qualifier,

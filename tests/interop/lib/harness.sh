@@ -94,7 +94,7 @@ begin() {
     name="interop/$label/$*" faults=() sides=() started=$SECONDS
     declare -gA pid=()
     : >"$work/server.out" 2>"$work/client.out"
-    rm -f "$work"/gates/{listening,connected}
+    rm -f "$work"/gates/*
     local filter
     for filter in "${filters[@]-}"; do
         [[ $name == *"$filter"* ]] && return
