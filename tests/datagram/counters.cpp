@@ -12,12 +12,14 @@ namespace dapple::test {
 namespace {
 
 using Expected = std::map<int, uint64_t>;
+constexpr uint64_t any_count = UINT64_MAX;
 
 // Those that are not named must be zero.
 void expect_numbered(DAT_HANDLE object, int all, Expected expected, Where where = {}) {
     std::vector<DAT_UINT64> values(all + 1, UINT64_MAX);
     CHECK_OK(dat_query_counters(object, all, values.data(), 0));
     for (int number = 0; number < all; ++number) {
+        if (expected[number] == any_count) continue;
         check_equal(expected[number], values[number], text("counter ", number).c_str(), where);
     }
     CHECK_EQUAL(UINT64_MAX, values.back());
@@ -94,6 +96,8 @@ DAPPLE_IA_TEST(a_mixed_workload_gives_exactly_these_counts, has_immediate_data, 
     CHECK_OK(dat_ep_free(pair.client.handle));
     CHECK_OK(dat_lmr_free(near.lmr));
     CHECK_EQUAL(530, counter(pair.a.ia, "send_bytes"));
+    // ucm resends a connection message that the fabric has lost, or whose answer is late.
+    const uint64_t repeats = has_ip_address() ? 0 : any_count;
     expect_numbered(pair.a.ia, DCNT_IA_ALL_COUNTERS,
                     {{DCNT_IA_PZ_CREATE, 1},
                      {DCNT_IA_LMR_CREATE, 1},
@@ -104,7 +108,9 @@ DAPPLE_IA_TEST(a_mixed_workload_gives_exactly_these_counts, has_immediate_data, 
                      {DCNT_IA_CM_REQ_TX, 1},
                      {DCNT_IA_CM_REP_RX, 1},
                      {DCNT_IA_CM_ACTIVE_EST, 1},
-                     {DCNT_IA_CM_DREQ_TX, 1}});
+                     {DCNT_IA_CM_DREQ_TX, 1},
+                     {DCNT_IA_CM_ERR_REQ_RETRY, repeats},
+                     {DCNT_IA_CM_ERR_UNEXPECTED, repeats}});
     for (const auto& [name, value] : all_named(pair.a.endpoint().handle)) CHECK_EQUAL(0, value);
     CHECK_EQUAL(1, numbered(pair.b.ia, DCNT_IA_SP_CR_ACCEPTED));
     CHECK_EQUAL(1, numbered(pair.b.ia, DCNT_IA_CM_PASSIVE_EST));

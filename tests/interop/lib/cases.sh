@@ -27,7 +27,7 @@ pair() {
     [[ $program != dtestx ]] || peer+=(-c)
     [[ ${stack[client]} == */soft ]] || gate=$work/ours/gate.so
     [[ $gate && ${all_connected-} ]] || : >"$connected"
-    [[ ${end_together-} ]] || touch "$server_done" "$client_done"
+    [[ ${end_together-} ]] || { : >"$server_done" && : >"$client_done"; }
 
     LD_PRELOAD=$gate CREATE_WHEN_LISTENING=$listens \
         CREATE_WHEN_DONE=$server_done FREE_AFTER=$client_done \
