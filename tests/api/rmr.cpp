@@ -9,9 +9,7 @@ constexpr int remote_access = DAT_MEM_PRIV_REMOTE_READ_FLAG | DAT_MEM_PRIV_REMOT
 bool has_zero_based_addresses() { return Adapter().limits.zb_supported == DAT_TRUE; }
 
 // Soft-RoCE lets a peer reach beyond the bounds of a window.
-bool enforces_window_bounds() {
-    return !std::string_view(Adapter().limits.adapter_name).starts_with("rxe");
-}
+bool enforces_window_bounds() { return !on_soft_roce(); }
 
 DAT_RETURN create_rmr(DAT_PZ_HANDLE pz, DAT_RMR_SCOPE scope, DAT_RMR_HANDLE* rmr) {
     return scope == DAT_RMR_SCOPE_EP ? dat_rmr_create_for_ep(pz, rmr) : dat_rmr_create(pz, rmr);

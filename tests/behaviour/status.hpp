@@ -9,8 +9,7 @@ namespace dapple::test {
 inline void check_status(const Adapter& adapter, DAT_DTO_COMPLETION_STATUS status,
                          DAT_DTO_COMPLETION_STATUS specified,
                          DAT_DTO_COMPLETION_STATUS on_soft_roce, Where where = {}) {
-    const bool is_soft_roce = std::string_view(adapter.limits.adapter_name).starts_with("rxe");
-    if (is_soft_roce && status == on_soft_roce) return;
+    if (adapter.is_soft_roce() && status == on_soft_roce) return;
     check_equal(specified, status, "the status", where);
 }
 

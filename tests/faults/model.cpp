@@ -94,9 +94,7 @@ private:
 void run_model(size_t lane_count) {
     // Soft-RoCE stalls for good if it resends while a fenced Read or atomic is outstanding. Its
     // timer may fire with nothing lost, so it gets the longest.
-    if (std::string_view(Adapter().limits.adapter_name).starts_with("rxe")) {
-        set_setting("DAPL_ACK_TIMER", "31");
-    }
+    if (on_soft_roce()) set_setting("DAPL_ACK_TIMER", "31");
     const uint64_t requests = count_from_environment("DAPPLE_TEST_OPERATIONS", rounds(20'000));
     const uint64_t seed = choose_seed();
     allow_time(std::chrono::seconds(120 + requests / 1000));

@@ -51,6 +51,7 @@ public:
     // A named provider attribute, or empty.
     std::string attribute(std::string_view name) const;
     bool is_soft() const { return attribute(DAPPLE_ATTR_TRANSPORT) == "soft"; }
+    bool is_soft_roce() const { return std::string_view(limits.adapter_name).starts_with("rxe"); }
     bool supports(Op op) const;
     bool supports(DAT_RMR_SCOPE scope) const;
     // The operations that the IA supports.

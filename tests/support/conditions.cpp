@@ -6,6 +6,7 @@ namespace dapple::test {
 
 bool on_soft() { return Adapter().is_soft(); }
 bool on_verbs() { return !on_soft(); }
+bool on_soft_roce() { return Adapter().is_soft_roce(); }
 
 bool on_shm() { return on_soft() && Pair().client.link() == "shm"; }
 bool on_tcp() { return on_soft() && Pair().client.link() == "tcp"; }

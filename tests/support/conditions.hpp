@@ -7,6 +7,7 @@ namespace dapple::test {
 // The transport.
 bool on_soft();
 bool on_verbs();
+bool on_soft_roce();
 
 // The link that a connection between two opens of the IA uses.
 bool on_shm();
