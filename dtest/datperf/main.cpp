@@ -142,14 +142,14 @@ private:
         return runner_->run(plan);
     }
 
-    // How many iterations fill the duration. A short trial may be long only because one side was
-    // descheduled, so unless its messages are large it takes two long ones to end the search.
+    // How many iterations fill the duration. A trial may be long only because its pages were new or
+    // one side was descheduled, so it takes two long ones to end the search.
     std::uint64_t calibrate(Plan& plan) {
         // Fewer requests would leave some of the busy connections idle.
         const std::uint64_t least = std::max<std::uint64_t>(options_.style.busy_connections, 2);
         const double fewest = 2 * static_cast<double>(least);
         const double wanted = std::chrono::duration<double>(options_.duration).count();
-        int long_trials_left = plan.size >= (4 << 20) ? 1 : 2;
+        int long_trials_left = 2;
         for (std::uint64_t count = least;;) {
             const double seconds = time(plan, count).seconds;
             const double fitting = static_cast<double>(count) * wanted / seconds;
