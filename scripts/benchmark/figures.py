@@ -65,6 +65,22 @@ def middle_round(rounds: list[Figure]) -> Figure:
     return replace(best_first[len(rounds) // 2], ratios=tuple(r.ratio for r in rounds))
 
 
+def by_distance(rounds: list[list[Figure]]) -> dict[str, list[list[Figure]]]:
+    """Splits each row's rounds by their cache line's time, if the CPUs were moved during the run."""
+    lines = sorted(figure.line for row in rounds for figure in row)
+    if not lines:
+        return {}
+    # The extremes may be rounds that were disturbed.
+    near, far = lines[len(lines) // 20], lines[-1 - len(lines) // 20]
+    if far < 2 * near:
+        return {}
+    middle = math.sqrt(near * far)
+    return {
+        "near": [[figure for figure in row if figure.line < middle] for row in rounds],
+        "far": [[figure for figure in row if figure.line >= middle] for row in rounds],
+    }
+
+
 def compared(ours: Figure, name: str, theirs: Figure) -> Figure:
     """Judges a figure only by the same figure of another revision, which is called `name`."""
     return replace(

@@ -15,7 +15,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from cases import CASES, SWEEPS, Case, cases_named
-from figures import KIB, MIB, Figure, compared, middle_round
+from figures import KIB, MIB, Figure, by_distance, compared, middle_round
 from hosts import Hosts, two_hosts
 from output import draw_sweeps, table
 from peers import find_libfabric, find_ucx
@@ -205,6 +205,19 @@ def heading(bench: Bench, figures: list[Figure]) -> str:
     return "; ".join(parts)
 
 
+def report(
+    bench: Bench, rounds: list[list[Figure]], failures: dict[str, str], each_size: bool, out: Path
+) -> str:
+    """Writes the tables and plots of each row's middle round, and returns the main table."""
+    figures = [middle_round(row) for row in rounds if row]
+    text = f"{heading(bench, figures)}.\n\n{table(figures, failures, each_size)}"
+    out.mkdir(exist_ok=True)
+    (out / "table.md").write_text(text)
+    (out / "sizes.md").write_text(table([f for f in figures if f.size], {}, each_size=True))
+    draw_sweeps(figures, out)
+    return text
+
+
 def main() -> int:
     arguments = parse_arguments()
     if arguments.print_make_targets:
@@ -222,20 +235,18 @@ def main() -> int:
     with kept_awake(bench.run.cpus if timed else ()):
         records = run_rounds(arguments, bench)
 
-    figures = [middle_round(list(same)) for r in records.values() for same in zip(*r.kept)]
+    raw = {name: list(map(asdict, record.rounds)) for name, record in records.items()}
+    (out / "rounds.json").write_text(json.dumps(raw, indent=1))
+    rounds = [list(row) for record in records.values() for row in zip(*record.kept)]
     failures = {
         name: record.failure or "a cache line's time changed in every round"
         for name, record in records.items()
         if record.failure or not record.kept
     }
-    text = f"{heading(bench, figures)}.\n\n{table(figures, failures, bool(arguments.sizes))}"
-    print(text)
-
-    (out / "table.md").write_text(text)
-    (out / "sizes.md").write_text(table([f for f in figures if f.size], {}, each_size=True))
-    raw = {name: list(map(asdict, record.rounds)) for name, record in records.items()}
-    (out / "rounds.json").write_text(json.dumps(raw, indent=1))
-    draw_sweeps(figures, out)
+    print(report(bench, rounds, failures, bool(arguments.sizes), out))
+    for distance, part in by_distance(rounds).items():
+        report(bench, part, {}, bool(arguments.sizes), out / distance)
+        print(f"The rounds with {distance} CPUs are also in {out / distance}", file=sys.stderr)
     print(f"The table, every round's figures and the plots are in {out}", file=sys.stderr)
     return 1 if failures else 0
 

@@ -188,7 +188,7 @@ class Peers:
             hosts.server.await_listener(server, build.name, port)
             with started(client_command, self.cpus[:1], **choice) as client:
                 text = output_of(client, build.name)
-            output_of(
-                server, f"{build.name}'s server"
-            )  # Killed, it would leave a file in /dev/shm.
+            # Killed, it would leave a file in /dev/shm. Over a lossy network it may never end.
+            if link == "shm":
+                output_of(server, f"{build.name}'s server")
         return float(text.split()[-2])
