@@ -137,7 +137,7 @@ void Cno::wake_waiters() noexcept {
 void Cno::trigger(Evd& evd) noexcept {
     const std::lock_guard guard(lock_);
     // A consumer may have taken the event already. One that is taking it calls update() later.
-    if (evd.has_pushed() || evd.size() != 0) move(evd, TriggerState::triggered);
+    if (evd.has_events()) move(evd, TriggerState::triggered);
 }
 
 void Cno::update(Evd& evd, bool may_trigger, bool has_events) noexcept {

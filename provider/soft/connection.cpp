@@ -155,10 +155,17 @@ DAT_RETURN Connection::post_request(Cookie& cookie, Segments segments,
 }
 
 bool Connection::run_task(uint32_t events) noexcept {
-    if (driver_.leave_to_consumer(events)) return false;
-    const std::lock_guard guard(endpoint().lock);
+    constexpr std::chrono::microseconds one_try(10);
+    BiasedLock& lock = endpoint().lock;
+    const bool found_lock_held = lock.is_held();
+    // The consumer may begin another call while this thread waits.
+    for (Backoff backoff;; backoff.pause()) {
+        if (driver_.leave_to_consumer(events)) return false;
+        if (lock.try_lock_for(one_try)) break;
+    }
+    const std::lock_guard guard(lock, std::adopt_lock);
     serve_requests();
-    return phase_ == Phase::open && driver_.serve(events);
+    return phase_ == Phase::open && driver_.serve(events, found_lock_held);
 }
 
 uint64_t Connection::progress() const noexcept {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <optional>
+#include <thread>
 #include <vector>
 
 #include "tests/support/scenario.hpp"
@@ -59,21 +60,24 @@ struct Program : Side {
     DAT_RMR_TRIPLET there{};
 };
 
+void in_both_programs(const std::function<void(Program&)>& body) {
+    const auto run = [&](auto& channel) {
+        Program self(channel);
+        body(self);
+        self.other.meet();
+    };
+    Peer peer([&](Channel& parent) { run(parent); });
+    run(peer);
+}
+
 // Runs `body` in both programs, each time after a spell of polling.
 void after_polling(const std::function<void(Program&, uint64_t round)>& body) {
-    const auto run = [&](Program& self) {
+    in_both_programs([&](Program& self) {
         for (uint64_t round = 1; round <= rounds(30); ++round) {
             self.poll_busily();
             body(self, round);
         }
-        self.other.meet();
-    };
-    Peer peer([&](Channel& parent) {
-        Program self(parent);
-        run(self);
     });
-    Program self(peer);
-    run(self);
 }
 
 void request_while_the_target_computes(Op op, bool polls) {
@@ -142,6 +146,107 @@ DAPPLE_IA_TEST(a_polling_target_gets_what_its_initiator_could_not_send_at_once, 
             expect_successes(self.ep.requests.polling(), count);
         });
     }
+}
+
+// The poll that takes the credits sends only so much, and stops between two messages.
+DAPPLE_IA_TEST(a_polling_target_gets_the_messages_that_waited_for_its_credits, on_soft) {
+    constexpr size_t count = 8;
+    std::optional<Buffer> message;
+    after_polling([&](Program& self, uint64_t round) {
+        if (round == 1) message = self.buffer(256 * kib);
+        if (!self.is_initiator) {
+            self.other.await();
+            for (size_t i = 0; i < count; ++i) self.ep.receive(*message, i);
+            self.ep.send(self.out);
+            expect_successes(self.ep.receives.polling(), count);
+            self.ep.requests.polling().expect_completion(0);
+            return self.other.notify();
+        }
+        self.ep.receive(self.in);
+        for (size_t i = 0; i < count; ++i) self.ep.send(*message, i);
+        self.other.notify();
+        self.ep.receives.polling().expect_completion(0);
+        self.other.await();
+        expect_successes(self.ep.requests.polling(), count);
+    });
+}
+
+// The initiator is armed when it posts. A progress thread and its own polls then share the sending,
+// and either must be able to finish alone.
+DAPPLE_IA_TEST(a_long_message_arrives_whenever_its_initiator_stops_polling, on_soft) {
+    constexpr size_t size = 12 * mib;
+    for (const int polls : {0, 1, 5, 100}) {
+        const Context context(polls, " polls");
+        in_both_programs([&](Program& self) {
+            const Buffer message = self.buffer(size);
+            if (self.is_initiator) {
+                self.ep.receive(self.in);
+                self.ep.receives.expect_completion(0);
+                self.ep.send(message);
+                for (int i = 0; i < polls; ++i) self.ep.receives.expect_empty();
+                self.other.meet();
+                self.ep.requests.expect_completion(0);
+            } else {
+                self.ep.receive(message);
+                self.ep.perform({Op::send, self.out});  // This carries the credit.
+                self.ep.receives.polling().expect_completion(0);
+                self.other.meet();
+            }
+        });
+    }
+}
+
+// The link is full when the initiator begins to rely on its polls, so it cannot say that it does.
+DAPPLE_IA_TEST(a_long_message_arrives_although_its_initiator_polled_a_full_link, on_soft) {
+    constexpr size_t size = 48 * mib;
+    Peer peer([&](Channel& parent) {
+        Program self(parent);
+        self.ep.receive(self.buffer(size));
+        self.ep.perform({Op::send, self.out});  // This carries the credit.
+        self.other.meet();
+        self.ep.receives.polling().expect_completion(0);
+        self.other.meet();
+    });
+    Program self(peer);
+    self.ep.receive(self.in);
+    self.ep.receives.expect_completion(0);
+    self.other.await();
+    peer.stop();
+    self.ep.send(self.buffer(size));
+    // The initiator computes, and a progress thread fills the link.
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    for (int i = 0; i < 50'000; ++i) self.ep.receives.expect_empty();
+    peer.resume();
+    self.other.notify();
+    self.other.meet();
+    self.ep.requests.expect_completion(0);
+}
+
+// The Write is placed directly, so its target sees nothing that would make it nudge.
+DAPPLE_IA_TEST(a_waiting_target_gets_the_send_that_follows_a_long_write, on_shm) {
+    constexpr size_t size = 16 * mib;
+    std::optional<Buffer> data;
+    DAT_RMR_TRIPLET target{};
+    after_polling([&](Program& self, uint64_t round) {
+        if (round == 1) {
+            data = self.buffer(size);
+            self.other.put(*data);
+            target = self.other.get<Buffer>().remote();
+        }
+        if (round % 5 != 0) return;
+        if (!self.is_initiator) {
+            self.ep.receive(self.in);
+            self.other.notify();
+            self.ep.receives.expect_completion(0);
+            return self.other.notify();
+        }
+        self.other.await();
+        for (int i = 0; i < 2; ++i) self.ep.polling().perform({Op::write, *data, target});
+        self.ep.post({Op::write, *data, target});
+        self.ep.send(self.out);
+        self.other.await();
+        for (int i = 0; i < 2; ++i) self.ep.requests.expect_completion(0);
+    });
 }
 
 DAPPLE_IA_TEST(a_lone_post_arrives_although_both_have_stopped_polling, on_shm) {

@@ -84,6 +84,7 @@ public:
     // Without lock(), these may be out of date at once. size() does not count pushed events.
     uint32_t size() const noexcept { return size_; }
     bool has_pushed() const noexcept { return pushed_.load() != nullptr; }
+    bool has_events() const noexcept { return has_pushed() || size() != 0; }
 
     // Returns null for an EVD that takes no completions.
     CompletionSource* source() const noexcept { return source_.get(); }

@@ -66,10 +66,7 @@ void Driver::end_turn(Hold hold, EventQueue* held) noexcept {
     if (link_->peer_is_waiting()) hold = Hold::nothing;
     const bool delays_acks = qp_.state.traits.peer_nudges && delayed_ack_.may_delay();
     if (!is_polled()) hold = std::min(hold, !polling_ && delays_acks ? Hold::acks : Hold::nothing);
-    if (qp_.state.traits.peer_nudges) {
-        const bool has_more = stream_.is_established() || qp_.is_blocked();
-        qp_.announce(polling_ && has_more, polling_ || delays_acks);
-    }
+    announce_mode(delays_acks);
     qp_.flush_output(hold, polling_, held);
     if (qp_.has_closed()) return owner_.end(Fault::none);
     link_->publish(qp_.state.ack);
@@ -83,6 +80,8 @@ void Driver::end_turn(Hold hold, EventQueue* held) noexcept {
     update_waiting();
     update_fast_path();
     update_watchdog();
+    // The peer would not nudge if the consumer stopped polling.
+    if (polling_ && qp_.is_blocked_unseen()) return leave_polling_mode(false);
     if (is_polled() || serving_) return;
 
     // A sleeper cannot be made to watch for room, so a progress thread takes over from it.
@@ -91,7 +90,16 @@ void Driver::end_turn(Hold hold, EventQueue* held) noexcept {
     if (polling_ && qp_.is_blocked() && sleeps_without_room) return leave_polling_mode(false);
     if (polling_) return;
     if (watched_.polls_for_receives) qp_.responder.grant_receives();
-    if ((qp_.is_blocked() || interest() != watched_) && !watch()) task_.submit();
+    if ((qp_.is_blocked() || interest() != watched_) && !watch()) submit_after_call();
+}
+
+// A change makes a status due. A shared-memory peer sees the mode and any stream for itself, and
+// needs that status only as a reason to look again once it has taken all other input.
+void Driver::announce_mode(bool delays_acks) noexcept {
+    const bool tells_mode = qp_.state.traits.peer_nudges;
+    const bool has_more = qp_.is_blocked() || (tells_mode && stream_.is_established());
+    link_->set_blocked(qp_.is_blocked());
+    qp_.announce(polling_ && has_more, tells_mode && (polling_ || delays_acks));
 }
 
 void Driver::update_fast_path() noexcept {
@@ -108,14 +116,19 @@ void Driver::update_fast_path() noexcept {
 // ---- Wake-ups that come during a call
 
 // A progress thread that waited for the lock would only get in the way of a consumer that is inside
-// a call, and on a shared core could do so at every post. So the consumer takes the input as its
-// call ends.
+// a call. On a shared core it could do so at every post, and its naps would halve the speed of a
+// long copy. So the consumer takes the wake-up as its call ends.
 bool Driver::leave_to_consumer(uint32_t events) noexcept {
-    if (events == 0 || (events & ~(Task::nudged | EPOLLIN)) != 0) return false;
+    constexpr uint32_t can_wait = Task::nudged | Task::more | EPOLLIN | EPOLLOUT;
+    if (events == 0 || (events & ~can_wait) != 0) return false;
     for (uint32_t state = call_state_; state != 0;) {
         if (call_state_.compare_exchange_weak(state, state | events)) return true;
     }
     return false;
+}
+
+void Driver::submit_after_call() noexcept {
+    if (!leave_to_consumer(Task::more)) task_.submit(Task::more);
 }
 
 // Returns true if `call`, or the input that was left to it, got anything done.
@@ -130,7 +143,12 @@ bool Driver::taking_wake_ups(EventQueue* held, Call&& call) noexcept {
 }
 
 bool Driver::take_wake_up(uint32_t events, EventQueue* held) noexcept {
-    if ((events & EPOLLIN) != 0) link_->on_woken(EPOLLIN);
+    // Another turn would only make the call longer, and a thread is to do the rest anyway.
+    if (events == Task::more && !is_polled()) {
+        task_.submit(Task::more);
+        return false;
+    }
+    if (const uint32_t ready = events & (EPOLLIN | EPOLLOUT); ready != 0) link_->on_woken(ready);
     if ((events & Task::nudged) != 0) delayed_ack_.note_nudge();
     Link::Input input = Link::Input::none;
     {
@@ -141,7 +159,8 @@ bool Driver::take_wake_up(uint32_t events, EventQueue* held) noexcept {
     }
     if ((events & EPOLLIN) != 0) note_arrival_by_consumer();
     // The wake-up is used up, so the link is watched anew, as after a progress thread's turn.
-    if (open_ && (!watch() || (input == Link::Input::more && !is_polled()))) task_.submit();
+    if (open_ && (!watch() || (input == Link::Input::more && !is_polled())))
+        task_.submit(Task::more);
     return input != Link::Input::none;
 }
 
@@ -177,7 +196,7 @@ void Driver::take_input_in_post(Hold hold) noexcept {
 
 void Driver::poll_in_post() noexcept {
     take_input_in_post(Hold::everything);
-    polled_in_post_ = Clock::now();
+    polled_at_ = Clock::now();
 }
 
 void Driver::finish_inline_post(uint32_t length, bool overlapped) noexcept {
@@ -208,7 +227,7 @@ void Driver::finish_post(Post post) noexcept {
     if (starts_exchange && open_) await_pickup();
     // A short post whose output is held back has taken next to no time.
     const bool was_brief = qp_.state.unflushed && post.length <= longest_brief_copy;
-    last_post_ = was_brief ? std::max(post.start, polled_in_post_.get()) : Clock::now();
+    last_post_ = was_brief ? std::max(post.start, polled_at_.get()) : Clock::now();
 }
 
 Hold Driver::hold_for_post(Post post) noexcept {
@@ -283,7 +302,10 @@ bool Driver::poll_locked(EventQueue* held, bool has_input) noexcept {
     if (arrived && stream_.is_established() && qp_.state.traits.uses_system_calls) {
         last_post_ = Clock::now();
     }
-    return arrived || qp_.state.bytes_sent + qp_.requester.progress() != moved;
+    const bool sent = qp_.state.bytes_sent + qp_.requester.progress() != moved;
+    // A poll that carries on a long transfer is as good evidence as one that meets an arrival.
+    if (sent && !arrived && qp_.is_blocked()) note_arrival_by_consumer();
+    return arrived || sent;
 }
 
 void Driver::finish_poll(EventQueue& held) noexcept {
@@ -301,15 +323,17 @@ void Driver::poll_for_post() noexcept {
 
 // ---- The progress threads
 
-bool Driver::serve(uint32_t events) noexcept {
+bool Driver::serve(uint32_t events, bool found_lock_held) noexcept {
     // A consumer that polled this recently has probably just been preempted by this very thread.
     constexpr auto preemption_time = 25us;
     const Clock::time_point now = Clock::now();
-    const bool present = is_polled() && (now - last_post_.get() < preemption_time ||
-                                         consumer_is_present(now, preemption_time));
+    const bool present =
+        is_polled() && (found_lock_held || now - last_post_.get() < preemption_time ||
+                        consumer_is_present(now, preemption_time));
     const uint64_t requests_before = qp_.requester.progress();
     const bool was_holding = qp_.is_holding() || qp_.is_blocked();
     const uint32_t executed = qp_.state.ack.executed;
+    const uint32_t polls_before = polls();
     const uint32_t link_events = events & (Task::nudged - 1);
     if (link_events != 0) link_->on_woken(link_events);
     if ((events & Task::stale_reservations) != 0) qp_.responder.release_reservations();
@@ -343,6 +367,7 @@ bool Driver::serve(uint32_t events) noexcept {
     if (!polling_) {
         if (input != Link::Input::none) evidence_.note_other_arrivals(1, polls());
         if (input != Link::Input::none && evidence_.suffices()) enter_polling_mode();
+        if (polls() - polls_before >= polls_of_a_wait) hand_transfer_to_consumer();
     } else if (!present || needs_thread() || consumer_is_asleep()) {
         // A sleeper is replaced too, since this thread may have taken the wake-up meant for it.
         leave_polling_mode(!has_sleeper() && (input != Link::Input::none || was_holding));

@@ -42,9 +42,14 @@ public:
     bool post_request_inline(Cookie& cookie, Opcode opcode, const DAT_LMR_TRIPLET& segment,
                              const Operands* operands) noexcept;
     bool post_receive_inline(Cookie& cookie, const DAT_LMR_TRIPLET& segment) noexcept;
+    // Whether a post has yet to see a polling peer take its request.
+    bool pickup_is_pending() const noexcept;
+    // One turn of that wait. Returns false if there is no more reason to wait.
+    bool check_pickup() noexcept;
 
-    // A progress thread's turn. Returns true if there is more to do.
-    bool serve(uint32_t events) noexcept;
+    // A progress thread's turn. `found_lock_held` is taken to mean that a call has just ended.
+    // Returns true if there is more to do.
+    bool serve(uint32_t events, bool found_lock_held) noexcept;
     void begin_close() noexcept;
     // Precedes an abrupt close. Completes what the peer has already done, and touches no memory.
     void drain() noexcept;
@@ -78,8 +83,8 @@ public:
 
     // -- With no lock
 
-    // Returns true if `events` only announce input and the consumer is in a post or a poll, which
-    // will then take that input.
+    // Returns true if `events` only say that data can move and the consumer is in a post or a poll,
+    // which will then see to them.
     bool leave_to_consumer(uint32_t events) noexcept;
     bool is_open() const noexcept { return open_; }
     // These three are constant once the connection has been open.
@@ -129,6 +134,7 @@ private:
     }
     template <typename Call>
     bool taking_wake_ups(EventQueue* held, Call&& call) noexcept;
+    void submit_after_call() noexcept;
     bool take_wake_up(uint32_t events, EventQueue* held) noexcept;
     void issue_request(Cookie& cookie, Segments segments, const Operands* operands) noexcept;
     [[gnu::noinline]] void finish_inline_post(uint32_t length, bool overlapped) noexcept;
@@ -139,6 +145,7 @@ private:
     bool poll_locked(EventQueue* held, bool has_input) noexcept;
     Hold hold_for_post(Post post) noexcept;
     void end_turn(Hold hold, EventQueue* held) noexcept;
+    void announce_mode(bool delays_acks) noexcept;
     void update_fast_path() noexcept;
     void join_pollers() noexcept;
 
@@ -147,10 +154,12 @@ private:
     bool consumer_is_asleep() const noexcept;
     bool needs_thread() const noexcept;
     bool consumer_is_present(Clock::time_point now, Clock::duration within) const noexcept;
+    bool trusts_polls(Clock::time_point now) const noexcept;
     Interest interest() const noexcept;
     bool watch() noexcept;
     void note_arrival_by_consumer() noexcept;
     void enter_polling_mode() noexcept;
+    void hand_transfer_to_consumer() noexcept;
     void leave_polling_mode(bool work_was_left) noexcept;
     std::unique_lock<BiasedLock> lock_or_submit(uint32_t events) noexcept;
     void update_watchdog() noexcept;
@@ -164,7 +173,7 @@ private:
     void await_pickup() noexcept;
     bool expects_input() const noexcept;
     bool awaits_peer() const noexcept;
-    bool peer_is_polling() const noexcept;
+    bool peer_may_be_polling() const noexcept;
     Clock::duration reaction_time() const noexcept;
     void update_waiting() noexcept;
     bool check_peer(Turn& turn, Clock::time_point now, Waited waited) noexcept;
@@ -206,7 +215,7 @@ private:
     uint32_t posts_held_ = 0;
     uint32_t replies_taken_ = first_count;
     Relaxed<Clock::time_point> last_post_;
-    Relaxed<Clock::time_point> polled_in_post_;
+    Relaxed<Clock::time_point> polled_at_;  // as seen by a post or a progress thread
     Relaxed<Clock::time_point> last_served_;
     Relaxed<Clock::time_point> misled_at_;  // when polling mode last kept an arrival waiting
     Clock::time_point held_since_;

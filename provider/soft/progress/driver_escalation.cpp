@@ -15,9 +15,11 @@ bool Driver::awaits_peer() const noexcept {
            expects_input() || qp_.replies_sent() != replies_taken_ || qp_.is_closing();
 }
 
-// A link that cannot see the peer's mode is told of it by the peer.
-bool Driver::peer_is_polling() const noexcept {
-    return link_->peer_is_polling() || qp_.peer_is_polling();
+// A link that cannot see the peer's mode is told of it by the peer, but that status may be behind
+// output that is blocked.
+bool Driver::peer_may_be_polling() const noexcept {
+    if (!qp_.state.traits.peer_nudges) return link_->peer_is_polling();
+    return qp_.peer_is_polling() || link_->peer_is_blocked();
 }
 
 Clock::duration Driver::reaction_time() const noexcept {
@@ -45,8 +47,8 @@ bool Driver::check_peer(Turn& turn, Clock::time_point now, Waited waited) noexce
     const bool needs_ack =
         waited == Waited::long_enough && !peer_knew && qp_.requester.has_in_flight();
     const bool needs_peer =
-        peer_is_polling() && (peer.has_input || needs_ack || qp_.is_closing() ||
-                              qp_.requester.awaits_response() || expects_input());
+        peer_may_be_polling() && (peer.has_input || needs_ack || qp_.is_closing() ||
+                                  qp_.requester.awaits_response() || expects_input());
     if (!needs_peer) replies_taken_ = qp_.replies_sent();
     if (!needs_peer || (peer.is_busy && (waited == Waited::so_far || peer_knew))) {
         stall_.reset();
@@ -87,32 +89,35 @@ void Driver::escalate_for_waiter(Turn& turn) noexcept {
 }
 
 // The consumer may never call again, so a post that starts an exchange waits here until a polling
-// peer has taken it. That lasts no longer than the peer's reply would. Input is served meanwhile,
-// since the peers may be waiting in their own posts for this side. A consumer that is serving a
-// stream of events does not wait while it has more of them to take.
+// peer has taken it. That lasts no longer than the peer's reply would.
 void Driver::await_pickup() noexcept {
     checks_pickup_ = link_->can_see_pickup();
     if (!checks_pickup_ && is_waiting_) {
         Turn turn(*this, nullptr);
         escalate_for_waiter(turn);
     }
-    Poller* const poller = entries_[0].poller;
-    const uint32_t events_before = poller != nullptr ? poller->queue().size() : 0;
-    bool overlapped = events_before != 0;
-    while (checks_pickup_ && open_ && link_->peer_is_polling() &&
-           (qp_.requester.has_in_flight() || qp_.requester.has_waiting())) {
-        overlapped = poller != nullptr && poller->has_events();
-        if (overlapped && poller->serves_stream()) break;
-        Turn turn(*this, nullptr);
-        if (!check_peer(turn, Clock::now(), Waited::so_far)) break;
-        if (turn.receive() != Link::Input::none) {
-            if (!polling_) evidence_.note_arrival_by_poll(polls());
-            turn.transmit();
-        }
-        for (const PollEntry& entry : entries()) entry.poller->poll_during_post(*this);
+    if (Poller* const poller = entries_[0].poller; poller != nullptr && poller->has_several()) {
+        return poller->wait_in_post(*this);
     }
-    if (poller != nullptr)
-        poller->stream().note({events_before, poller->queue().size(), poller->polls(), overlapped});
+    while (pickup_is_pending() && check_pickup()) {
+    }
+}
+
+bool Driver::pickup_is_pending() const noexcept {
+    return checks_pickup_ && open_ && link_->peer_is_polling() &&
+           (qp_.requester.has_in_flight() || qp_.requester.has_waiting());
+}
+
+// Input is served meanwhile, since the peers may be waiting in their own posts for this side.
+bool Driver::check_pickup() noexcept {
+    Turn turn(*this, nullptr);
+    if (!check_peer(turn, Clock::now(), Waited::so_far)) return false;
+    if (turn.receive() != Link::Input::none) {
+        if (!polling_) evidence_.note_arrival_by_poll(polls());
+        turn.transmit();
+    }
+    for (const PollEntry& entry : entries()) entry.poller->poll_during_post(*this);
+    return true;
 }
 
 }  // namespace dapple::soft

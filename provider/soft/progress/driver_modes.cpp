@@ -26,11 +26,18 @@ bool Driver::consumer_is_present(Clock::time_point now, Clock::duration within) 
     // After this long a sleeper gives up polling mode, so that an idle process has no timer
     // running.
     constexpr Clock::duration longest_sleep = 4ms;
-    if (now - polled_in_post_.get() < within) return true;
+    if (now - polled_at_.get() < within) return true;
     return std::ranges::any_of(entries_, [&](const PollEntry& entry) {
         return entry.listed &&
                entry.poller->is_polling(now, entry.has_sleeper ? longest_sleep : within);
     });
+}
+
+// A consumer that spins on its memory polls often too, so frequent polls alone are not trusted
+// again at once after they have kept an arrival waiting.
+bool Driver::trusts_polls(Clock::time_point now) const noexcept {
+    constexpr auto distrust = 2ms;
+    return now - misled_at_.get() > distrust;
 }
 
 // ---- Modes
@@ -72,7 +79,7 @@ void Driver::note_arrival_by_consumer() noexcept {
 }
 
 void Driver::enter_polling_mode() noexcept {
-    if (polling_ || !open_) return;
+    if (polling_ || !open_ || qp_.is_blocked_unseen()) return;
     join_pollers();
     // A waiter that is already asleep would not learn of input.
     if (needs_thread() || consumer_is_asleep()) return;
@@ -80,6 +87,14 @@ void Driver::enter_polling_mode() noexcept {
     waited_ = waited_ || !stream_.is_established();
     if (!watch()) task_.submit();
     end_turn(Hold::acks, nullptr);
+}
+
+// The consumer has been polling during a progress thread's turn. If the two share a core, its polls
+// take half the time from a long transfer, and seldom find the lock free to take that over.
+void Driver::hand_transfer_to_consumer() noexcept {
+    if (!qp_.is_blocked() && !qp_.responder.is_amid_message()) return;
+    polled_at_ = Clock::now();
+    if (trusts_polls(polled_at_)) enter_polling_mode();
 }
 
 void Driver::leave_polling_mode(bool work_was_left) noexcept {
@@ -98,10 +113,7 @@ void Driver::leave_polling_mode(bool work_was_left) noexcept {
 void Driver::tick(const Tick& tick) noexcept {
     if (!open_) return;
     if (tick.quiet || !tick.steady) waited_ = true;
-    // A consumer that spins on its memory polls often too, so frequent polls alone are not trusted
-    // again at once after they have kept an arrival waiting.
-    constexpr auto distrust = 2ms;
-    const bool keeps_polling = tick.sustained && tick.now - misled_at_.get() > distrust;
+    const bool keeps_polling = tick.sustained && trusts_polls(tick.now);
     const bool mode_may_change = polling_ ? link_->peer_gave_up()
                                           : link_->placements_by_peer() != placements_seen_ ||
                                                 (keeps_polling && !needs_thread());

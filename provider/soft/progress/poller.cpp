@@ -106,6 +106,16 @@ void Poller::poll_during_post(const Driver& caller) noexcept {
         });
 }
 
+void Poller::wait_in_post(Driver& caller) noexcept {
+    const uint32_t events_before = queue_.size();
+    bool overlapped = events_before != 0;
+    while (caller.pickup_is_pending()) {
+        overlapped = queue_.has_events();
+        if ((overlapped && serves_stream()) || !caller.check_pickup()) break;
+    }
+    stream_.note({events_before, queue_.size(), polls_, overlapped});
+}
+
 // Does everything that needs the clock, once in up to longest_tick_interval polls.
 CompletionSource::Advice Poller::tick() noexcept {
     constexpr auto sweep_interval = 1ms;

@@ -49,16 +49,16 @@ public:
     void add(PollEntry& entry) noexcept;
     // Polls the set but for `caller`, if this thread is the one that polls it.
     void poll_during_post(const Driver& caller) noexcept;
+    // Waits for `caller`'s peer to take a request, unless the consumer has a stream to serve.
+    void wait_in_post(Driver& caller) noexcept;
 
     // -- With no lock
 
     EventQueue& queue() const noexcept { return queue_; }
     bool has_several() const noexcept { return entries_.size() > 1; }
     uint32_t polls() const noexcept { return polls_; }
-    bool has_events() const noexcept { return queue_.size() != 0 || queue_.has_pushed(); }
     // Whether the consumer is working through the events of several busy connections.
     bool serves_stream() const noexcept { return has_several() && stream_.is_established(); }
-    EventStream& stream() noexcept { return stream_; }
     uintptr_t polling_thread() const noexcept { return polling_thread_; }
     // Completions must arrive although nobody polls, since the consumer waits on a CNO.
     bool needs_thread() const noexcept { return needs_thread_; }

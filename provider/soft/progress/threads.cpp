@@ -164,7 +164,7 @@ void ProgressThreads::serve(Guard& guard) noexcept {
         --in_tasks_;
         if (std::exchange(task.state_, Task::State::idle) == Task::State::running_and_due ||
             again) {
-            make_ready(task, again ? Task::due : 0, continuing);
+            make_ready(task, again ? Task::more : 0, continuing);
         }
         // New events must get their turn beside a task that keeps running.
         if (!queues_[continuing].empty()) fetch_events(guard, 0);

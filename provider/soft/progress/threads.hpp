@@ -24,14 +24,16 @@ class ProgressThreads;
 // may be called from any thread and never allocate.
 class Task : public ListNode, NonCopyable {
 public:
-    // Takes the events since its last run. Returns true to run again, after the other ready tasks.
+    // Takes the events since its last run. Returns true if there is `more`, which it is given after
+    // the other ready tasks have run.
     using Handler = std::function<bool(uint32_t events)>;
 
     // These events are for submit(). Those below them are epoll's.
     static constexpr uint32_t nudged = 1 << 16;              // by the connection's peer
     static constexpr uint32_t overdue = 1 << 17;             // says the watchdog
     static constexpr uint32_t stale_reservations = 1 << 18;  // says the watchdog
-    static constexpr uint32_t due = 1 << 19;                 // for any other reason
+    static constexpr uint32_t more = 1 << 19;                // there is data to send or to take
+    static constexpr uint32_t due = 1 << 20;                 // for any other reason
 
     // Only a task that touches a consumer's memory or takes an endpoint's lock can block.
     enum class Kind : uint8_t { brief, may_block };

@@ -61,7 +61,9 @@ Fault QueuePair::transmit(EventQueue* held) noexcept {
             blocked_ = true;
             break;
         }
-        switch (responder_is_next_ ? responder.step() : requester.step(held)) {
+        const Step step = responder_is_next_ ? responder.step() : requester.step(held);
+        if (step != Step::idle) was_placing_ = step == Step::placed || requester.is_placing();
+        switch (step) {
             case Step::idle:
             case Step::no_credit: ++idle; break;
             case Step::sent:

@@ -62,6 +62,8 @@ public:
     Backlog backlog() const noexcept;
     // Output is waiting for room in the link, or for the next transmit().
     bool is_blocked() const noexcept { return blocked_; }
+    // It is blocked amid direct access, of which the peer sees nothing.
+    bool is_blocked_unseen() const noexcept { return blocked_ && was_placing_; }
     // The last flush_output() left something for the next.
     bool is_holding() const noexcept { return holds_status_ || state.unflushed; }
     // A new request need not wait behind any other output.
@@ -104,6 +106,7 @@ private:
     void send_status() noexcept;
 
     bool blocked_ = false;
+    bool was_placing_ = false;  // in the last step of transmit()
     bool holds_status_ = false;
     bool responder_is_next_ = false;
     bool streaming_ = false;

@@ -43,6 +43,7 @@ public:
     bool has_in_flight() const noexcept {
         return (!in_flight_.empty() && peer_.executed != sequence_) || responses_due_ != 0;
     }
+    bool is_placing() const noexcept { return stage_ == Stage::placing; }
     bool awaits_response() const noexcept { return responses_due_ != 0; }
     uint32_t credits_wanted() const noexcept { return credit_request_.wanted(); }
     // The requests in flight, as if all were as long as the oldest.
