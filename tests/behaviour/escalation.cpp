@@ -96,6 +96,31 @@ void request_while_the_target_computes(Op op, bool polls) {
     });
 }
 
+void poll_a_full_link_and_leave() {
+    constexpr size_t size = 16 * mib;
+    Peer peer([&](Channel& parent) {
+        Program self(parent);
+        self.ep.receive(self.buffer(size));
+        self.ep.perform({Op::send, self.out});  // This carries the credit.
+        self.other.meet();
+        self.ep.receives.polling().expect_completion(0);
+        self.other.meet();
+    });
+    Program self(peer);
+    self.ep.receive(self.in);
+    self.ep.receives.expect_completion(0);
+    self.other.await();
+    peer.stop();
+    self.ep.send(self.buffer(size));
+    // The initiator computes, and a progress thread fills the link.
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    for (int i = 0; i < 10'000; ++i) self.ep.receives.expect_empty();
+    peer.resume();
+    self.other.notify();
+    self.other.meet();
+    self.ep.requests.expect_completion(0);
+}
+
 }  // namespace
 
 DAPPLE_IA_TEST(a_request_completes_although_its_target_has_stopped_polling, on_soft) {
@@ -198,28 +223,8 @@ DAPPLE_IA_TEST(a_long_message_arrives_whenever_its_initiator_stops_polling, on_s
 
 // The link is full when the initiator begins to rely on its polls, so it cannot say that it does.
 DAPPLE_IA_TEST(a_long_message_arrives_although_its_initiator_polled_a_full_link, on_soft) {
-    constexpr size_t size = 48 * mib;
-    Peer peer([&](Channel& parent) {
-        Program self(parent);
-        self.ep.receive(self.buffer(size));
-        self.ep.perform({Op::send, self.out});  // This carries the credit.
-        self.other.meet();
-        self.ep.receives.polling().expect_completion(0);
-        self.other.meet();
-    });
-    Program self(peer);
-    self.ep.receive(self.in);
-    self.ep.receives.expect_completion(0);
-    self.other.await();
-    peer.stop();
-    self.ep.send(self.buffer(size));
-    // The initiator computes, and a progress thread fills the link.
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    for (int i = 0; i < 50'000; ++i) self.ep.receives.expect_empty();
-    peer.resume();
-    self.other.notify();
-    self.other.meet();
-    self.ep.requests.expect_completion(0);
+    // In about half of all tries, a TCP socket finds room for one more status.
+    for (int i = 0; i < 4; ++i) poll_a_full_link_and_leave();
 }
 
 // The Write is placed directly, so its target sees nothing that would make it nudge.

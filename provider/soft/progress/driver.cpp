@@ -98,8 +98,9 @@ void Driver::end_turn(Hold hold, EventQueue* held) noexcept {
 void Driver::announce_mode(bool delays_acks) noexcept {
     const bool tells_mode = qp_.state.traits.peer_nudges;
     const bool has_more = qp_.is_blocked() || (tells_mode && stream_.is_established());
+    const bool holds_more = polling_ && has_more && !qp_.is_blocked_unseen();
     link_->set_blocked(qp_.is_blocked());
-    qp_.announce(polling_ && has_more, tells_mode && (polling_ || delays_acks));
+    qp_.announce(holds_more, tells_mode && (polling_ || delays_acks));
 }
 
 void Driver::update_fast_path() noexcept {

@@ -173,10 +173,11 @@ private:
     void await_pickup() noexcept;
     bool expects_input() const noexcept;
     bool awaits_peer() const noexcept;
-    bool peer_may_be_polling() const noexcept;
+    bool peer_is_polling() const noexcept;
     Clock::duration reaction_time() const noexcept;
     void update_waiting() noexcept;
     bool check_peer(Turn& turn, Clock::time_point now, Waited waited) noexcept;
+    void stop_checking_peer(EventQueue* held) noexcept;
     void escalate_for_waiter(Turn& turn) noexcept;
 
     // The fast path reads and writes these.

@@ -15,11 +15,9 @@ bool Driver::awaits_peer() const noexcept {
            expects_input() || qp_.replies_sent() != replies_taken_ || qp_.is_closing();
 }
 
-// A link that cannot see the peer's mode is told of it by the peer, but that status may be behind
-// output that is blocked.
-bool Driver::peer_may_be_polling() const noexcept {
-    if (!qp_.state.traits.peer_nudges) return link_->peer_is_polling();
-    return qp_.peer_is_polling() || link_->peer_is_blocked();
+// A link that cannot see the peer's mode is told of it by the peer.
+bool Driver::peer_is_polling() const noexcept {
+    return link_->peer_is_polling() || qp_.peer_is_polling();
 }
 
 Clock::duration Driver::reaction_time() const noexcept {
@@ -47,8 +45,8 @@ bool Driver::check_peer(Turn& turn, Clock::time_point now, Waited waited) noexce
     const bool needs_ack =
         waited == Waited::long_enough && !peer_knew && qp_.requester.has_in_flight();
     const bool needs_peer =
-        peer_may_be_polling() && (peer.has_input || needs_ack || qp_.is_closing() ||
-                                  qp_.requester.awaits_response() || expects_input());
+        peer_is_polling() && (peer.has_input || needs_ack || qp_.is_closing() ||
+                              qp_.requester.awaits_response() || expects_input());
     if (!needs_peer) replies_taken_ = qp_.replies_sent();
     if (!needs_peer || (peer.is_busy && (waited == Waited::so_far || peer_knew))) {
         stall_.reset();
@@ -82,8 +80,15 @@ bool Driver::check_peer(Turn& turn, Clock::time_point now, Waited waited) noexce
     return false;
 }
 
-// A waiter escalates only as it goes to sleep. Whoever then sends its requests, or learns that the
-// peer has begun to rely on polls, must do so for it.
+// No more ticks will come, since the consumer is going to sleep or its EVD stops polling this
+// connection. So it escalates now, and the peer is told to hold nothing back.
+void Driver::stop_checking_peer(EventQueue* held) noexcept {
+    Turn turn(*this, held);
+    if (open_ && awaits_peer()) check_peer(turn, Clock::now(), Waited::long_enough);
+}
+
+// After that, whoever sends this side's requests, or learns that the peer has begun to rely on
+// polls, must escalate for the consumer.
 void Driver::escalate_for_waiter(Turn& turn) noexcept {
     if (open_ && is_waiting_ && awaits_peer()) check_peer(turn, Clock::now(), Waited::long_enough);
 }

@@ -151,8 +151,8 @@ void Driver::leave(PollEntry& entry) noexcept {
     if (!guard || entry.has_sleeper || has_output_) return;
     entry.poller->remove(entry);
     if (!open_) return;
-    if (polling_) return leave_polling_mode(false);
-    end_turn(Hold::nothing, nullptr);
+    if (polling_) leave_polling_mode(false);
+    stop_checking_peer(nullptr);
 }
 
 // ---- Sleepers
@@ -186,10 +186,7 @@ bool Driver::begin_sleep(PollEntry& entry, pollfd* descriptor) noexcept {
     } else if (polling_) {
         leave_polling_mode(false);
     }
-    {
-        Turn turn(*this, &entry.poller->queue());
-        if (open_ && awaits_peer()) check_peer(turn, Clock::now(), Waited::long_enough);
-    }
+    stop_checking_peer(&entry.poller->queue());
     if (entry.has_sleeper && polling_ && watch() && open_) {
         *descriptor = link_->sleep_descriptor(watched_);
         return true;

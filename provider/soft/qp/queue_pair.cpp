@@ -133,6 +133,7 @@ void QueuePair::flush_output(Hold hold, bool offers_credits, EventQueue* held) n
     if (state.unflushed && hold != Hold::everything) {
         state.unflushed = !state.link->flush();
         blocked_ |= state.unflushed;
+        told_of_polling_ = sent_control_.polling && (told_of_polling_ || !state.unflushed);
     }
 }
 

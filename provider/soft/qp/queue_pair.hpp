@@ -62,8 +62,12 @@ public:
     Backlog backlog() const noexcept;
     // Output is waiting for room in the link, or for the next transmit().
     bool is_blocked() const noexcept { return blocked_; }
-    // It is blocked amid direct access, of which the peer sees nothing.
-    bool is_blocked_unseen() const noexcept { return blocked_ && was_placing_; }
+    // The peer could not tell that blocked output was waiting for a poll. It sees nothing of direct
+    // access, and a full socket keeps from it the status that says `polling`.
+    bool is_blocked_unseen() const noexcept {
+        return blocked_ &&
+               (was_placing_ || (state.traits.peer_nudges && state.unflushed && !told_of_polling_));
+    }
     // The last flush_output() left something for the next.
     bool is_holding() const noexcept { return holds_status_ || state.unflushed; }
     // A new request need not wait behind any other output.
@@ -111,6 +115,7 @@ private:
     bool responder_is_next_ = false;
     bool streaming_ = false;
     bool polling_ = false;
+    bool told_of_polling_ = false;  // by a status that has been flushed
     bool peer_is_streaming_ = false;
     bool peer_is_polling_ = false;
     CloseMachine closer_;
