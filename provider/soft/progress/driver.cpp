@@ -82,7 +82,7 @@ void Driver::end_turn(Hold hold, EventQueue* held) noexcept {
     update_watchdog();
     // The peer would not nudge if the consumer stopped polling.
     if (polling_ && qp_.is_blocked_unseen()) return leave_polling_mode(false);
-    if (is_polled() || serving_) return;
+    if (is_polled() || is_serving()) return;
 
     // A sleeper cannot be made to watch for room, so a progress thread takes over from it.
     const bool sleeps_without_room =
@@ -129,16 +129,20 @@ bool Driver::leave_to_consumer(uint32_t events) noexcept {
 }
 
 void Driver::submit_after_call() noexcept {
-    if (!leave_to_consumer(Task::more)) task_.submit(Task::more);
+    if (!is_in_call_) return task_.submit(Task::more);
+    call_state_ |= in_call | Task::more;
 }
 
 // Returns true if `call`, or the input that was left to it, got anything done.
 template <typename Call>
 bool Driver::taking_wake_ups(EventQueue* held, Call&& call) noexcept {
     // Shared memory in polling mode seldom gets one, and the exchange would slow every call.
-    if (polling_ && !qp_.state.traits.peer_nudges) return call();
-    call_state_.store(in_call, std::memory_order_relaxed);
+    const bool expects_one = !polling_ || qp_.state.traits.peer_nudges;
+    if (expects_one) call_state_.store(in_call, std::memory_order_relaxed);
+    is_in_call_ = true;
     const bool productive = call();
+    is_in_call_ = false;
+    if (call_state_.load(std::memory_order_relaxed) == 0) return productive;
     const uint32_t events = call_state_.exchange(0) & ~in_call;
     return (events != 0 && open_ && take_wake_up(events, held)) || productive;
 }
@@ -343,7 +347,7 @@ bool Driver::serve(uint32_t events, bool found_lock_held) noexcept {
     if (polling_ && !present) stream_.reset();
 
     Link::Input input = Link::Input::none;
-    serving_ = true;
+    serving_cpu_ = sched_getcpu();
     {
         Turn turn(*this, nullptr);
         if (link_events != 0) turn.hold = Hold::acks;
@@ -354,7 +358,7 @@ bool Driver::serve(uint32_t events, bool found_lock_held) noexcept {
             escalate_for_waiter(turn);
         }
     }
-    serving_ = false;
+    serving_cpu_ = no_cpu;
     // No more input can be read, but the peer has none that it could count as delivered.
     const bool hung_up = (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
     if (open_ && hung_up && !qp_.responder.wants_input()) owner_.end(Fault::none);

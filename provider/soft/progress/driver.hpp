@@ -9,6 +9,8 @@
 // wait. tests/unit/progress.pml models the hand-overs.
 #pragma once
 
+#include <sched.h>
+
 #include "provider/soft/carrier.hpp"
 #include "provider/soft/progress/poller.hpp"
 #include "provider/soft/progress/watchdog.hpp"
@@ -87,6 +89,10 @@ public:
     // which will then see to them.
     bool leave_to_consumer(uint32_t events) noexcept;
     bool is_open() const noexcept { return open_; }
+    // Whether the caller has taken its CPU from a progress thread that is amid a turn.
+    bool has_preempted_thread() const noexcept {
+        return is_serving() && serving_cpu_ == sched_getcpu();
+    }
     // These three are constant once the connection has been open.
     Link& link() const noexcept { return *link_; }
     Carrier& carrier() const noexcept { return *carrier_; }
@@ -120,10 +126,12 @@ private:
     // This bit of call_state_ is set while the consumer is in a call. The others are the task's
     // events that have been left to it.
     static constexpr uint32_t in_call = 1U << 31;
+    static constexpr int no_cpu = -2;  // sched_getcpu() gives -1 if it fails
 
     BiasedLock& lock() const noexcept { return qp_.state.endpoint.lock; }
     // Whether a poll is expected soon.
     bool is_polled() const noexcept { return polling_ && !has_sleeper(); }
+    bool is_serving() const noexcept { return serving_cpu_ != no_cpu; }
     bool has_sleeper() const noexcept { return entries_[0].has_sleeper || entries_[1].has_sleeper; }
 
     // driver.cpp has the turns.
@@ -200,8 +208,9 @@ private:
     Relaxed<bool> has_reservations_{false};
     bool is_waiting_ = false;  // as last told to the link
     bool in_watchdog_ = false;
-    bool serving_ = false;
+    bool is_in_call_ = false;  // whether or not call_state_ tells the progress threads so
     uint8_t entry_count_ = 0;
+    Relaxed<int> serving_cpu_{no_cpu};  // on which a progress thread began the present turn
     std::atomic<uint32_t> call_state_{0};
     Interest watched_{Interest::Watcher::thread};
     Link* link_ = nullptr;

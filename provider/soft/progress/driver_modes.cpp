@@ -217,7 +217,7 @@ void Driver::end_sleep(PollEntry& entry, uint32_t events) noexcept {
 void Driver::update_watchdog() noexcept {
     const bool wanted = polling_ || holds_ack_ || has_reservations_;
     // A connection that delays its acknowledgements stays until review() finds it idle.
-    if (wanted == in_watchdog_ || (!wanted && open_ && !serving_ && delayed_ack_.may_delay()))
+    if (wanted == in_watchdog_ || (!wanted && open_ && !is_serving() && delayed_ack_.may_delay()))
         return;
     in_watchdog_ = wanted;
     if (wanted) {

@@ -130,7 +130,9 @@ CompletionSource::Advice Poller::tick() noexcept {
     polls_until_tick_ = tick_interval_ - 1;
     if (interval > poll_grace / 2) polling_since_ = now;
 
+    bool thread_needs_cpu = false;
     entries_.for_each([&](PollEntry& entry) {
+        thread_needs_cpu |= entry.driver->has_preempted_thread();
         const uint32_t arrivals = entry.driver->arrivals();
         const bool quiet = std::exchange(entry.arrivals_at_tick, arrivals) == arrivals;
         entry.driver->tick({now, quiet, steady, now - polling_since_ > poll_grace});
@@ -140,7 +142,7 @@ CompletionSource::Advice Poller::tick() noexcept {
         sweep();
     }
     const bool yield = yield_.advises_yield(now, interval, std::exchange(arrivals_, 0));
-    return yield ? Advice::yield : Advice::carry_on;
+    return yield || thread_needs_cpu ? Advice::yield : Advice::carry_on;
 }
 
 // This follows the poll, so that the next tick times the yield and nothing else.
