@@ -124,14 +124,20 @@ dtestsrq() {
 }
 
 # dapltest -T T|P ARGUMENT...: runs one test against a new server, then stops it with -T Q.
+#
+# Soft-RoCE may be slower to take an acknowledgement than a disconnect, which then flushes a Send
+# that has arrived. So on a device the server disconnects only once the client has seen its command,
+# its second Send, complete.
 dapltest() {
     begin dapltest "$@" || return 0
     local -x DAPL_CONNECT_GRACE_MS=$endless_grace
-    local port=()
+    local port=() gate='' commanded=$work/gates/commanded
+    [[ ${stack[client]} == */soft ]] || gate=$work/ours/gate.so
     [[ " $* " =~ \ -n\ ([0-9]+) ]] && port=(-n "${BASH_REMATCH[1]}")
-    start server dapltest -T S -D "$ia" "${port[@]}"
+    LD_PRELOAD=$gate DISCONNECT_AFTER=$commanded start server dapltest -T S -D "$ia" "${port[@]}"
     if await "${pid[server]}" said server 'Service Point Ready'; then
-        start client dapltest "$1" "$2" -s "$address" -D "$ia" "${@:3}"
+        LD_PRELOAD=$gate CREATE_AT_SECOND_COMPLETION=$commanded \
+            start client dapltest "$1" "$2" -s "$address" -D "$ia" "${@:3}"
         finish client
         case $2 in
             # A run that ends within one tick of dapltest's clock has no figures to print.
@@ -139,8 +145,11 @@ dapltest() {
             P) expect client 'raw: R[WR], ' ;;
         esac
     fi
-    if ((${#faults[@]} == 0)) && await "${pid[server]}" said server 'Finished'; then
-        start client dapltest -T Q -s "$address" -D "$ia" "${port[@]}"
+    if ((${#faults[@]} == 0)) && await "${pid[server]}" said server 'Finished' &&
+        await "${pid[server]}" said server 'Point Ready.*Point Ready'; then
+        rm -f "$commanded"
+        LD_PRELOAD=$gate CREATE_AT_SECOND_COMPLETION=$commanded \
+            start client dapltest -T Q -s "$address" -D "$ia" "${port[@]}"
         finish client
     fi
     finish server

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdlib>
 
 #include "tests/support/os/interpose.hpp"
@@ -40,6 +41,18 @@ INTERPOSED dat_ep_connect(DAT_EP_HANDLE ep, DAT_IA_ADDRESS_PTR address, DAT_CONN
                           DAT_CONNECT_FLAGS flags) {
     pass_gate("CONNECT_AFTER");
     return REAL(dat_ep_connect)(ep, address, qualifier, timeout, size, data, qos, flags);
+}
+
+INTERPOSED dat_evd_wait(DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout, DAT_COUNT threshold,
+                        DAT_EVENT* event, DAT_COUNT* more) {
+    static std::atomic<uint64_t> completions;
+    static const auto real = REAL(dat_evd_wait);
+    const DAT_RETURN code = real(evd, timeout, threshold, event, more);
+    if (code == DAT_SUCCESS && event->event_number == DAT_DTO_COMPLETION_EVENT &&
+        ++completions == 2) {
+        open_gate("CREATE_AT_SECOND_COMPLETION");
+    }
+    return code;
 }
 
 INTERPOSED dat_ep_disconnect(DAT_EP_HANDLE ep, DAT_CLOSE_FLAGS flags) {
