@@ -40,12 +40,12 @@ public:
 
     void run() {
         control_.put(listener_.service);
-        // The events are handled in a Thread, whose failure ends the process at once.
+        // Each job has a Thread, whose failure ends the process at once.
         Thread serving([this] {
             const Context context("the server");
             while (!finishing_ || !by_handle_.empty()) handle_next_event();
         });
-        relay_commands();
+        Thread([this] { relay_commands(); }).join();
         serving.join();
         CHECK_EQUAL(srq_depth, available_receives(srq_));
         for (const Buffer& slot : slots_) slot.expect_clear();
@@ -55,6 +55,8 @@ private:
     // Commands become software events, so that the server waits for nothing but its CNO.
     void relay_commands() {
         do {
+            // get() has a deadline, and in a long run minutes may pass between two commands.
+            while (!control_.readable()) settle(std::chrono::milliseconds(2));
             command_ = control_.get<size_t>();
             DAT_EVENT event{};
             event.event_number = DAT_SOFTWARE_EVENT;
