@@ -159,8 +159,20 @@ DAPPLE_IA_TEST(a_long_post_serves_its_connections_input, on_soft) {
     const Buffer message = pair.a.buffer(64 * kib);
     const Buffer counter = pair.a.buffer(8);
     pair.server.receive(pair.b.buffer(message.size));
+    const Endpoint marker_target = pair.a.endpoint();
+    const Endpoint marker_source = pair.b.endpoint();
+    connect(marker_target, pair.b, marker_source);
+    marker_target.receive(pair.a.buffer(8));
+    marker_source.receive(pair.b.buffer(8));
+    marker_target.perform({Op::send, pair.a.buffer(8)});
+    marker_source.receives.expect_completion(0);
+
     const PausedProgress paused;
     pair.server.post({Op::fetch_add, pair.b.buffer(8), counter.remote(), 0, 0, 5});
+    // A device's rail delivers some time after the post, but in order. So the request has come
+    // once a later message on another connection has.
+    marker_source.send(pair.b.buffer(8));
+    marker_target.receives.polling().expect_completion(0);
     CHECK_EQUAL(0, counter.word());
     pair.client.send(message);
     CHECK_EQUAL(5, counter.word());
