@@ -46,7 +46,9 @@ public:
     }
     PageTrap(const PageTrap&) = delete;
     PageTrap& operator=(const PageTrap&) = delete;
-    ~PageTrap() { close(descriptor_); }  // lets the store go on
+    // This lets the store go on. ThreadSanitizer did not see the descriptor opened, so its close()
+    // could report a race with the number's last owner, and that report waits for the held thread.
+    ~PageTrap() { syscall(SYS_close, descriptor_); }
 
     void await_store() const { CHECK(becomes_ready(descriptor_)); }
 
