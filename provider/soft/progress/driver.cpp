@@ -307,10 +307,7 @@ bool Driver::poll_locked(EventQueue* held, bool has_input) noexcept {
     if (arrived && stream_.is_established() && qp_.state.traits.uses_system_calls) {
         last_post_ = Clock::now();
     }
-    const bool sent = qp_.state.bytes_sent + qp_.requester.progress() != moved;
-    // A poll that carries on a long transfer is as good evidence as one that meets an arrival.
-    if (sent && !arrived && qp_.is_blocked()) note_arrival_by_consumer();
-    return arrived || sent;
+    return arrived || qp_.state.bytes_sent + qp_.requester.progress() != moved;
 }
 
 void Driver::finish_poll(EventQueue& held) noexcept {
@@ -338,7 +335,6 @@ bool Driver::serve(uint32_t events, bool found_lock_held) noexcept {
     const uint64_t requests_before = qp_.requester.progress();
     const bool was_holding = qp_.is_holding() || qp_.is_blocked();
     const uint32_t executed = qp_.state.ack.executed;
-    const uint32_t polls_before = polls();
     const uint32_t link_events = events & (Task::nudged - 1);
     if (link_events != 0) link_->on_woken(link_events);
     if ((events & Task::stale_reservations) != 0) qp_.responder.release_reservations();
@@ -369,11 +365,10 @@ bool Driver::serve(uint32_t events, bool found_lock_held) noexcept {
         if (qp_.state.ack.executed != executed) delayed_ack_.note_request();
         last_served_ = now;
     }
-    if (!polling_) {
-        if (input != Link::Input::none) evidence_.note_other_arrivals(1, polls());
-        if (input != Link::Input::none && evidence_.suffices()) enter_polling_mode();
-        if (polls() - polls_before >= polls_of_a_wait) hand_transfer_to_consumer();
-    } else if (!present || needs_thread() || consumer_is_asleep()) {
+    if (!polling_ && input != Link::Input::none) {
+        evidence_.note_other_arrivals(1, polls());
+        if (evidence_.suffices()) enter_polling_mode();
+    } else if (polling_ && (!present || needs_thread() || consumer_is_asleep())) {
         // A sleeper is replaced too, since this thread may have taken the wake-up meant for it.
         leave_polling_mode(!has_sleeper() && (input != Link::Input::none || was_holding));
     }

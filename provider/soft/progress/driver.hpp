@@ -167,7 +167,6 @@ private:
     bool watch() noexcept;
     void note_arrival_by_consumer() noexcept;
     void enter_polling_mode() noexcept;
-    void hand_transfer_to_consumer() noexcept;
     void leave_polling_mode(bool work_was_left) noexcept;
     std::unique_lock<BiasedLock> lock_or_submit(uint32_t events) noexcept;
     void update_watchdog() noexcept;

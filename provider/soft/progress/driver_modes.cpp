@@ -89,14 +89,6 @@ void Driver::enter_polling_mode() noexcept {
     end_turn(Hold::acks, nullptr);
 }
 
-// The consumer has been polling during a progress thread's turn. If the two share a core, its polls
-// take half the time from a long transfer, and seldom find the lock free to take that over.
-void Driver::hand_transfer_to_consumer() noexcept {
-    if (!qp_.is_blocked() && !qp_.responder.is_amid_message()) return;
-    polled_at_ = Clock::now();
-    if (trusts_polls(polled_at_)) enter_polling_mode();
-}
-
 void Driver::leave_polling_mode(bool work_was_left) noexcept {
     polling_ = false;
     armed_at_ = Clock::now();
