@@ -70,7 +70,7 @@ void Driver::end_turn(Hold hold, EventQueue* held) noexcept {
     qp_.flush_output(hold, polling_, held);
     if (qp_.has_closed()) return owner_.end(Fault::none);
     link_->publish(qp_.state.ack);
-    link_->set_blocked(qp_.is_blocked());
+    link_->set_blocked(qp_.is_blocked());  // the status itself may have found no room
 
     has_output_ = qp_.is_holding() || qp_.is_blocked();
     holds_ack_ = !polling_ && qp_.is_holding();
@@ -80,15 +80,8 @@ void Driver::end_turn(Hold hold, EventQueue* held) noexcept {
     update_waiting();
     update_fast_path();
     update_watchdog();
-    // The peer would not nudge if the consumer stopped polling.
-    if (polling_ && qp_.is_blocked_unseen()) return leave_polling_mode(false);
-    if (is_polled() || is_serving()) return;
-
-    // A sleeper cannot be made to watch for room, so a progress thread takes over from it.
-    const bool sleeps_without_room =
-        watched_.watcher == Interest::Watcher::waiter && !watched_.room;
-    if (polling_ && qp_.is_blocked() && sleeps_without_room) return leave_polling_mode(false);
-    if (polling_) return;
+    if (polling_ && output_needs_thread()) return leave_polling_mode(false);
+    if (polling_ || is_serving()) return;
     if (watched_.polls_for_receives) qp_.responder.grant_receives();
     if ((qp_.is_blocked() || interest() != watched_) && !watch()) submit_after_call();
 }
@@ -99,7 +92,7 @@ void Driver::announce_mode(bool delays_acks) noexcept {
     const bool tells_mode = qp_.state.traits.peer_nudges;
     const bool has_more = qp_.is_blocked() || (tells_mode && stream_.is_established());
     const bool holds_more = polling_ && has_more && !qp_.is_blocked_unseen();
-    link_->set_blocked(qp_.is_blocked());
+    link_->set_blocked(qp_.is_blocked());  // before the status that makes the peer look
     qp_.announce(holds_more, tells_mode && (polling_ || delays_acks));
 }
 

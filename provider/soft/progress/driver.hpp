@@ -161,6 +161,7 @@ private:
     uint32_t polls() const noexcept;
     bool consumer_is_asleep() const noexcept;
     bool needs_thread() const noexcept;
+    bool output_needs_thread() const noexcept;
     bool consumer_is_present(Clock::time_point now, Clock::duration within) const noexcept;
     bool trusts_polls(Clock::time_point now) const noexcept;
     Interest interest() const noexcept;

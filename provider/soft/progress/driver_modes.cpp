@@ -22,6 +22,16 @@ bool Driver::needs_thread() const noexcept {
                        [](const PollEntry& entry) { return entry.poller->needs_thread(); });
 }
 
+// Whether polling mode could leave blocked output to the watchdog.
+bool Driver::output_needs_thread() const noexcept {
+    // The peer would not nudge if the consumer stopped polling.
+    if (qp_.is_blocked_unseen()) return true;
+    // A sleeper cannot be made to watch for room. A progress thread's turn replaces it anyway.
+    const bool sleeps_without_room =
+        has_sleeper() && watched_.watcher == Interest::Watcher::waiter && !watched_.room;
+    return qp_.is_blocked() && sleeps_without_room && !is_serving();
+}
+
 bool Driver::consumer_is_present(Clock::time_point now, Clock::duration within) const noexcept {
     // After this long a sleeper gives up polling mode, so that an idle process has no timer
     // running.
@@ -79,7 +89,7 @@ void Driver::note_arrival_by_consumer() noexcept {
 }
 
 void Driver::enter_polling_mode() noexcept {
-    if (polling_ || !open_ || qp_.is_blocked_unseen()) return;
+    if (polling_ || !open_ || output_needs_thread()) return;
     join_pollers();
     // A waiter that is already asleep would not learn of input.
     if (needs_thread() || consumer_is_asleep()) return;
