@@ -29,6 +29,7 @@ provider_libsoft_la_SOURCES = \
 	provider/soft/progress/driver.cpp provider/soft/progress/driver.hpp \
 	provider/soft/progress/driver_escalation.cpp \
 	provider/soft/progress/driver_modes.cpp \
+	provider/soft/progress/driver_wake_ups.cpp \
 	provider/soft/progress/nudge.cpp provider/soft/progress/nudge.hpp \
 	provider/soft/progress/policy.hpp \
 	provider/soft/progress/poller.cpp provider/soft/progress/poller.hpp \

@@ -142,8 +142,6 @@ private:
     }
     template <typename Call>
     bool taking_wake_ups(EventQueue* held, Call&& call) noexcept;
-    void submit_after_call() noexcept;
-    bool take_wake_up(uint32_t events, EventQueue* held) noexcept;
     void issue_request(Cookie& cookie, Segments segments, const Operands* operands) noexcept;
     [[gnu::noinline]] void finish_inline_post(uint32_t length, bool overlapped) noexcept;
     void finish_post(Post post) noexcept;
@@ -156,6 +154,10 @@ private:
     void announce_mode(bool delays_acks) noexcept;
     void update_fast_path() noexcept;
     void join_pollers() noexcept;
+
+    // driver_wake_ups.cpp has serve(), and the wake-ups that come during a call.
+    void submit_after_call() noexcept;
+    bool take_wake_up(uint32_t events, EventQueue* held) noexcept;
 
     // driver_modes.cpp has the changes of mode.
     uint32_t polls() const noexcept;
