@@ -1,12 +1,10 @@
 """The rows for the flow link on rails that are slow, lossy, cut or shared."""
 
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from figures import KIB, MIB, Figure, rate
 from hosts import RAILS, Hosts
-from peers import Times, best
 from processes import Failure, await_condition, output_of
 from programs import Bench, Programs, datperf_results
 
@@ -37,17 +35,6 @@ def two_rails(bench: Bench) -> Iterator[Figure]:
     yield rate("flow send, 1 MiB, rails of 1 and 0.25 Gbit/s", MIB, ours, 0.9, limit)
 
 
-def libfabric_under_loss(run: Programs, count: int, size: int) -> Times:
-    """Its rxd provider may hang after a loss. Such a build is named in the log, and left out."""
-    peers, times = replace(run.peers, count=count), []
-    for build in peers.libfabric_builds:
-        try:
-            times.append((build.name, peers.fi_pingpong(build, "flow", size)))
-        except Failure as failure:
-            print(f"left out: {failure}", file=sys.stderr)
-    return best(times)
-
-
 def loss(bench: Bench) -> Iterator[Figure]:
     """fi_pingpong gives only a ping-pong's mean, so all run that, and the p99 meets only TCP's."""
     run = on_rails(bench.run, GIGABIT)
@@ -57,14 +44,14 @@ def loss(bench: Bench) -> Iterator[Figure]:
     ours, tcp = (
         run.dapple(link, "send", "latency", [MIB], "-n", count)[0].mean for link in ("flow", "tcp")
     )
-    rivals = {"dapl-tcp": tcp} | libfabric_under_loss(run, count, MIB)
+    rivals = {"dapl-tcp": tcp} | replace(run.peers, count=count).libfabric("flow", MIB)
     yield rate("flow ping-pong, 1 MiB, 1% loss on 1 Gbit/s", MIB, ours, 1, rivals)
 
     # One round trip in fifty meets a loss, so the p99 needs some hundreds.
     count = 100 if bench.quick else max(500, 2 * run.milliseconds)
     flags = ("-t", "send", "-m", "latency", "-b", 8, "-n", count)
     (mine,), (control,) = (run.datperf(link, *flags) for link in ("flow", "tcp"))
-    rxd = libfabric_under_loss(run, count, 8)
+    rxd = replace(run.peers, count=count).libfabric("flow", 8)
     label = "flow send, 8 B, one way, 1% loss"
     yield Figure(f"{label}: p99", "µs", mine["p99_us"], 1, {"dapl-tcp": control["p99_us"]})
     rivals = {"dapl-tcp": control["mean_us"]} | rxd

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -168,8 +169,17 @@ class Peers:
         return statistics.mean(report[-1].mean for report in reports)
 
     def libfabric(self, link: str, size: int) -> Times:
-        """The mean of a ping-pong: fi_pingpong gives nothing else."""
-        return best([(b.name, self.fi_pingpong(b, link, size)) for b in self.libfabric_builds])
+        """The mean of a ping-pong: fi_pingpong gives nothing else.
+
+        The rxd provider may hang after a loss. A build that fails is logged, and left out.
+        """
+        times = []
+        for build in self.libfabric_builds:
+            try:
+                times.append((build.name, self.fi_pingpong(build, link, size)))
+            except Failure as failure:
+                print(f"left out: {failure}", file=sys.stderr)
+        return best(times)
 
     def fi_pingpong(self, build: Build, link: str, size: int) -> float:
         hosts, port = self.hosts, free_port()
@@ -189,6 +199,6 @@ class Peers:
             with started(client_command, self.cpus[:1], **choice) as client:
                 text = output_of(client, build.name)
             # Killed, it would leave a file in /dev/shm. Over a lossy network it may never end.
-            if link == "shm":
+            if not hosts.apart:
                 output_of(server, f"{build.name}'s server")
         return float(text.split()[-2])
