@@ -56,7 +56,7 @@ private:
     void relay_commands() {
         do {
             // get() has a deadline, and in a long run minutes may pass between two commands.
-            while (!control_.readable()) settle(std::chrono::milliseconds(2));
+            control_.await_readable();
             command_ = control_.get<size_t>();
             DAT_EVENT event{};
             event.event_number = DAT_SOFTWARE_EVENT;

@@ -95,6 +95,8 @@ void Channel::meet(Where where) {
 
 bool Channel::readable() const { return becomes_ready(socket_, POLLIN, 0us); }
 
+void Channel::await_readable() const { becomes_ready(socket_, POLLIN, -1ms); }
+
 void Channel::put_bytes(const void* bytes, size_t size, Where where) const {
     if (TEMP_FAILURE_RETRY(send(socket_, bytes, size, MSG_NOSIGNAL)) < 0) {
         fail("the other process has gone", where);

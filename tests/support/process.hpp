@@ -82,6 +82,8 @@ public:
     void meet(Where where = {});
     // Whether get() would return, or fail, without waiting.
     bool readable() const;
+    // Waits for that, with no deadline.
+    void await_readable() const;
 
 protected:
     int socket_;

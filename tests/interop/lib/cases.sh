@@ -11,6 +11,9 @@ side_channel=15828
 # address. This value of DAPL_CONNECT_GRACE_MS makes the software provider retry until the deadline.
 endless_grace=$((deadline * 1000))
 
+# Prints the library to preload so that stock programs take turns. Only a device needs one.
+gate_library() { [[ ${stack[client]} == */soft ]] || echo "$work/ours/gate.so"; }
+
 # pair PROGRAM ARGUMENT...: starts the server, then the client, and waits for both.
 #
 # On a device nothing retries a connection, and the kernel may report one connection's disconnect
@@ -18,14 +21,14 @@ endless_grace=$((deadline * 1000))
 # and its disconnect until the server has printed $all_connected, if that is set. If $end_together
 # is set, neither side frees anything until both have finished.
 pair() {
-    local program=$1 ready=(listening "$side_channel") peer=(-h "$address") gate=''
+    local program=$1 ready=(listening "$side_channel") peer=(-h "$address") gate
     local listens=$work/gates/listening connected=$work/gates/connected
     local server_done=$work/gates/server_done client_done=$work/gates/client_done
     local -x DAPL_CONNECT_GRACE_MS=$endless_grace
     shift
     [[ $program != dtestsrq ]] || ready=(said server 'server ready on port')
     [[ $program != dtestx ]] || peer+=(-c)
-    [[ ${stack[client]} == */soft ]] || gate=$work/ours/gate.so
+    gate=$(gate_library)
     [[ $gate && ${all_connected-} ]] || : >"$connected"
     [[ ${end_together-} ]] || { : >"$server_done" && : >"$client_done"; }
 
@@ -131,8 +134,8 @@ dtestsrq() {
 dapltest() {
     begin dapltest "$@" || return 0
     local -x DAPL_CONNECT_GRACE_MS=$endless_grace
-    local port=() gate='' commanded=$work/gates/commanded
-    [[ ${stack[client]} == */soft ]] || gate=$work/ours/gate.so
+    local port=() gate commanded=$work/gates/commanded
+    gate=$(gate_library)
     [[ " $* " =~ \ -n\ ([0-9]+) ]] && port=(-n "${BASH_REMATCH[1]}")
     LD_PRELOAD=$gate DISCONNECT_AFTER=$commanded start server dapltest -T S -D "$ia" "${port[@]}"
     if await "${pid[server]}" said server 'Service Point Ready'; then
