@@ -163,9 +163,10 @@ bool ShmLink::flush() noexcept {
 
 Link::Input ShmLink::receive(FrameSink& sink) noexcept {
     // In a ping-pong, looking for a second record would cost a cache miss before the first is
-    // delivered. A peer that has hung up adds no more, and its end follows its last record.
+    // delivered. A peer that has hung up adds no more, and its end follows its last record. One
+    // that has nudged may have left the library since.
     const bool is_reply = std::exchange(pushed_since_receive_, false) && last_batch_ == 1;
-    const bool takes_all = hung_up_ || peer_is_waiting();
+    const bool takes_all = hung_up_ || peer_is_waiting() || (was_polling_ && peer_gave_up());
     const uint32_t max_records = takes_all ? slot_count + 1 : is_reply ? 1 : 32;
     const uint32_t max_bytes = takes_all ? UINT32_MAX : bulk_size / 4;
     uint32_t records = 0;
@@ -289,11 +290,13 @@ bool ShmLink::watch(const Interest& interest) noexcept {
     }
     if (interest.watcher == Interest::Watcher::poller) {
         own_.polling_thread.store(interest.polling_thread, std::memory_order_relaxed);
-        // A peer will not escalate for what it sent to an armed end, or before it went to sleep.
-        own_.wake_state = wake::polling;
-        const bool was_armed = !std::exchange(was_polling_, true);
+        // A peer will not escalate for what it sent to an end that was armed or that it had nudged,
+        // nor for what it sent before it went to sleep.
+        const bool peer_saw_polling =
+            (own_.wake_state.exchange(wake::polling) & wake::polling) != 0;
+        was_polling_ = true;
         if (hung_up_) owner_.task().submit();
-        return !(was_armed || peer_is_waiting()) || reader_.peek() == nullptr;
+        return (peer_saw_polling && !peer_is_waiting()) || reader_.peek() == nullptr;
     }
     own_.wake_state = (interest.input ? wake::for_input : 0) |
                       (interest.room ? wake::for_room : 0) |
