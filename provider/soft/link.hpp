@@ -199,6 +199,8 @@ public:
     virtual Clock::duration reaction_time() const noexcept = 0;
     // Wakes the peer's progress thread, unless that is watching the link already.
     virtual void nudge() noexcept = 0;
+    // The peer has nudged this end, and may not do so again.
+    virtual void on_nudged() noexcept {}
     // Whether the peer is known to rely on polls, and whether probe() can show it taking a request.
     virtual bool peer_is_polling() const noexcept { return false; }
     virtual bool can_see_pickup() const noexcept { return false; }

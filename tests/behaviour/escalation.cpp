@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <optional>
-#include <thread>
 #include <vector>
 
 #include "tests/support/scenario.hpp"
@@ -49,7 +48,10 @@ struct Program : Side {
     // Both programs call this. The new connection shares the EVDs of the first.
     Endpoint connect_again() {
         const Endpoint fresh = endpoint(sharing_evds(ep, 4));
-        return is_initiator ? connect_to(other, fresh) : accept_from(other, *this, fresh);
+        timers_are_off = false;  // A flow's handshake needs one.
+        is_initiator ? connect_to(other, fresh) : accept_from(other, *this, fresh);
+        timers_are_off = true;
+        return fresh;
     }
 
     const bool is_initiator;
@@ -113,7 +115,7 @@ void poll_a_full_link_and_leave() {
     peer.stop();
     self.ep.send(self.buffer(size));
     // The initiator computes, and a progress thread fills the link.
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    settle(std::chrono::milliseconds(50));
     for (int i = 0; i < 10'000; ++i) self.ep.receives.expect_empty();
     peer.resume();
     self.other.notify();
@@ -221,6 +223,29 @@ DAPPLE_IA_TEST(a_long_message_arrives_whenever_its_initiator_stops_polling, on_s
     }
 }
 
+// The target may stop after the initiator has written the whole message, and has gone to sleep.
+// Over TCP and flows the rest then waits for the watchdog, which is guarantee 10's exception.
+DAPPLE_IA_TEST(a_long_message_arrives_whenever_its_target_stops_polling, on_shm) {
+    std::optional<Buffer> message;
+    after_polling([&](Program& self, uint64_t round) {
+        if (round == 1) message = self.buffer(2 * mib);
+        if (self.is_initiator) {
+            self.ep.receive(self.in);
+            self.ep.receives.polling().expect_completion(0);
+            self.ep.perform({Op::send, *message});
+            return self.other.notify();
+        }
+        self.ep.receive(*message);
+        self.ep.polling().perform({Op::send, self.out});  // This carries the credit.
+        const auto stop = std::chrono::steady_clock::now() + std::chrono::microseconds(40 * round);
+        bool has_arrived = false;
+        while (!has_arrived && std::chrono::steady_clock::now() < stop)
+            has_arrived = self.ep.receives.try_dequeue().has_value();
+        self.other.await();
+        if (!has_arrived) self.ep.receives.expect_completion(0);
+    });
+}
+
 // The link is full when the initiator begins to rely on its polls, so it cannot say that it does.
 DAPPLE_IA_TEST(a_long_message_arrives_although_its_initiator_polled_a_full_link, on_soft) {
     // In about half of all tries, a TCP socket finds room for one more status.
@@ -321,6 +346,37 @@ DAPPLE_IA_TEST(a_server_with_more_requests_to_take_does_not_wait_for_each_client
         }
         CHECK_AT_MOST(count / 2, nudges);
         self.other.notify();
+        for (size_t i = 0; i < count; ++i) polled.requests.expect_completion(0);
+    });
+}
+
+// The server's other connections stay in polling mode, and on a flow they all share the rails.
+DAPPLE_IA_TEST(a_request_completes_although_a_busy_server_has_stopped_polling, on_soft) {
+    constexpr size_t count = 16;
+    std::vector<Endpoint> ends;
+    std::optional<Buffer> long_message;
+    after_polling([&](Program& self, uint64_t round) {
+        while (ends.size() < count) ends.push_back(self.connect_again());
+        if (round == 1) long_message = self.buffer(3 * mib);
+        const Buffer& last = round % 3 == 0 ? *long_message : self.ball;
+        const Endpoint polled = self.ep.polling();
+        for (size_t i = 0; i < count; ++i) ends[i].receive(self.in, i);
+        if (!self.is_initiator) ends.back().receive(last);
+        self.other.meet();
+        if (self.is_initiator) {
+            for (const Endpoint& end : ends) end.polling().perform({Op::send, self.out});
+            self.other.notify();
+            for (size_t i = 0; i < count; ++i)
+                CHECK_EQUAL(DAT_DTO_SUCCESS, dto(polled.receives.next()).status);
+            self.other.await();
+            (round % 2 == 0 ? ends.back().polling() : ends.back()).perform({Op::send, last});
+            return self.other.notify();
+        }
+        self.other.await();
+        for (size_t i = 0; i < count; ++i)
+            ends.at(dto(polled.receives.next()).user_cookie.as_64).send(self.out);
+        self.other.meet();
+        self.ep.receives.expect_completion(0);
         for (size_t i = 0; i < count; ++i) polled.requests.expect_completion(0);
     });
 }

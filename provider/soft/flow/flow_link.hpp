@@ -34,6 +34,7 @@ public:
     PeerState probe(FrameSink& /*sink*/) noexcept override { return {.progress = progress()}; }
     Clock::duration reaction_time() const noexcept override;
     void nudge() noexcept override;
+    void on_nudged() noexcept override { stack_.forget_polls(); }
     // Any other link of the peer's IA may have taken its rails from the progress threads.
     bool peer_is_polling() const noexcept override { return true; }
     bool peer_is_blocked() const noexcept override { return peer_is_blocked_; }

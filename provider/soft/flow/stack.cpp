@@ -205,6 +205,11 @@ void Stack::remove_polled_link() noexcept {
     if (--polled_links_ == 0) update_mode();
 }
 
+void Stack::forget_polls() noexcept {
+    last_poll_ = TimePoint();
+    if (is_polled_) update_mode();
+}
+
 // A link's own watchdog would not do, since it waits for a consumer that is in a page fault.
 void Stack::review(Clock::time_point now) noexcept {
     if (now - last_poll_.get() > poll_grace) alarm_task_->submit();

@@ -41,6 +41,8 @@ public:
     // A link starts or stops relying on its consumer's polls.
     void add_polled_link() noexcept { ++polled_links_; }
     void remove_polled_link() noexcept;
+    // Gives the work to the progress threads until the next poll, whatever the links' modes.
+    void forget_polls() noexcept;
 
     // -- Under the socket's lock
 

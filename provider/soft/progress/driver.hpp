@@ -156,6 +156,7 @@ private:
     void join_pollers() noexcept;
 
     // driver_wake_ups.cpp has serve(), and the wake-ups that come during a call.
+    void note_nudge() noexcept;
     void submit_after_call() noexcept;
     bool take_wake_up(uint32_t events, EventQueue* held) noexcept;
 
@@ -165,6 +166,7 @@ private:
     bool needs_thread() const noexcept;
     bool output_needs_thread() const noexcept;
     bool consumer_is_present(Clock::time_point now, Clock::duration within) const noexcept;
+    bool busy_server_will_poll(Clock::time_point now) const noexcept;
     bool trusts_polls(Clock::time_point now) const noexcept;
     Interest interest() const noexcept;
     bool watch() noexcept;

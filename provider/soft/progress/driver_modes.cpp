@@ -43,6 +43,15 @@ bool Driver::consumer_is_present(Clock::time_point now, Clock::duration within) 
     });
 }
 
+// A busy server polls only once for many arrivals, so its polls never give evidence enough, and one
+// pause would leave its connections armed for good. An unfinished transfer stays with the thread,
+// since the server may have left.
+bool Driver::busy_server_will_poll(Clock::time_point now) const noexcept {
+    const Poller* const poller = entries_[0].poller;
+    return poller != nullptr && poller->is_amid_stream(now) && !expects_input() &&
+           !qp_.requester.awaits_response();
+}
+
 // A consumer that spins on its memory polls often too, so frequent polls alone are not trusted
 // again at once after they have kept an arrival waiting.
 bool Driver::trusts_polls(Clock::time_point now) const noexcept {

@@ -22,7 +22,7 @@ bool Driver::serve(uint32_t events, bool found_lock_held) noexcept {
     const uint32_t link_events = events & (Task::nudged - 1);
     if (link_events != 0) link_->on_woken(link_events);
     if ((events & Task::stale_reservations) != 0) qp_.responder.release_reservations();
-    if ((events & Task::nudged) != 0) delayed_ack_.note_nudge();
+    if ((events & Task::nudged) != 0) note_nudge();
     if ((events & Task::overdue) != 0 && holds_ack_) delayed_ack_.note_timeout();
     if (polling_ && !present) stream_.reset();
 
@@ -51,12 +51,17 @@ bool Driver::serve(uint32_t events, bool found_lock_held) noexcept {
     }
     if (!polling_ && input != Link::Input::none) {
         evidence_.note_other_arrivals(1, polls());
-        if (evidence_.suffices()) enter_polling_mode();
+        if (evidence_.suffices() || busy_server_will_poll(now)) enter_polling_mode();
     } else if (polling_ && (!present || needs_thread() || consumer_is_asleep())) {
         // A sleeper is replaced too, since this thread may have taken the wake-up meant for it.
         leave_polling_mode(!has_sleeper() && (input != Link::Input::none || was_holding));
     }
     return open_ && (!watch() || (input == Link::Input::more && !polling_));
+}
+
+void Driver::note_nudge() noexcept {
+    delayed_ack_.note_nudge();
+    link_->on_nudged();
 }
 
 // ---- Wake-ups that come during a call
@@ -85,7 +90,7 @@ bool Driver::take_wake_up(uint32_t events, EventQueue* held) noexcept {
         return false;
     }
     if (const uint32_t ready = events & (EPOLLIN | EPOLLOUT); ready != 0) link_->on_woken(ready);
-    if ((events & Task::nudged) != 0) delayed_ack_.note_nudge();
+    if ((events & Task::nudged) != 0) note_nudge();
     Link::Input input = Link::Input::none;
     {
         Turn turn(*this, held);

@@ -114,6 +114,7 @@ void Poller::wait_in_post(Driver& caller) noexcept {
         if ((overlapped && serves_stream()) || !caller.check_pickup()) break;
     }
     stream_.note({events_before, queue_.size(), polls_, overlapped});
+    last_reply_ = Clock::now();
 }
 
 // Does everything that needs the clock, once in up to longest_tick_interval polls.

@@ -59,6 +59,12 @@ public:
     uint32_t polls() const noexcept { return polls_; }
     // Whether the consumer is working through the events of several busy connections.
     bool serves_stream() const noexcept { return has_several() && stream_.is_established(); }
+    // Whether such a consumer has replied so lately that it is taken to be still at work.
+    bool is_amid_stream(Clock::time_point now) const noexcept {
+        // A poll of the whole set, or a progress thread's turn for each, may take this long.
+        constexpr auto longest_pause = std::chrono::microseconds(500);
+        return serves_stream() && now - last_reply_.get() < longest_pause;
+    }
     uintptr_t polling_thread() const noexcept { return polling_thread_; }
     // Completions must arrive although nobody polls, since the consumer waits on a CNO.
     bool needs_thread() const noexcept { return needs_thread_; }
@@ -101,6 +107,7 @@ private:
     Clock::time_point last_sweep_;
     YieldPolicy yield_;
     EventStream stream_;
+    Relaxed<Clock::time_point> last_reply_;  // the last post that stream_ has noted
 
     bool has_cno_ = false;
     bool cno_polls_ = false;
