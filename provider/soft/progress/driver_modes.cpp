@@ -48,8 +48,9 @@ bool Driver::consumer_is_present(Clock::time_point now, Clock::duration within) 
 // since the server may have left.
 bool Driver::busy_server_will_poll(Clock::time_point now) const noexcept {
     const Poller* const poller = entries_[0].poller;
-    return poller != nullptr && poller->is_amid_stream(now) && !expects_input() &&
-           !qp_.requester.awaits_response();
+    const bool is_unfinished =
+        qp_.is_blocked() || expects_input() || qp_.requester.awaits_response();
+    return poller != nullptr && poller->is_amid_stream(now) && !is_unfinished;
 }
 
 // A consumer that spins on its memory polls often too, so frequent polls alone are not trusted
