@@ -166,7 +166,8 @@ Link::Input ShmLink::receive(FrameSink& sink) noexcept {
     // delivered. A peer that has hung up adds no more, and its end follows its last record. One
     // that has nudged may have left the library since.
     const bool is_reply = std::exchange(pushed_since_receive_, false) && last_batch_ == 1;
-    const bool takes_all = hung_up_ || peer_is_waiting() || (was_polling_ && peer_gave_up());
+    const bool takes_all = std::exchange(has_backlog_, false) || hung_up_ || peer_is_waiting() ||
+                           (was_polling_ && peer_gave_up());
     const uint32_t max_records = takes_all ? slot_count + 1 : is_reply ? 1 : 32;
     const uint32_t max_bytes = takes_all ? UINT32_MAX : bulk_size / 4;
     uint32_t records = 0;
@@ -296,7 +297,8 @@ bool ShmLink::watch(const Interest& interest) noexcept {
             (own_.wake_state.exchange(wake::polling) & wake::polling) != 0;
         was_polling_ = true;
         if (hung_up_) owner_.task().submit();
-        return (peer_saw_polling && !peer_is_waiting()) || reader_.peek() == nullptr;
+        has_backlog_ = (!peer_saw_polling || peer_is_waiting()) && reader_.peek() != nullptr;
+        return !has_backlog_;
     }
     own_.wake_state = (interest.input ? wake::for_input : 0) |
                       (interest.room ? wake::for_room : 0) |

@@ -168,6 +168,7 @@ private:
     bool pushed_since_receive_ = false;
     bool hung_up_ = false;
     bool was_polling_ = false;
+    bool has_backlog_ = false;  // watch() found records for which the peer will not escalate
     bool is_blocked_ = false;
     bool grants_receives_ = false;
     bool looked_for_liveness_lock_ = false;
