@@ -297,8 +297,9 @@ bool ShmLink::watch(const Interest& interest) noexcept {
             (own_.wake_state.exchange(wake::polling) & wake::polling) != 0;
         was_polling_ = true;
         if (hung_up_) owner_.task().submit();
-        has_backlog_ = (!peer_saw_polling || peer_is_waiting()) && reader_.peek() != nullptr;
-        return !has_backlog_;
+        if ((peer_saw_polling && !peer_is_waiting()) || reader_.peek() == nullptr) return true;
+        has_backlog_ = true;
+        return false;
     }
     own_.wake_state = (interest.input ? wake::for_input : 0) |
                       (interest.room ? wake::for_room : 0) |
