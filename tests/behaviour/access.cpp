@@ -72,16 +72,20 @@ void commit(Pair& healthy, ExposedRange& exposed, Op op, const DAT_RMR_TRIPLET& 
     CHECK_OK(code);
     const DAT_RETURN behind = client.try_post({Op::write, here.first(8), later.remote(), 1});
     const DAT_DTO_COMPLETION_STATUS status = client.requests.next_status(0);
+    // A device takes the receive for an immediate Write of one packet before it checks the key.
+    const bool took_receive =
+        op == Op::write_immediate && target.segment_length == 8 && !exposed.adapter.is_soft();
     if (!is_iwarp_device(exposed.adapter)) {
-        if (!is_misaligned || status != DAT_DTO_ERR_REMOTE_RESPONDER)
-            CHECK_EQUAL(DAT_DTO_ERR_REMOTE_ACCESS, status);
+        // Soft-RoCE fails that receive before it sends the NAK, and the target may close in
+        // between.
+        if (!is_misaligned || status != DAT_DTO_ERR_REMOTE_RESPONDER) {
+            check_status(exposed.adapter, status, DAT_DTO_ERR_REMOTE_ACCESS,
+                         took_receive ? DAT_DTO_ERR_FLUSHED : DAT_DTO_ERR_REMOTE_ACCESS);
+        }
         CHECK_OK(behind);
         client.requests.expect_completion(1, DAT_DTO_ERR_FLUSHED);
     }
     expect_broken(client, server, exposed.adapter.is_soft());
-    // A device takes the receive for an immediate Write of one packet before it checks the key.
-    const bool took_receive =
-        op == Op::write_immediate && target.segment_length == 8 && !exposed.adapter.is_soft();
     check_status(exposed.adapter, server.receives.next_status(0),
                  took_receive ? DAT_DTO_ERR_LOCAL_PROTECTION : DAT_DTO_ERR_FLUSHED,
                  took_receive ? DAT_DTO_ERR_REMOTE_ACCESS : DAT_DTO_ERR_FLUSHED);
