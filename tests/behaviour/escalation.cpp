@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "tests/behaviour/page_trap.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {
@@ -250,6 +251,29 @@ DAPPLE_IA_TEST(a_long_message_arrives_whenever_its_target_stops_polling, on_shm)
 DAPPLE_IA_TEST(a_long_message_arrives_although_its_initiator_polled_a_full_link, on_soft) {
     // In about half of all tries, a TCP socket finds room for one more status.
     for (int i = 0; i < 4; ++i) poll_a_full_link_and_leave();
+}
+
+// Another thread's post has the endpoint's lock, and is in a page fault, as the wait goes to sleep.
+DAPPLE_IA_TEST(a_request_completes_although_its_waiter_found_the_endpoint_locked, on_soft) {
+    const int trap_flags = choose_trap_flags();
+    in_both_programs([&](Program& self) {
+        const Buffer page = self.buffer(static_cast<size_t>(getpagesize()));
+        self.poll_busily();
+        if (!self.is_initiator) return self.other.meet();
+        self.other.await();
+        std::optional<PageTrap> trap(std::in_place, page, trap_flags);
+        const Thread poster([&] {
+            self.ep.post({Op::write, self.out, self.there, 0});
+            self.ep.post({Op::write, page.first(8), self.there, 1});
+        });
+        trap->await_access();
+        const Thread releaser([&] {
+            settle();
+            trap.reset();
+        });
+        expect_successes(self.ep.requests, 2);
+        self.other.notify();
+    });
 }
 
 // The Write is placed directly, so its target sees nothing that would make it nudge.

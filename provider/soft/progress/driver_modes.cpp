@@ -170,7 +170,7 @@ void Driver::leave(PollEntry& entry) noexcept {
 // ---- Sleepers
 
 // The endpoint's lock may be held through a page fault, and the EVD's other connections must not
-// wait for that. The task then brings the mode up to date.
+// wait for that. The task then brings the mode up to date, and escalates for the waiter.
 std::unique_lock<BiasedLock> Driver::lock_or_submit(uint32_t events) noexcept {
     if (lock().try_lock_for(brief_wait)) return {lock(), std::adopt_lock};
     task_.submit(Task::due | events);
@@ -178,7 +178,7 @@ std::unique_lock<BiasedLock> Driver::lock_or_submit(uint32_t events) noexcept {
 }
 
 bool Driver::begin_sleep(PollEntry& entry, pollfd* descriptor) noexcept {
-    const std::unique_lock guard = lock_or_submit(0);
+    const std::unique_lock guard = lock_or_submit(Task::checks_ended);
     if (!guard || !open_) return false;
     evidence_.note_sleep(polls());
     // On a busy connection the waiter watches the link itself, which saves a thread's wake-up. That

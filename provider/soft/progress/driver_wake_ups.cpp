@@ -56,6 +56,7 @@ bool Driver::serve(uint32_t events, bool found_lock_held) noexcept {
         // A sleeper is replaced too, since this thread may have taken the wake-up meant for it.
         leave_polling_mode(!has_sleeper() && (input != Link::Input::none || was_holding));
     }
+    if ((events & Task::checks_ended) != 0) stop_checking_peer(nullptr);
     return open_ && (!watch() || (input == Link::Input::more && !polling_));
 }
 

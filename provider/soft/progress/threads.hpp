@@ -33,7 +33,8 @@ public:
     static constexpr uint32_t overdue = 1 << 17;             // says the watchdog
     static constexpr uint32_t stale_reservations = 1 << 18;  // says the watchdog
     static constexpr uint32_t more = 1 << 19;                // there is data to send or to take
-    static constexpr uint32_t due = 1 << 20;                 // for any other reason
+    static constexpr uint32_t checks_ended = 1 << 20;        // a waiter could not take the lock
+    static constexpr uint32_t due = 1 << 21;                 // for any other reason
 
     // Only a task that touches a consumer's memory or takes an endpoint's lock can block.
     enum class Kind : uint8_t { brief, may_block };
