@@ -282,7 +282,9 @@ DAPPLE_IA_TEST(a_send_longer_than_its_receive) {
         check_status(pair.b, received, DAT_DTO_ERR_LOCAL_LENGTH, DAT_DTO_ERR_LOCAL_EP);
         pair.server.receives.expect_completion(1, DAT_DTO_ERR_FLUSHED);
         const DAT_DTO_COMPLETION_STATUS sent = pair.client.requests.next_status(0);
-        if (!is_iwarp_device(pair.a)) CHECK_EQUAL(DAT_DTO_ERR_REMOTE_RESPONDER, sent);
+        // Soft-RoCE fails the receive before it sends the NAK, and the target may close in between.
+        if (!is_iwarp_device(pair.a))
+            check_status(pair.a, sent, DAT_DTO_ERR_REMOTE_RESPONDER, DAT_DTO_ERR_FLUSHED);
         expect_broken(pair.server, pair.client, pair.a.is_soft());
         whole.slice(room, margin).expect_clear();
     }
