@@ -11,12 +11,13 @@ side_channel=15828
 # address. This value of DAPL_CONNECT_GRACE_MS makes the software provider retry until the deadline.
 endless_grace=$((deadline * 1000))
 
-# Prints the library to preload so that stock programs take turns. Only a device needs one.
-gate_library() { [[ ${stack[client]} == */soft ]] || echo "$work/ours/gate.so"; }
+# Prints the library to preload so that stock programs take turns. Without a device, only those
+# that make several connections need one.
+gate_library() { [[ ${stack[client]} == */soft && ! ${all_connected-} ]] || echo "$work/ours/gate.so"; }
 
 # pair PROGRAM ARGUMENT...: starts the server, then the client, and waits for both.
 #
-# On a device nothing retries a connection, and the kernel may report one connection's disconnect
+# On a device nothing retries a connection. Any provider may report one connection's disconnect
 # before another's establishment. So gate.cpp delays the client's connect until the server listens,
 # and its disconnect until the server has printed $all_connected, if that is set. If $end_together
 # is set, neither side frees anything until both have finished.
@@ -29,7 +30,7 @@ pair() {
     [[ $program != dtestsrq ]] || ready=(said server 'server ready on port')
     [[ $program != dtestx ]] || peer+=(-c)
     gate=$(gate_library)
-    [[ $gate && ${all_connected-} ]] || : >"$connected"
+    [[ ${all_connected-} ]] || : >"$connected"
     [[ ${end_together-} ]] || { : >"$server_done" && : >"$client_done"; }
 
     LD_PRELOAD=$gate CREATE_WHEN_LISTENING=$listens \
