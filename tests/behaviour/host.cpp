@@ -154,7 +154,9 @@ DAPPLE_IA_TEST(library_threads_block_signals) {
     exercise(pair);
     CHECK(!library_threads.list().empty());
     for (const pid_t thread : library_threads.list()) {
-        const uint64_t blocked = std::stoull(thread_status(thread, "SigBlk"), nullptr, 16);
+        const std::string mask = thread_status(thread, "SigBlk");
+        if (mask.empty()) continue;
+        const uint64_t blocked = std::stoull(mask, nullptr, 16);
         for (const int signal :
              {SIGHUP, SIGINT, SIGUSR1, SIGPIPE, SIGALRM, SIGTERM, SIGCHLD, SIGPROF, SIGRTMIN + 1}) {
             const Context context("signal ", signal);

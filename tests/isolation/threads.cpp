@@ -25,7 +25,8 @@ DAPPLE_IA_TEST(library_threads_leave_fault_signals_unblocked, on_soft) {
         // A new thread has every signal blocked until it first runs.
         sleep_until(
             [&] {
-                return (std::stoull(thread_status(thread, "SigBlk"), nullptr, 16) & faults) == 0;
+                const std::string mask = thread_status(thread, "SigBlk");
+                return mask.empty() || (std::stoull(mask, nullptr, 16) & faults) == 0;
             },
             "a library thread to unblock SIGBUS and SIGSEGV");
     }

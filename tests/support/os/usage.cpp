@@ -11,6 +11,8 @@
 
 #include <algorithm>
 #include <array>
+#include <fstream>
+#include <sstream>
 
 #include "tests/support/check.hpp"
 #include "tests/support/skip.hpp"
@@ -78,8 +80,12 @@ int count_mappings(const std::string& part) {
     return count;
 }
 
+// Gives nothing if the thread has ended, as a spare progress thread may at any moment.
 std::string thread_status(pid_t thread, const std::string& field) {
-    const std::string status = "\n" + read_file(text("/proc/self/task/", thread, "/status"));
+    std::ostringstream contents;
+    if (!(contents << std::ifstream(text("/proc/self/task/", thread, "/status")).rdbuf()))
+        return "";
+    const std::string status = "\n" + contents.str();
     const size_t label = status.find("\n" + field + ":");
     if (label == std::string::npos) fail("a thread's status has no " + field);
     const size_t start = status.find_first_not_of(" \t", label + field.size() + 2);
