@@ -171,13 +171,16 @@ class Peers:
     def libfabric(self, link: str, size: int) -> Times:
         """The mean of a ping-pong: fi_pingpong gives nothing else.
 
-        The rxd provider may hang after a loss. A build that fails is logged, and left out.
+        The rxd provider, which is the flow link's peer, may hang after a loss. Such a build is
+        logged, and left out.
         """
         times = []
         for build in self.libfabric_builds:
             try:
                 times.append((build.name, self.fi_pingpong(build, link, size)))
             except Failure as failure:
+                if link != "flow":
+                    raise
                 print(f"left out: {failure}", file=sys.stderr)
         return best(times)
 
