@@ -11,9 +11,9 @@ side_channel=15828
 # address. This value of DAPL_CONNECT_GRACE_MS makes the software provider retry until the deadline.
 endless_grace=$((deadline * 1000))
 
-# Prints the library to preload so that stock programs take turns. Without a device, only those
-# that make several connections need one.
-gate_library() { [[ ${stack[client]} == */soft && ! ${all_connected-} ]] || echo "$work/ours/gate.so"; }
+# gate_library [ALL_CONNECTED]: prints the library to preload so that stock programs take turns.
+# Without a device, only those that make several connections, and so give that line, need one.
+gate_library() { [[ ${stack[client]} == */soft && ! ${1-} ]] || echo "$work/ours/gate.so"; }
 
 # pair PROGRAM ARGUMENT...: starts the server, then the client, and waits for both.
 #
@@ -29,7 +29,7 @@ pair() {
     shift
     [[ $program != dtestsrq ]] || ready=(said server 'server ready on port')
     [[ $program != dtestx ]] || peer+=(-c)
-    gate=$(gate_library)
+    gate=$(gate_library "${all_connected-}")
     [[ ${all_connected-} ]] || : >"$connected"
     [[ ${end_together-} ]] || { : >"$server_done" && : >"$client_done"; }
 
