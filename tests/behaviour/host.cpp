@@ -154,13 +154,12 @@ DAPPLE_IA_TEST(library_threads_block_signals) {
     exercise(pair);
     CHECK(!library_threads.list().empty());
     for (const pid_t thread : library_threads.list()) {
-        const std::string mask = thread_status(thread, "SigBlk");
-        if (mask.empty()) continue;
-        const uint64_t blocked = std::stoull(mask, nullptr, 16);
+        const std::optional<uint64_t> blocked = blocked_signals(thread);
+        if (!blocked) continue;
         for (const int signal :
              {SIGHUP, SIGINT, SIGUSR1, SIGPIPE, SIGALRM, SIGTERM, SIGCHLD, SIGPROF, SIGRTMIN + 1}) {
             const Context context("signal ", signal);
-            CHECK((blocked >> (signal - 1) & 1) != 0);
+            CHECK((*blocked >> (signal - 1) & 1) != 0);
         }
     }
 }

@@ -23,12 +23,8 @@ DAPPLE_IA_TEST(library_threads_leave_fault_signals_unblocked, on_soft) {
     constexpr uint64_t faults = 1U << (SIGBUS - 1) | 1U << (SIGSEGV - 1);
     for (const pid_t thread : threads) {
         // A new thread has every signal blocked until it first runs.
-        sleep_until(
-            [&] {
-                const std::string mask = thread_status(thread, "SigBlk");
-                return mask.empty() || (std::stoull(mask, nullptr, 16) & faults) == 0;
-            },
-            "a library thread to unblock SIGBUS and SIGSEGV");
+        sleep_until([&] { return (blocked_signals(thread).value_or(0) & faults) == 0; },
+                    "a library thread to unblock SIGBUS and SIGSEGV");
     }
 }
 

@@ -11,8 +11,6 @@
 
 #include <algorithm>
 #include <array>
-#include <fstream>
-#include <sstream>
 
 #include "tests/support/check.hpp"
 #include "tests/support/skip.hpp"
@@ -23,10 +21,11 @@ extern "C" size_t __sanitizer_get_current_allocated_bytes();
 #endif
 
 namespace dapple::test {
+namespace {
 
-std::string read_file(const std::string& path) {
+std::optional<std::string> try_to_read(const std::string& path) {
     const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    if (file < 0) fail("cannot open " + path);
+    if (file < 0) return std::nullopt;
     std::string all;
     std::array<char, 4096> block{};
     for (ssize_t size = 0; (size = read(file, block.data(), block.size())) > 0;) {
@@ -34,6 +33,14 @@ std::string read_file(const std::string& path) {
     }
     close(file);
     return all;
+}
+
+}  // namespace
+
+std::string read_file(const std::string& path) {
+    const std::optional<std::string> all = try_to_read(path);
+    if (!all) fail("cannot open " + path);
+    return *all;
 }
 
 std::vector<std::string> list_directory(const std::string& path) {
@@ -80,16 +87,20 @@ int count_mappings(const std::string& part) {
     return count;
 }
 
-// Gives nothing if the thread has ended, as a spare progress thread may at any moment.
 std::string thread_status(pid_t thread, const std::string& field) {
-    std::ostringstream contents;
-    if (!(contents << std::ifstream(text("/proc/self/task/", thread, "/status")).rdbuf()))
-        return "";
-    const std::string status = "\n" + contents.str();
+    std::string status = try_to_read(text("/proc/self/task/", thread, "/status")).value_or("");
+    if (status.empty()) return "";
+    status.insert(0, 1, '\n');
     const size_t label = status.find("\n" + field + ":");
     if (label == std::string::npos) fail("a thread's status has no " + field);
     const size_t start = status.find_first_not_of(" \t", label + field.size() + 2);
     return status.substr(start, status.find('\n', start) - start);
+}
+
+std::optional<uint64_t> blocked_signals(pid_t thread) {
+    const std::string mask = thread_status(thread, "SigBlk");
+    if (mask.empty()) return std::nullopt;
+    return std::stoull(mask, nullptr, 16);
 }
 
 pid_t thread_id() { return static_cast<pid_t>(syscall(SYS_gettid)); }

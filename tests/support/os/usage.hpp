@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,8 +26,11 @@ pid_t thread_id();
 // Lines of /proc/self/maps that hold `part`.
 int count_mappings(const std::string& part);
 
-// A field of a thread's /proc status, such as "SigBlk".
+// A field of a thread's /proc status, such as "State". It is empty if the thread has ended, as a
+// spare progress thread may at any moment.
 std::string thread_status(pid_t thread, const std::string& field);
+// Bit n - 1 stands for signal n. A thread that has ended has no mask.
+std::optional<uint64_t> blocked_signals(pid_t thread);
 
 // Private and shared pages in memory, without those of files. From the first call on the process
 // gets no huge pages, with which the figure would move 2 MiB at a time on some machines.
