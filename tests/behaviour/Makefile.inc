@@ -1,7 +1,6 @@
 check_PROGRAMS += tests/behaviour-tests
 TESTS += tests/behaviour-tests
 tests_behaviour_tests_SOURCES = \
-	tests/behaviour/page_trap.hpp \
 	tests/behaviour/progress.cpp \
 	tests/behaviour/escalation.cpp \
 	tests/behaviour/thread_policy.cpp \

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "tests/behaviour/page_trap.hpp"
+#include "tests/support/os/held_pages.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {
@@ -50,9 +50,19 @@ struct Program : Side {
     Endpoint connect_again() {
         const Endpoint fresh = endpoint(sharing_evds(ep, 4));
         timers_are_off = false;  // A flow's handshake needs one.
-        is_initiator ? connect_to(other, fresh) : accept_from(other, *this, fresh);
+        if (is_initiator) {
+            connect_to(other, fresh);
+        } else {
+            accept_from(other, *this, fresh);
+        }
         timers_are_off = true;
         return fresh;
+    }
+
+    // Makes `ends` up to `count` connections. Each gets a receive, whose cookie is its index.
+    void prepare_connections(std::vector<Endpoint>& ends, size_t count) {
+        while (ends.size() < count) ends.push_back(connect_again());
+        for (size_t i = 0; i < count; ++i) ends[i].receive(in, i);
     }
 
     const bool is_initiator;
@@ -238,9 +248,9 @@ DAPPLE_IA_TEST(a_long_message_arrives_whenever_its_target_stops_polling, on_shm)
         }
         self.ep.receive(*message);
         self.ep.polling().perform({Op::send, self.out});  // This carries the credit.
-        const auto stop = std::chrono::steady_clock::now() + std::chrono::microseconds(40 * round);
+        const Deadline stop(std::chrono::microseconds(40 * round));
         bool has_arrived = false;
-        while (!has_arrived && std::chrono::steady_clock::now() < stop)
+        while (!has_arrived && !stop.passed())
             has_arrived = self.ep.receives.try_dequeue().has_value();
         self.other.await();
         if (!has_arrived) self.ep.receives.expect_completion(0);
@@ -255,21 +265,21 @@ DAPPLE_IA_TEST(a_long_message_arrives_although_its_initiator_polled_a_full_link,
 
 // Another thread's post has the endpoint's lock, and is in a page fault, as the wait goes to sleep.
 DAPPLE_IA_TEST(a_request_completes_although_its_waiter_found_the_endpoint_locked, on_soft) {
-    const int trap_flags = choose_trap_flags();
+    const int faults = open_userfaultfd_for_every_copy();
     in_both_programs([&](Program& self) {
         const Buffer page = self.buffer(static_cast<size_t>(getpagesize()));
         self.poll_busily();
         if (!self.is_initiator) return self.other.meet();
         self.other.await();
-        std::optional<PageTrap> trap(std::in_place, page, trap_flags);
+        std::optional<HeldPages> held(std::in_place, faults, page);
         const Thread poster([&] {
             self.ep.post({Op::write, self.out, self.there, 0});
             self.ep.post({Op::write, page.first(8), self.there, 1});
         });
-        trap->await_access();
+        held->await_fault(page);
         const Thread releaser([&] {
             settle();
-            trap.reset();
+            held.reset();
         });
         expect_successes(self.ep.requests, 2);
         self.other.notify();
@@ -349,8 +359,7 @@ DAPPLE_IA_TEST(a_server_with_more_requests_to_take_does_not_wait_for_each_client
     constexpr size_t count = 32;
     std::vector<Endpoint> ends;
     after_polling([&](Program& self, uint64_t /*round*/) {
-        while (ends.size() < count) ends.push_back(self.connect_again());
-        for (size_t i = 0; i < count; ++i) ends[i].receive(self.in, i);
+        self.prepare_connections(ends, count);
         self.other.meet();
         const Endpoint polled = self.ep.polling();
         if (!self.is_initiator) {
@@ -380,11 +389,10 @@ DAPPLE_IA_TEST(a_request_completes_although_a_busy_server_has_stopped_polling, o
     std::vector<Endpoint> ends;
     std::optional<Buffer> long_message;
     after_polling([&](Program& self, uint64_t round) {
-        while (ends.size() < count) ends.push_back(self.connect_again());
+        self.prepare_connections(ends, count);
         if (round == 1) long_message = self.buffer(3 * mib);
         const Buffer& last = round % 3 == 0 ? *long_message : self.ball;
         const Endpoint polled = self.ep.polling();
-        for (size_t i = 0; i < count; ++i) ends[i].receive(self.in, i);
         if (!self.is_initiator) ends.back().receive(last);
         self.other.meet();
         if (self.is_initiator) {

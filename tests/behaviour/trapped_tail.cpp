@@ -3,17 +3,18 @@
 // very store, while the test looks at the bytes before them.
 #include <unistd.h>
 
-#include "tests/behaviour/page_trap.hpp"
+#include "tests/support/os/held_pages.hpp"
 #include "tests/support/scenario.hpp"
 
 namespace dapple::test {
 namespace {
 
 void trap_the_tail_of(Op op) {
-    const int trap_flags = choose_trap_flags();
+    const int faults = open_userfaultfd_for_every_copy();
     Pair pair;
     const auto page = static_cast<size_t>(getpagesize());
     const Buffer arena = (op == Op::read ? pair.a : pair.b).buffer(mib + page);
+    const Buffer last_page = arena.slice(mib, page);
     const Buffer source = (op == Op::read ? pair.b : pair.a).buffer(mib);
     // Each size comes twice: the way of placing may change once a region has been used.
     for (size_t round = 0; round < 10; ++round) {
@@ -24,12 +25,12 @@ void trap_the_tail_of(Op op) {
         if (takes_receive(op)) pair.server.receive(to);
         std::optional<Thread> initiator;
         {
-            const PageTrap trap(arena.slice(mib, page), trap_flags);
+            const HeldPages held(faults, last_page);
             initiator.emplace([&] {
                 pair.client.perform(
                     {op, op == Op::read ? to : from, (op == Op::read ? from : to).remote()});
             });
-            trap.await_access();
+            held.await_fault(last_page);
             to.first(size - 8).expect_pattern(round);
         }
         initiator.reset();

@@ -1,60 +1,14 @@
 // While a page fault lasts, as on a slow disk, only the connection that needs the page waits. The
 // test holds each fault through userfaultfd until all the other work has finished.
-#include <fcntl.h>
-#include <linux/userfaultfd.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <cstring>
 #include <list>
 
 #include "tests/isolation/fixtures.hpp"
+#include "tests/support/os/held_pages.hpp"
 
 namespace dapple::test {
 namespace {
-
-// An ordinary user may hold only the faults of user mode, so open this before giving up root.
-int open_userfaultfd(bool for_kernel_faults) {
-    const int flags = O_CLOEXEC | O_NONBLOCK | (for_kernel_faults ? 0 : UFFD_USER_MODE_ONLY);
-    const auto faults = static_cast<int>(syscall(SYS_userfaultfd, flags));
-    uffdio_api api{.api = UFFD_API, .features = 0, .ioctls = 0};
-    if (faults < 0 || ioctl(faults, UFFDIO_API, &api) != 0) {
-        skip(text("no userfaultfd", for_kernel_faults ? " for the kernel's accesses: " : ": ",
-                  std::strerror(errno)));
-    }
-    return faults;
-}
-
-// Every access to these pages waits until this object's end, and then finds zeros.
-class HeldPages {
-public:
-    HeldPages(int faults, const Buffer& pages)
-        : faults_(faults), range_{reinterpret_cast<uintptr_t>(pages.data), pages.size} {
-        CHECK(madvise(pages.data, pages.size, MADV_DONTNEED) == 0);
-        uffdio_register request{.range = range_, .mode = UFFDIO_REGISTER_MODE_MISSING, .ioctls = 0};
-        CHECK(ioctl(faults_, UFFDIO_REGISTER, &request) == 0);
-    }
-    HeldPages(const HeldPages&) = delete;
-    HeldPages& operator=(const HeldPages&) = delete;
-    ~HeldPages() { ioctl(faults_, UFFDIO_UNREGISTER, &range_); }
-
-    void await_fault(const Buffer& page) const {
-        sleep_until(
-            [&] {
-                uffd_msg message{};
-                return read(faults_, &message, sizeof message) > 0 &&
-                       message.arg.pagefault.address == page.remote().virtual_address;
-            },
-            "a request to reach its page");
-    }
-
-private:
-    int faults_;
-    uffdio_range range_;
-};
 
 void run_sick_client(Channel& server, Op op) {
     Adapter adapter;
@@ -109,8 +63,9 @@ void serve_healthy_client(Peer& client, Adapter& adapter, const Endpoint& endpoi
 
 // One client for each operation meets a held page. The first one's endpoint is freed meanwhile.
 void expect_others_to_be_served(const std::vector<Op>& operations) {
-    // Only an atomic is sure to touch the page from user mode.
-    const int faults = open_userfaultfd(!is_atomic(operations.front()));
+    // Only an atomic is sure to touch the page from user mode. The rest need root, for this call.
+    const int faults = open_userfaultfd(
+        is_atomic(operations.front()) ? Accesses::user_mode : Accesses::user_mode_and_kernel);
     become_ordinary_user();
     std::list<Peer> sick_clients;
     for (const Op op : operations) {

@@ -10,6 +10,7 @@ tests_libsupport_la_SOURCES = \
 	tests/support/endpoint.cpp tests/support/endpoint.hpp \
 	tests/support/os/filter.hpp \
 	tests/support/flow_link.hpp \
+	tests/support/os/held_pages.cpp tests/support/os/held_pages.hpp \
 	tests/support/main.cpp \
 	tests/support/names.cpp tests/support/names.hpp \
 	tests/support/paused_progress.cpp tests/support/paused_progress.hpp \
