@@ -127,22 +127,33 @@ dtestsrq() {
     end
 }
 
-# dapltest -T T|P ARGUMENT...: runs one test against a new server, then stops it with -T Q.
-#
 # Soft-RoCE may be slower to take an acknowledgement than a disconnect, which then flushes a Send
-# that has arrived. So on a device the server disconnects only once the client has seen its command,
-# its second Send, complete.
+# that has arrived. So on a device dapltest's server disconnects only once the client has seen its
+# command, its second Send, complete. The client disconnects after the server, whose reply has
+# completed by then.
+start_dapltest_server() {
+    LD_PRELOAD=$(gate_library) DISCONNECT_AFTER=$work/gates/commanded \
+        CREATE_WHEN_DISCONNECTED=$work/gates/answered start server dapltest -T S -D "$ia" "$@"
+}
+
+# run_dapltest_client -T TEST ARGUMENT...
+run_dapltest_client() {
+    rm -f "$work"/gates/{commanded,answered}
+    LD_PRELOAD=$(gate_library) CREATE_AT_SECOND_COMPLETION=$work/gates/commanded \
+        DISCONNECT_AFTER=$work/gates/answered \
+        start client dapltest "$1" "$2" -s "$address" -D "$ia" "${@:3}"
+    finish client
+}
+
+# dapltest -T T|P ARGUMENT...: runs one test against a new server, then stops it with -T Q.
 dapltest() {
     begin dapltest "$@" || return 0
     local -x DAPL_CONNECT_GRACE_MS=$endless_grace
-    local port=() gate commanded=$work/gates/commanded
-    gate=$(gate_library)
+    local port=()
     [[ " $* " =~ \ -n\ ([0-9]+) ]] && port=(-n "${BASH_REMATCH[1]}")
-    LD_PRELOAD=$gate DISCONNECT_AFTER=$commanded start server dapltest -T S -D "$ia" "${port[@]}"
+    start_dapltest_server "${port[@]}"
     if await "${pid[server]}" said server 'Service Point Ready'; then
-        LD_PRELOAD=$gate CREATE_AT_SECOND_COMPLETION=$commanded \
-            start client dapltest "$1" "$2" -s "$address" -D "$ia" "${@:3}"
-        finish client
+        run_dapltest_client "$@"
         case $2 in
             # A run that ends within one tick of dapltest's clock has no figures to print.
             T) expect client 'Total WQE|Test completed successfully, but cannot calculate' ;;
@@ -151,10 +162,7 @@ dapltest() {
     fi
     if ((${#faults[@]} == 0)) && await "${pid[server]}" said server 'Finished' &&
         await "${pid[server]}" said server 'Point Ready.*Point Ready'; then
-        rm -f "$commanded"
-        LD_PRELOAD=$gate CREATE_AT_SECOND_COMPLETION=$commanded \
-            start client dapltest -T Q -s "$address" -D "$ia" "${port[@]}"
-        finish client
+        run_dapltest_client -T Q "${port[@]}"
     fi
     finish server
     expect server 'DT_cs_Server.*Exiting'

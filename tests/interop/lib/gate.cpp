@@ -57,5 +57,7 @@ INTERPOSED dat_evd_wait(DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout, DAT_COUNT thres
 
 INTERPOSED dat_ep_disconnect(DAT_EP_HANDLE ep, DAT_CLOSE_FLAGS flags) {
     pass_gate("DISCONNECT_AFTER");
-    return REAL(dat_ep_disconnect)(ep, flags);
+    const DAT_RETURN code = REAL(dat_ep_disconnect)(ep, flags);
+    open_gate("CREATE_WHEN_DISCONNECTED");
+    return code;
 }
