@@ -1,6 +1,7 @@
 // The software transport's progress threads.
 #include "provider/soft/progress/threads.hpp"
 
+#include <pthread.h>
 #include <sys/epoll.h>
 
 #include <array>
@@ -41,10 +42,28 @@ private:
     std::atomic<bool>& flag_;
 };
 
+// Counts the threads that have run a Blocked task and then ended.
+struct ThreadEnd : NonCopyable {
+    ~ThreadEnd() {
+        pthread_attr_t attributes;
+        int state = PTHREAD_CREATE_JOINABLE;
+        if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+            pthread_attr_getdetachstate(&attributes, &state);
+            pthread_attr_destroy(&attributes);
+        }
+        if (state == PTHREAD_CREATE_JOINABLE) ++joinable;
+        ++all;
+    }
+
+    static inline std::atomic<int> all = 0;
+    static inline std::atomic<int> joinable = 0;
+};
+
 // A task that stays in its handler until it is released, as one in a slow page fault does.
 struct Blocked {
     explicit Blocked(soft::ProgressThreads& threads)
         : task(threads, may_block, [this](uint32_t its_events) {
+              thread_local const ThreadEnd counted;
               events = its_events;
               ++runs;
               released.wait(false);
@@ -82,6 +101,17 @@ DAPPLE_TEST(blocked_tasks_do_not_hold_up_others) {
         sleep_until([&] { return runs == round; }, "the healthy task");
     }
     healthy.unwatch();
+}
+
+// ThreadSanitizer reports a leak if the program exits while an ended thread is still to be joined.
+DAPPLE_TEST(spare_threads_end_and_need_no_join) {
+    ThreadEnd::all = ThreadEnd::joinable = 0;
+    Threads pool;
+    std::deque<Blocked> blocked;
+    while (blocked.size() < 6) blocked.emplace_back(pool.threads);
+    blocked.clear();
+    sleep_until([] { return ThreadEnd::all >= 4; }, "all but two threads to end");
+    CHECK_EQUAL(0, ThreadEnd::joinable.load());
 }
 
 DAPPLE_TEST(a_task_submitted_while_it_runs_waits_for_that_run_and_gets_all_its_events) {

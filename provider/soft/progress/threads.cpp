@@ -107,13 +107,13 @@ void ProgressThreads::add_thread() {
     }));
 }
 
-void ProgressThreads::retire_this_thread(Guard& guard) noexcept {
+// The thread is detached because the program may exit before another could join it, which
+// ThreadSanitizer reports as a leak. Once it releases lock_ it must not touch this object, which
+// may be gone. Its code stays, as the library is never unloaded.
+void ProgressThreads::retire_this_thread() noexcept {
     const auto self = std::ranges::find_if(threads_, &Thread::is_current);
-    Thread previous = std::exchange(retired_, std::move(*self));
+    self->detach();
     threads_.erase(self);
-    guard.unlock();
-    previous.join();
-    wake_one();  // to join this thread
 }
 
 ProgressThreads::~ProgressThreads() {
@@ -124,24 +124,18 @@ ProgressThreads::~ProgressThreads() {
     stopping_changed_.notify_all();
     wake_one();
     for (Thread& thread : threads_) thread.join();
-    retired_.join();
 }
 
 void ProgressThreads::run() noexcept {
     Guard guard(lock_);
     while (!stopping_) {
         if (threads_.size() - in_tasks_ > free_threads && !has_ready_tasks()) {
-            return retire_this_thread(guard);
+            return retire_this_thread();
         }
         if (server_ != std::thread::id()) {
             stand_by(guard);
         } else if (has_ready_tasks()) {
             serve(guard);
-        } else if (retired_.joinable()) {
-            Thread retired = std::move(retired_);
-            guard.unlock();
-            retired.join();
-            guard.lock();
         } else {
             fetch_events(guard, -1);
         }

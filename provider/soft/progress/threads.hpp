@@ -92,7 +92,7 @@ private:
 
     void start();
     void add_thread();
-    void retire_this_thread(Guard& guard) noexcept;
+    void retire_this_thread() noexcept;
     void run() noexcept;
 
     // These need lock_. Those that take its guard release it for a time.
@@ -123,7 +123,6 @@ private:
     uint32_t standing_by_ = 0;
     bool stopping_ = false;
     std::vector<Thread> threads_;
-    Thread retired_;  // the last to have ended, which is still to be joined
 };
 
 }  // namespace dapple::soft
